@@ -94,11 +94,19 @@ class Agents:
     def end(self, rows: np.ndarray, interrupted: bool = False) -> None:
         """The last entry is queued at once, and the next episode begins at once."""
         if len(rows):
-            self._report_end(rows, interrupted)
+            self.report_end(rows, interrupted)
             self.restart(rows)
 
+    def report_end(self, rows: np.ndarray, interrupted: bool) -> None:
+        rows = rows[~self._end_reported[rows]]  # a second end before the next decision goes unreported
+        if len(rows):
+            self._report(rows, None, True, interrupted)
+            self._end_reported[rows] = True
+            for stack in self._stacks.values():
+                stack[rows] = 0
+
     def disable(self, rows: np.ndarray) -> None:
-        self._report_end(rows, interrupted=False)
+        self.report_end(rows, interrupted=False)
         self.enabled = np.setdiff1d(self.enabled, rows)
 
     def enable(self, rows: np.ndarray) -> None:
@@ -124,14 +132,6 @@ class Agents:
         self._end_reported[rows] = False
         self._report(rows, self.forbidden(rows), done=False, interrupted=False)
 
-    def _report_end(self, rows: np.ndarray, interrupted: bool) -> None:
-        rows = rows[~self._end_reported[rows]]  # a second end before the next decision goes unreported
-        if len(rows):
-            self._report(rows, None, True, interrupted)
-            self._end_reported[rows] = True
-            for stack in self._stacks.values():
-                stack[rows] = 0
-
     def _report(self, rows: np.ndarray, forbidden: np.ndarray | None, done: bool, interrupted: bool) -> None:
         observations = self.observe(rows)
         for index, stack in self._stacks.items():
@@ -140,3 +140,12 @@ class Agents:
         columns = [column[rows].tolist() for column in (self.ids, self.group, self.reward, self.group_reward)]
         self.queue.append(Entries(list(zip(*columns, strict=True)), observations, forbidden, done, interrupted))
         self.reward[rows], self.group_reward[rows] = 0, 0
+
+
+def end_together(sides: Sequence[Agents], rows: Sequence[np.ndarray] | None = None) -> None:
+    """Every side sees the game as it ended, before any begins the next."""
+    pairs = list(zip(sides, rows or [side.all for side in sides], strict=True))
+    for side, own in pairs:
+        side.report_end(own, interrupted=False)
+    for side, own in pairs:
+        side.restart(own)

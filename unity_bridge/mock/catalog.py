@@ -61,6 +61,23 @@ SCENES = (
     ),
     Scene("Arms", "arms:Arms", 16, "A safe arm worth 0.5, and a risky one worth 1 on average."),
     Scene(
+        "Regulator", "regulator:Regulator", 16, "A linear plant with a quadratic cost, which Riccati's equation solves."
+    ),
+    Scene("Maze", "maze:Maze", 32, "A winding corridor with one reward, 30 moves away. Best 1."),
+    Scene(
+        "RockPaperScissors",
+        "rock_paper_scissors:rock_paper_scissors",
+        16,
+        "Ten rounds, as two teams or as one group. Parameters: teams, sensors.",
+    ),
+    Scene(
+        "Breach",
+        "breach:breach",
+        48,
+        "Teams of three with only a group reward; one must give itself up. Best 1. Parameter: stay.",
+    ),
+    Scene("Scramble", "scramble:scramble", 32, "Two against two, running for coins. Parameter: asymmetric."),
+    Scene(
         "Scripted",
         "scripted:scripted",
         4,
