@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unity_bridge.experience import tables
+from unity_bridge.experience import returns, tables
 from unity_bridge.experience.steps import CONTINUES, Choices, Steps, player_of
 from unity_bridge.experience.transitions import Groups, Transitions
 
@@ -15,6 +15,15 @@ class _Places(NamedTuple):
     stream: np.ndarray
     step: np.ndarray
     scores: np.ndarray  # [rows, 3]: own reward, group reward and spoiled entries so far
+    seating: np.ndarray  # [rows, 2]: its seat among the teammates that decide with it, and their number
+
+
+def _seating(group: np.ndarray, tick: np.ndarray) -> np.ndarray:
+    order = np.lexsort((tick, group))
+    starts, sizes = returns.runs_of(np.append((np.diff(group[order]) == 0) & (np.diff(tick[order]) == 0), False))
+    seating = np.empty((len(order), 2), np.int64)
+    seating[order] = np.column_stack([np.arange(len(order)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)])
+    return seating
 
 
 class Assembler:
@@ -27,11 +36,18 @@ class Assembler:
     def __init__(self) -> None:
         self.fresh = 0  # entries since the last take: at most that many transitions are ready
         self._next_stream = 0
+        self._resets: dict[int, int] = {}  # by player
         self._steps: list[Steps] = []
         self._choices: list[Choices] = []
-        self._carried = _Places(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 3)))
+        self._carried = _Places(
+            np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 3)), np.zeros((0, 2), np.int64)
+        )
 
     def saw(self, steps: Steps) -> None:
+        """One player's entries."""
+        if self._resets and (resets := self._resets.get(int(player_of(steps.agent[0])))):
+            # A restarted player uses its ids and ticks again, and its teams must not be taken for the old ones.
+            steps = steps._replace(group=(steps.group | resets % 2**18 << 44) * (steps.group != 0))
         self._steps.append(steps)
         self.fresh += len(steps.agent)
 
@@ -75,13 +91,19 @@ class Assembler:
             ending=steps.ending[outcome],
             policy_version=chosen.policy_version,
             group=Groups(
-                steps.group[decision], steps.tick[decision], steps.group_reward[outcome], places.scores[outcome, 1]
+                steps.group[decision],
+                steps.tick[decision],
+                steps.group_reward[outcome],
+                places.scores[outcome, 1],
+                steps.tick[outcome],
+                *places.seating[decision].T,
             ),
         )
 
     def abandon(self, player: int) -> Transitions | None:
         """`take()`, then forget the player's open episodes: after a reset or a crash they have no ending to learn."""
         finished = self.take()
+        self._resets[player] = self._resets.get(player, 0) + 1
         if self._steps:
             (steps,) = self._steps
             kept = np.flatnonzero(player_of(steps.agent) != player)
@@ -93,7 +115,12 @@ class Assembler:
         count, carried = len(order), len(self._carried.stream)
         begins = first & (steps.ending == CONTINUES)
         begins[:carried] = False
-        start = _Places(self._next_stream + np.cumsum(begins) - 1, np.zeros(count, np.int64), np.zeros((count, 3)))
+        start = _Places(
+            self._next_stream + np.cumsum(begins) - 1,
+            np.zeros(count, np.int64),
+            np.zeros((count, 3)),
+            np.tile([0, 1], (count, 1)),
+        )
         start.scores[:, 2] = steps.spoiled
         for column, known in zip(start, self._carried, strict=True):
             column[:carried] = known
@@ -106,11 +133,20 @@ class Assembler:
         running = np.cumsum(rewards, axis=0, dtype=np.float64)
         origin = order[head]
         ordered = _Places(
-            start.stream[origin], start.step[origin] + position - head, start.scores[origin] + running - running[head]
+            start.stream[origin],
+            start.step[origin] + position - head,
+            start.scores[origin] + running - running[head],
+            start.seating[order],
         )
         back = np.empty_like(order)
         back[order] = position
-        return tables.take(ordered, back)
+        places = tables.take(ordered, back)
+        if steps.group.any():
+            seated = (steps.group != 0) & (steps.ending == CONTINUES) & (places.scores[:, 2] == 0)
+            seated[:carried] = False
+            if seated.any():
+                places.seating[seated] = _seating(steps.group[seated], steps.tick[seated])
+        return places
 
     def _carry(
         self, steps: Steps, places: _Places, rows: np.ndarray, choices: Choices | None, choice_rows: np.ndarray

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unity_bridge.experience import tables
+from unity_bridge.experience.moves import Moves
 from unity_bridge.experience.priorities import SumTree
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, Actions, Views
@@ -28,6 +29,7 @@ class Sample(NamedTuple):
     weight: np.ndarray  # undoes the bias of priorities
     draw: np.ndarray  # which of the draws each row belongs to
     serials: np.ndarray  # of each draw, for `set_priorities`
+    slots: np.ndarray  # of each row, for `hops`
 
 
 def _columns(spec: BehaviorSpec, memory_size: int) -> dict[str, tuple[tuple[int, ...], Any]]:
@@ -169,7 +171,7 @@ class Replay:
         views = Views(tuple(data[name][shown] for name in self._sensors), data["mask"][shown], data["memory"][shown])
         action = Actions(data["continuous"][slots], data["discrete"][slots])
         serials = self._oldest + (drawn - self._oldest) % self._slots
-        return Sample(views, layout, now, later, action, reward, discount, weight[draw], draw, serials)
+        return Sample(views, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots)
 
     def _draw(self, count: int, random: np.random.Generator, beta: float) -> tuple[np.ndarray, np.ndarray]:
         if self._tree is not None:
@@ -195,6 +197,25 @@ class Replay:
             taken += moves
             slots = np.where(moves, self._following[slots] % self._slots, slots)
         return reward, discount, slots, taken
+
+    def hops(self, sample: Sample, n_step: int) -> tuple[Moves, np.ndarray, np.ndarray]:
+        """The single steps behind a sample's n-step rewards: each with its row, and its place from 0 to n - 1."""
+        slots, rows = [sample.slots], [np.arange(len(sample.slots))]
+        for _ in range(n_step - 1):
+            reached = self._following[slots[-1]] % self._slots
+            goes_on = self._following[reached] != NONE
+            slots.append(reached[goes_on])
+            rows.append(rows[-1][goes_on])
+        places = np.repeat(np.arange(n_step), [len(each) for each in rows])
+        now, data = np.concatenate(slots), self._data
+        sensors = tuple(data[name] for name in self._sensors)
+        moves = Moves(
+            tables.take(sensors, now),
+            tables.take(sensors, self._following[now] % self._slots),
+            Actions(data["continuous"][now], data["discrete"][now]),
+            data["terminated"][now],
+        )
+        return moves, np.concatenate(rows), places
 
     def _paths(self, slots: np.ndarray, back: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Slots along each episode, which of them are no padding, and the time at which the drawn one stands."""

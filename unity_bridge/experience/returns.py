@@ -5,13 +5,11 @@ import numpy as np
 from unity_bridge.experience.steps import TERMINATED
 
 
-def _sum_backward(terms: np.ndarray, decay: np.ndarray) -> np.ndarray:
-    """x[i] = terms[i] + decay[i] * x[i + 1], in log(longest stream) whole-array steps."""
-    total, reach, span = terms.astype(np.float64), decay.astype(np.float64), 1
-    while span < len(total) and reach.any():
-        total[:-span] += reach[:-span] * total[span:]
-        reach[:-span] = reach[:-span] * reach[span:]
-        span *= 2
+def _sum_backward(terms: np.ndarray, decay: np.ndarray, successor: np.ndarray) -> np.ndarray:
+    """x[i] = terms[i] + decay[i] * x[successor[i]], in log(longest stream) whole-array steps."""
+    total, reach = terms.astype(np.float64), decay.astype(np.float64)
+    while reach.any():
+        total, reach, successor = total + reach * total[successor], reach * reach[successor], successor[successor]
     return total
 
 
@@ -23,14 +21,19 @@ def advantages(
     followed: np.ndarray,
     gammas: np.ndarray,
     lambd: float,
+    episodic: np.ndarray | bool = True,
+    successor: np.ndarray | None = None,
 ) -> np.ndarray:
     """Generalised advantage estimation (Schulman et al. 2016): A = d + gamma lambda A', d = r + gamma V' - V.
 
-    Where `followed` is false the sum stops and V' stands for the rest, unless the episode truly ended.
-    With lambda 1, A + V is the discounted reward-to-go.
+    Where `followed` is false the sum stops and V' stands for the rest, unless the episode truly ended and the
+    signal is `episodic`. With lambda 1, A + V is the discounted reward-to-go.
+    A row's `successor` is by default the next one.
     """
-    errors = rewards + gammas * (ending != TERMINATED)[:, None] * next_values - values
-    return _sum_backward(errors, gammas * lambd * followed[:, None]).astype(np.float32)
+    errors = rewards + gammas * ~((ending == TERMINATED)[:, None] & episodic) * next_values - values
+    if successor is None:
+        successor = np.roll(np.arange(len(errors)), -1)
+    return _sum_backward(errors, gammas * lambd * followed[:, None], successor).astype(np.float32)
 
 
 def runs_of(followed: np.ndarray, longest: int | None = None) -> tuple[np.ndarray, np.ndarray]:

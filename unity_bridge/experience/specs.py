@@ -1,7 +1,7 @@
 """The shape of a behaviour: its sensors and its actions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from unity_bridge.common.errors import SceneError
@@ -50,6 +50,8 @@ class BehaviorSpec:
     name: str
     sensors: tuple[SensorSpec, ...]
     actions: ActionSpec
+    group_size: int = field(default=0, compare=False)  # of the largest group in the message that it first came in
+    seats: int = 0  # it is a whole team of this many, as one agent
 
     def __post_init__(self) -> None:
         if not self.sensors:
@@ -73,6 +75,13 @@ class BehaviorSpec:
         """All that a network depends on, in words. Two specs fit the same network if these are equal."""
         sensors = (f"{'goal ' if each.goal else ''}{each.kind} {list(each.shape)}" for each in self.sensors)
         return f"sensors: {', '.join(sensors)}; actions: {self.actions}"
+
+    def require_layout_of(self, other: "BehaviorSpec", where: str) -> None:
+        if other.layout() != self.layout():
+            raise SceneError(
+                f"Behaviour '{self.name}' began with ({self.layout()}), but {where} has ({other.layout()}). "
+                "Give agents that differ a behaviour name each."
+            )
 
 
 def sensor_from_unity(

@@ -10,10 +10,20 @@ from unity_bridge.experience.steps import Actions, Views
 
 
 class Groups(NamedTuple):
-    id: np.ndarray  # 0 is none; -1 is some group, which is all that the host loop can tell
+    id: (
+        np.ndarray
+    )  # unique over players and resets; 0 is none; -1 is some group, which is all that the host loop can tell
     tick: np.ndarray  # teammates that decided together share it
     reward: np.ndarray
     score: np.ndarray  # the group reward of this agent's episode so far
+    next_tick: np.ndarray  # of the outcome
+    seat: np.ndarray  # its place among the teammates that decided with it
+    size: np.ndarray  # their number, itself included
+
+    @classmethod
+    def none(cls, rows: int) -> "Groups":
+        zeros = np.zeros(rows, np.int64)
+        return cls(zeros, zeros, np.zeros(rows, np.float32), np.zeros(rows), zeros, zeros, zeros + 1)
 
 
 class Transitions(NamedTuple):
@@ -31,6 +41,7 @@ class Transitions(NamedTuple):
     ending: np.ndarray
     policy_version: np.ndarray
     group: Groups
+    signal_rewards: np.ndarray | None = None  # [rows, signals], where some of them are learned
 
     @property
     def size(self) -> int:
@@ -40,6 +51,11 @@ class Transitions(NamedTuple):
     def scene_reward(self) -> np.ndarray:
         """What an agent that learns alone maximises, as in ML-Agents: its own reward and its group's."""
         return self.reward + self.group.reward
+
+    @property
+    def rewards(self) -> np.ndarray:
+        """[rows, signals]"""
+        return self.scene_reward[:, None] if self.signal_rewards is None else self.signal_rewards
 
     def rows(self, index: Any) -> "Transitions":
         """Some of the rows, over the same views."""

@@ -97,5 +97,7 @@ class TrajectoryReader:
             score=scores[:, 0],
             ending=ending,
             policy_version=notes[:, 1].astype(np.int64),
-            group=Groups(np.full(count, -int(in_group)), np.zeros(count, np.int64), rewards[:, 1], scores[:, 1]),
+            group=Groups.none(count)._replace(
+                id=np.full(count, -int(in_group)), reward=rewards[:, 1], score=scores[:, 1]
+            ),
         )
