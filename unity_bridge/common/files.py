@@ -32,6 +32,11 @@ def safe_name(text: str) -> str:
     return name
 
 
+def spellings_of(written: str) -> list[Path]:
+    """A path from a config: as it stands, and as one that was written on Windows."""
+    return [Path(os.path.expanduser(text)) for text in (written, written.replace("\\", "/"))]
+
+
 def _replace(draft: Path, path: Path) -> None:
     # On Windows a virus scanner or the Editor may hold either file for a moment.
     for _ in range(10):

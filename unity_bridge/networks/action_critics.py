@@ -39,16 +39,19 @@ class ActionCritic(nn.Module):
     Continuous actions are inputs. Branches are outputs, which add up: Q = Q0 + sum over branches of A(choice). So
     `choices` may be one-hot, or a policy's probabilities, which gives the exact expectation in one pass.
     With `quantiles` it is an implicit quantile network (Dabney et al. 2018).
+    `context` counts features that a caller adds.
     """
 
-    def __init__(self, spec: BehaviorSpec, network: NetworkSettings, copies: int, quantiles: bool = False) -> None:
+    def __init__(
+        self, spec: BehaviorSpec, network: NetworkSettings, copies: int, quantiles: bool = False, context: int = 0
+    ) -> None:
         super().__init__()
         width, self._copies = network.hidden_units, copies
         self.senses = Senses(spec, network)
         self.before_memory = hidden_layers(self.senses.size, width, 1) if network.memory else None
         self.memory = Memory(width, network.memory_size) if network.memory else None
         features = self.memory.width if self.memory else self.senses.size
-        self.first = _Stacked(copies, features + spec.actions.continuous, width)
+        self.first = _Stacked(copies, features + context + spec.actions.continuous, width)
         self.fraction = _Stacked(copies, COSINES, width) if quantiles else None
         self.layers = nn.ModuleList(
             _Stacked(copies, width, width) for _ in range(max(network.num_layers - 1, quantiles))

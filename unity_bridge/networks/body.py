@@ -27,6 +27,13 @@ class Observed(NamedTuple):
     memory: Tensor  # the state before each row or, with sequences, before each sequence
     sequences: Sequences | None = None
 
+    def picked_sensors(self) -> tuple[Tensor, ...]:
+        """Of the rows that come out."""
+        if self.sequences is None:
+            return self.sensors
+        rows = self.sequences.layout.flatten()[self.sequences.pick]
+        return tuple(x[rows] for x in self.sensors)
+
 
 class Senses(nn.Module):
     """Encodes each sensor by its kind, and lays the results side by side."""

@@ -23,6 +23,14 @@ class Head(nn.Module):
         """The actions taken in training, and the exploration state after them."""
         return policy.sample(), state
 
+    def imitation_loss(self, policy: Policy, shown: Actions) -> Tensor:
+        """How far the policy is from actions in Unity's range: squared error, and cross-entropy for branches."""
+        errors = self.to_unity(policy.sample()).continuous - shown.continuous
+        loss = errors.square().sum() / max(errors.numel(), 1)
+        if isinstance(policy, HybridPolicy) and policy.branches:
+            loss = loss - policy.branches.log_prob(shown.discrete).mean()
+        return loss
+
 
 class GaussianHead(Head):
     """ML-Agents' PPO policy: one deviation for all states, 1 at first; actions clipped to ±3 and divided by 3."""

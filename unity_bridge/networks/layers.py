@@ -1,5 +1,6 @@
 """Building blocks. Those of an actor use only operators that every Unity importer reads."""
 
+import itertools
 import math
 import warnings
 
@@ -26,6 +27,14 @@ def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
 
 def join(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+def one_hot(discrete: Tensor, branches: tuple[int, ...]) -> Tensor:
+    """[rows, branches] indices as [rows, sum of branches] of 0 and 1."""
+    choices = discrete.new_zeros(len(discrete), sum(branches), dtype=torch.float32)
+    if not branches:
+        return choices
+    return choices.scatter_(1, discrete + discrete.new_tensor([0, *itertools.accumulate(branches[:-1])]), 1.0)
 
 
 def standardize(x: Tensor) -> Tensor:

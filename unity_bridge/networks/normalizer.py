@@ -48,6 +48,19 @@ class RunningScale(nn.Module):
         self._mean, self._variance = numbers[1:].reshape(2, *self._mean.shape)
 
 
+class AdvantageScale(RunningScale):
+    """Their deviation over many rollouts. One in which nothing happened, as when a task is solved, holds only the
+    critic's noise. Its own deviation would blow that up into a full step, which only PPO's clipping can bear.
+    """
+
+    def __init__(self) -> None:
+        super().__init__((1,), floor=1e-6, horizon=200_000)
+
+    def scaled(self, advantage: np.ndarray) -> np.ndarray:
+        self.update(advantage[:, None])
+        return (advantage - advantage.mean()) / np.float32(self.deviation.item())
+
+
 class Normalizer(nn.Module):
     """Scales the vector sensors. Images and entities pass as they are, as in ML-Agents."""
 
@@ -65,6 +78,11 @@ class Normalizer(nn.Module):
     def update(self, sensors: Sequence[np.ndarray], rows: np.ndarray) -> None:
         for index, scale in self._scales.items():
             scale.update(sensors[index][rows])
+
+    def undone(self, sensors: Sequence[Tensor]) -> list[Tensor]:
+        """In Unity's units again, apart from what was clipped."""
+        scales = self._scales
+        return [x * scales[i].deviation + scales[i].mean if i in scales else x for i, x in enumerate(sensors)]
 
     def forward(self, sensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         scales = self._scales

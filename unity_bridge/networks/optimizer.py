@@ -10,6 +10,16 @@ BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
+def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
+    """The one that they are views of already, if another optimiser has the same list."""
+    first, total = parameters[0].detach(), sum(parameter.numel() for parameter in parameters)
+    storage = first.untyped_storage()
+    is_shared = all(parameter.untyped_storage().data_ptr() == storage.data_ptr() for parameter in parameters)
+    if is_shared and storage.nbytes() == total * first.element_size():
+        return first.as_strided((total,), (1,), 0)
+    return torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
+
+
 class Adam(nn.Module):
     """Kingma and Ba 2015, with the gradient's norm clipped. A module, so that its state is saved with its agent's.
 
@@ -23,7 +33,7 @@ class Adam(nn.Module):
         super().__init__()
         self._trained = list(parameters)
         self._max_norm = max_grad_norm
-        self.flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._trained])
+        self.flat = _as_one_vector(self._trained)
         for parameter, part in zip(self._trained, self._parts(self.flat), strict=True):
             parameter.data = part
         self._gradient = torch.zeros_like(self.flat)
@@ -68,6 +78,10 @@ class Adam(nn.Module):
 
     def set_extra_state(self, state: Tensor) -> None:
         self.steps[0], self.skipped = state.tolist()
+
+
+def optimizers_in(*modules: nn.Module) -> list[Adam]:
+    return [each for module in modules for each in module.modules() if isinstance(each, Adam)]
 
 
 class SharedAdam(Adam):

@@ -2,12 +2,15 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import multi_margin_loss
 
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.heads import LAST_LAYER_GAIN, Head
 from unity_bridge.networks.layers import join, linear
 from unity_bridge.networks.policies import Branches, Certain, Policy
+
+MARGIN = 0.8
 
 
 class Greedy(Certain):
@@ -47,10 +50,19 @@ class QHead(Head):
         state_value = None if self.state_value is None else self.state_value(features)
         return Greedy(self._best(scores, mask), list(scores.split(self._sizes, dim=1)), state_value, mask)
 
+    def _chosen(self, actions: Actions) -> Tensor:
+        cells = ((actions.continuous + 1) * ((self._bins - 1) / 2)).round().long()
+        return torch.cat([cells, actions.discrete], dim=1)
+
+    def imitation_loss(self, policy: Policy, shown: Actions) -> Tensor:
+        """The shown choice must lead every other by a margin (Hester et al. 2018), which leaves Q a value."""
+        assert isinstance(policy, Greedy)
+        pairs = zip(policy.scores, self._chosen(shown).unbind(dim=1), strict=True)
+        return torch.stack([multi_margin_loss(scores, chosen, margin=MARGIN) for scores, chosen in pairs]).sum()
+
     def value(self, policy: Greedy, actions: Actions) -> Tensor:
         """Q of these actions, [rows]."""
-        cells = ((actions.continuous + 1) * ((self._bins - 1) / 2)).round().long()
-        chosen = torch.cat([cells, actions.discrete], dim=1)
+        chosen = self._chosen(actions)
         values = join([scores.gather(1, chosen[:, i : i + 1]) for i, scores in enumerate(policy.scores)])
         if policy.state_value is not None:  # dueling (Wang et al. 2016): the scores are advantages around their mean
             values = policy.state_value + values - join([scores.mean(dim=1, keepdim=True) for scores in policy.scores])

@@ -1,0 +1,57 @@
+"""The smooth networks of the adaptive critic designs, whose derivatives matter as much as their outputs."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.networks.layers import hidden_layers, linear
+from unity_bridge.networks.settings import NetworkSettings
+
+
+def _smooth(inputs: int, outputs: int, network: NetworkSettings) -> nn.Sequential:
+    width = network.hidden_units
+    return nn.Sequential(hidden_layers(inputs, width, network.num_layers), linear(width, outputs, gain=0.1))
+
+
+class Outcome(NamedTuple):
+    change: Tensor  # [rows, state]
+    cost: Tensor
+    ending_logit: Tensor
+
+
+class PlantModel(nn.Module):
+    """What an action does in a state: the change in it, the cost, and the chance that the episode truly ends."""
+
+    def __init__(self, state: int, actions: int, network: NetworkSettings) -> None:
+        super().__init__()
+        self.layers = _smooth(state + actions, state + 2, network)
+
+    def forward(self, x: Tensor, u: Tensor) -> Outcome:
+        out = self.layers(torch.cat([x, u], dim=1))
+        return Outcome(out[:, 2:], out[:, 0], out[:, 1] - 4)  # endings are rare, so it begins by expecting few
+
+
+class CostCritic(nn.Module):
+    """J and its gradient. With `has_value`, the gradient is that of the J it outputs, so the two always agree.
+    Without, it outputs the gradient alone, and J reads 0.
+    """
+
+    def __init__(self, inputs: int, network: NetworkSettings, has_value: bool) -> None:
+        super().__init__()
+        self.has_value = has_value
+        self.layers = _smooth(inputs, 1 if has_value else inputs, network)
+
+    def value(self, z: Tensor) -> Tensor:
+        return self.layers(z)[:, 0]
+
+    def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """Where gradients are on, both can be trained."""
+        if not self.has_value:
+            return z.new_zeros(len(z)), self.layers(z)
+        trainable = torch.is_grad_enabled()
+        with torch.enable_grad():
+            z = z.detach().requires_grad_()
+            value = self.value(z)
+            (slope,) = torch.autograd.grad(value.sum(), z, create_graph=trainable)
+        return value if trainable else value.detach(), slope

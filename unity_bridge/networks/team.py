@@ -1,0 +1,56 @@
+"""Networks that read a team as a set: any number of members, in any order (Zaheer et al. 2017, Deep Sets)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.networks.body import Senses
+from unity_bridge.networks.layers import hidden_layers
+from unity_bridge.networks.settings import NetworkSettings
+
+
+def sums_by_team(values: Tensor, team: Tensor, teams: int) -> Tensor:
+    return values.new_zeros(teams, *values.shape[1:]).index_add_(0, team, values)
+
+
+class Pool(nn.Module):
+    """The mean of the members' embeddings, and how many there are."""
+
+    def __init__(self, inputs: int, network: NetworkSettings) -> None:
+        super().__init__()
+        self.embed = hidden_layers(inputs, network.hidden_units, network.num_layers)
+        self.size = network.hidden_units + 1
+
+    def _terms(self, members: Tensor) -> Tensor:
+        return nn.functional.pad(self.embed(members), (0, 1), value=1.0)
+
+    @staticmethod
+    def _pooled(sums: Tensor) -> Tensor:
+        count = sums[:, -1:].detach()
+        return torch.cat([sums[:, :-1] / count.clamp(min=1), count.log1p()], dim=1)
+
+    def forward(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
+        """One row per team. `team` tells which one each member is in."""
+        return self._pooled(sums_by_team(self._terms(members), team, teams))
+
+    def of_the_others(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
+        """One row per member: its team without itself."""
+        terms = self._terms(members)
+        return self._pooled(sums_by_team(terms, team, teams)[team] - terms)
+
+
+class TeamBody(nn.Module):
+    """Features of a whole team. It has no LSTM: of the past it knows what each member's actor remembers."""
+
+    def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
+        super().__init__()
+        self.senses = Senses(spec, network)
+        self.pool = Pool(self.senses.size + network.memory_size, network)
+        self.layers = hidden_layers(self.pool.size, network.hidden_units, 1)
+        self.size = network.hidden_units
+
+    def forward(self, sensors: Sequence[Tensor], memory: Tensor, team: Tensor, teams: int) -> Tensor:
+        members = torch.cat([self.senses(sensors)[0], memory.tanh()], dim=1)  # an LSTM's cell has no bound
+        return self.layers(self.pool(members, team, teams))
