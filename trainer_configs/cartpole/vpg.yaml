@@ -12,5 +12,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.99
-    max_steps: 300000
-    summary_freq: 15000
+    max_steps: 200000
+    summary_freq: 10000

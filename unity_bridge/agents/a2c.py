@@ -13,7 +13,7 @@ from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Batch
 from unity_bridge.common.settings import with_default
 from unity_bridge.metrics import schema
-from unity_bridge.networks.normalizer import RunningScale
+from unity_bridge.networks.normalizer import AdvantageScale
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,10 @@ class A2C(OnPolicyAgent):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        self.advantage_scale = RunningScale((1,), floor=1e-6, horizon=200_000)
+        self.advantage_scale = AdvantageScale()
 
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        """By their deviation over many rollouts. A short one in which nothing happened holds only the critic's noise,
-        and its own deviation would blow that up into a full step, with no clipping to bound it.
-        """
-        self.advantage_scale.update(advantage[:, None])
-        return (advantage - advantage.mean()) / np.float32(self.advantage_scale.deviation.item())
+        return self.advantage_scale.scaled(advantage)
 
     def update(self, batch: Batch, progress: float) -> Update:
         return self.policy_gradient_step(batch, progress)

@@ -1,15 +1,18 @@
 """Vanilla policy gradient (Williams 1992): reward-to-go minus a learned baseline, one step per batch of whole episodes.
 
-Departures: advantages are normalised per batch, and an episode that timed out is completed by the baseline's estimate.
+Departures: advantages are normalised, and an episode that timed out is completed by the baseline's estimate.
 Unity's agents cannot be paused, so of an episode that is open at an update only the rest is learned from.
 """
 
 from dataclasses import dataclass
 
-from unity_bridge.agents.base import Update
+import numpy as np
+
+from unity_bridge.agents.base import Blueprint, Update
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Batch
 from unity_bridge.common.settings import with_default
+from unity_bridge.networks.normalizer import AdvantageScale
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,13 @@ class VPGSettings(OnPolicySettings):
 class VPG(OnPolicyAgent):
     Settings = VPGSettings
     whole_episodes = True
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.advantage_scale = AdvantageScale()
+
+    def scaled(self, advantage: np.ndarray) -> np.ndarray:
+        return self.advantage_scale.scaled(advantage)
 
     def update(self, batch: Batch, progress: float) -> Update:
         return self.policy_gradient_step(batch, progress)
