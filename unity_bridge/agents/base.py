@@ -12,12 +12,13 @@ from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.metrics import schema
 from unity_bridge.networks.actor import Actor
-from unity_bridge.networks.optimizer import Adam
+from unity_bridge.networks.optimizer import Adam, optimizers_in
 from unity_bridge.networks.settings import NetworkSettings
 
 Schedule = Literal["linear", "constant"]
 Measurements = Mapping[str, Tensor | float]
 MAX_BUFFER = 10**9
+EXTRINSIC = "extrinsic"
 
 
 def scheduled(value: float, schedule: Schedule, progress: float, floor: float) -> float:
@@ -50,6 +51,7 @@ class Signal(NamedTuple):
     name: str
     gamma: float
     strength: float
+    episodic: bool = True  # nothing more is expected of it after a true ending
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,11 @@ class Blueprint:
     spec: BehaviorSpec
     settings: Any  # an instance of the agent's Settings
     network: NetworkSettings = field(default_factory=NetworkSettings)
-    signals: tuple[Signal, ...] = (Signal("extrinsic", 0.99, 1.0),)
+    signals: tuple[Signal, ...] = (Signal(EXTRINSIC, 0.99, 1.0),)  # the scene's comes first, if it counts
     time_horizon: int = 64
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     make_optimizer: Callable[[Iterable[nn.Parameter], float], Adam] = Adam
+    max_steps: int = 500_000
 
 
 class Update(NamedTuple):
@@ -75,7 +78,14 @@ class Agent(nn.Module):
 
     Settings: ClassVar[type[AgentSettings]]
     asynchronous: ClassVar[bool] = False  # each player has a process that learns on shared parameters
+    needs_signal: ClassVar[str | None] = None  # a key that must be under `reward_signals`
+    for_teams: ClassVar[bool] = False  # it needs Unity's agent groups
     actor: Actor
+
+    @classmethod
+    def build(cls, blueprint: Blueprint) -> "Agent":
+        """The agent for these settings, which need not be of this class."""
+        return cls(blueprint)
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
@@ -84,6 +94,7 @@ class Agent(nn.Module):
         self.device = blueprint.device
         self.gammas = np.array([signal.gamma for signal in blueprint.signals], np.float32)
         self.strengths = np.array([signal.strength for signal in blueprint.signals], np.float32)
+        self.scene_strength = float(self.strengths[0]) if blueprint.signals[0].name == EXTRINSIC else 0.0
 
     def optimizer_for(self, *modules: nn.Module) -> Adam:
         """Moves the modules to the device, and returns their optimiser."""
@@ -91,7 +102,7 @@ class Agent(nn.Module):
         return self.blueprint.make_optimizer(parameters, self.settings.max_grad_norm)
 
     def optimizers(self) -> list[Adam]:
-        return [module for module in self.children() if isinstance(module, Adam)]
+        return optimizers_in(self)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

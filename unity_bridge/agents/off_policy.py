@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,8 +18,10 @@ from unity_bridge.common.settings import SettingsConflict, setting, with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
 from unity_bridge.experience.steps import Actions
+from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.networks.body import Observed, Sequences
+from unity_bridge.networks.layers import one_hot
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,10 @@ class ReplayBatch(NamedTuple):
 class OffPolicyAgent(Agent):
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
 
+    def notice(self, data: Transitions) -> None:
+        """Fresh experience, on its way into replay."""
+        self.actor.normalizer.update(data.views.sensors, data.view)
+
     @torch.no_grad()
     def prepare(self, data: Sample) -> ReplayBatch:
         """Replay holds raw observations, so they are normalised here, as the actor now would."""
@@ -83,14 +88,12 @@ class OffPolicyAgent(Agent):
                 for pick in (self.tensor(data.now), self.tensor(data.later))
             )
         action = self.actor.head.to_unity(tables.map_arrays(self.tensor, data.action))
-        reward = self.tensor(data.reward * self.strengths[0])
+        reward = self.tensor(data.reward * self.scene_strength)
         return ReplayBatch(now, later, action, reward, self.tensor(data.discount), self.tensor(data.weight))
 
     def one_hot(self, discrete: Tensor) -> Tensor:
         """[rows, branches] indices as [rows, sum of branches] of 0 and 1."""
-        branches = self.blueprint.spec.actions.branches
-        choices = discrete.new_zeros(len(discrete), sum(branches), dtype=torch.float32)
-        return choices.scatter_(1, discrete + self.tensor(np.cumsum((0, *branches[:-1]))), 1.0) if branches else choices
+        return one_hot(discrete, self.blueprint.spec.actions.branches)
 
     def measure_errors(self, batch: ReplayBatch, predicted: Tensor, target: Tensor) -> Measurements:
         errors = target - predicted

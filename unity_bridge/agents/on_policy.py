@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.agents.base import (
+    EXTRINSIC,
     MAX_BUFFER,
     Agent,
     AgentSettings,
@@ -23,7 +24,7 @@ from unity_bridge.common.settings import setting
 from unity_bridge.experience import returns, tables
 from unity_bridge.experience.steps import CONTINUES
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.metrics import schema
+from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.body import Body, Observed
 from unity_bridge.networks.critics import ValueCritic
@@ -53,10 +54,14 @@ class OnPolicyAgent(Agent):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.actor = Actor(blueprint.spec, blueprint.network, GaussianHead)
-        own_body = None if self.settings.shared_critic else Body(blueprint.spec, blueprint.network)
-        self.critic = ValueCritic(own_body, self.actor.body.size, len(blueprint.signals))
+        self.critic = self.new_critic()
+        self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
         self._open_streams: dict[int, Tensor] = {}  # the critic's memory, for episodes that outlast a rollout
+
+    def new_critic(self) -> ValueCritic:
+        own_body = None if self.settings.shared_critic else Body(self.blueprint.spec, self.blueprint.network)
+        return ValueCritic(own_body, self.actor.body.size, len(self.blueprint.signals))
 
     @property
     def lambd(self) -> float:
@@ -116,22 +121,31 @@ class OnPolicyAgent(Agent):
             schema.VALUE_TD_ERROR_MIN: errors.min(),
         }
 
+    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """Of rows in stream order: values and advantages, both [rows, signals], and the critic's memory before each."""
+        followed = data.followed()
+        values, next_values, critic_memory = self._values(data, views, followed)
+        # As in ML-Agents, the critic's estimate takes over after every `time_horizon` decisions of an episode.
+        summed = followed & (self.whole_episodes | ((data.step + 1) % self.blueprint.time_horizon != 0))
+        errors = returns.advantages(
+            data.rewards, values, next_values, data.ending, summed, self.gammas, self.lambd, self.episodic
+        )
+        return values, errors, critic_memory
+
     @torch.no_grad()
     def prepare(self, data: Transitions) -> Rollout:
         data = data.in_stream_order()
         followed = data.followed()
         views = self.actor.observe(data.views, self.device)
-        values, next_values, critic_memory = self._values(data, views, followed)
-        # As in ML-Agents, the critic's estimate takes over after every `time_horizon` decisions of an episode.
-        summed = followed & (self.whole_episodes | ((data.step + 1) % self.blueprint.time_horizon != 0))
-        errors = returns.advantages(
-            data.scene_reward[:, None], values, next_values, data.ending, summed, self.gammas, self.lambd
-        )
+        values, errors, critic_memory = self.estimate(data, views)
         advantage = self.scaled(errors @ self.strengths)
         if self.normalizes_values:
             self.critic.rescale(values + errors)
         action = tables.map_arrays(self.tensor, data.action)
         measurements = dict(self.measure_rollout(values[:, 0], errors[:, 0], advantage))
+        for signal, mean in zip(self.blueprint.signals, values.mean(axis=0), strict=True):
+            if signal.name != EXTRINSIC:
+                measurements[tags.member(schema.VALUE_SIGNAL_MEAN, signal.name)] = mean
         if self.blueprint.spec.actions.continuous:
             measurements[schema.POLICY_ACTION_ABS_MEAN] = self.actor.head.to_unity(action).continuous.abs().mean()
         value = self.critic.scale(self.tensor(values + errors))

@@ -49,23 +49,27 @@ class Rollout:
             yield self._batch(chosen)
 
     def _batch(self, chosen: np.ndarray) -> Batch:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(self.view.device)
-
-        sequences = None
-        if self.pieces is None:
-            rows = first_rows = tensor(chosen)
-        else:
-            starts, lengths = (column[chosen] for column in self.pieces)
-            time = np.arange(lengths.max())
-            real = time < lengths[:, None]
-            rows, first_rows = tensor((starts[:, None] + time)[real]), tensor(starts)
-            sequences = Sequences(tensor(np.cumsum(real).reshape(real.shape) - 1), tensor(np.flatnonzero(real)))
+        *indices, sequences = gather(chosen, self.pieces, self.view.device)
+        rows, first_rows = (torch.from_numpy(index).to(self.view.device) for index in indices)
         view = self.view.index_select(0, rows)
         sensors, mask = _select((self.views.sensors, self.views.mask), view)
         memory = self.views.memory.index_select(0, view if sequences is None else self.view[first_rows])
         observed = Observed(sensors, mask, memory, sequences)
         return Batch(observed, self.critic_memory.index_select(0, first_rows), _select(self.targets, rows))
+
+
+def gather(
+    chosen: np.ndarray, pieces: tuple[np.ndarray, np.ndarray] | None, device: torch.device
+) -> tuple[np.ndarray, np.ndarray, Sequences | None]:
+    """Of the chosen rows or pieces: all their rows, the first of each, and how they line up in time."""
+    if pieces is None:
+        return chosen, chosen, None
+    starts, lengths = (column[chosen] for column in pieces)
+    time = np.arange(lengths.max())
+    real = time < lengths[:, None]
+    layout, pick = np.cumsum(real).reshape(real.shape) - 1, np.flatnonzero(real)
+    sequences = Sequences(torch.from_numpy(layout).to(device), torch.from_numpy(pick).to(device))
+    return (starts[:, None] + time)[real], starts, sequences
 
 
 def _select(table: tables.Table, rows: Tensor) -> tables.Table:

@@ -1,0 +1,59 @@
+"""The intrinsic curiosity module (Pathak et al. 2017): the reward is a forward model's error.
+
+It predicts features that an inverse model shapes, so they hold what the agent can affect. Sizes, weights and the
+bound on the reward are ML-Agents'. Departures: only the inverse model trains the features, and the forward model
+predicts their change once they are standardised (Burda et al. 2019). Otherwise its error is largest where the features
+have grown largest, which is where the agent has been most.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.agents.base import Agent, Update
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.metrics import schema
+from unity_bridge.networks.layers import hidden_layers, linear, standardize
+
+WIDTH = 256
+FORWARD_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class CuriositySettings(LearnedRewardSettings):
+    pass
+
+
+class Curiosity(LearnedReward):
+    def __init__(self, agent: Agent, settings: CuriositySettings) -> None:
+        super().__init__(agent, settings)
+        self.encoder = self.new_body()
+        size = self.encoder.size
+        self.inverse_model = nn.Sequential(hidden_layers(2 * size, WIDTH, 1), linear(WIDTH, self.action_size))
+        self.forward_model = nn.Sequential(hidden_layers(size + self.action_size, WIDTH, 1), linear(WIDTH, size))
+        self.train_these(self.encoder, self.inverse_model, self.forward_model)
+
+    def _surprise(self, now: Tensor, later: Tensor, seen: Seen) -> Tensor:
+        now, later = standardize(now.detach()), standardize(later.detach())
+        change = self.forward_model(torch.cat([now, seen.flat_action], dim=1))
+        return (now + change - later).square().mean(dim=1)
+
+    def reward(self, seen: Seen) -> Tensor:
+        surprise = self._surprise(self.encoder.encode(seen.now), self.encoder.encode(seen.later), seen)
+        return surprise.clamp(max=1 / max(self.settings.strength, 1e-8))
+
+    def update(self, seen: Seen, random: np.random.Generator) -> Update:
+        now, later, actions = self.encoder.encode(seen.now), self.encoder.encode(seen.later), self.spec.actions
+        guessed = self.inverse_model(torch.cat([now, later], dim=1))
+        continuous, *branches = guessed.split([actions.continuous, *actions.branches], dim=1)
+        inverse_loss = (continuous - seen.action.continuous).square().sum(dim=1).mean()
+        for index, logits in enumerate(branches):
+            inverse_loss = inverse_loss + nn.functional.cross_entropy(logits, seen.action.discrete[:, index])
+        forward_loss = self._surprise(now, later, seen).mean()
+        loss = FORWARD_SHARE * forward_loss + (1 - FORWARD_SHARE) * inverse_loss
+        self.optimizer.step(loss, self.settings.learning_rate)
+        return Update(
+            lambda: {schema.LOSS_CURIOSITY_FORWARD: forward_loss, schema.LOSS_CURIOSITY_INVERSE: inverse_loss}
+        )

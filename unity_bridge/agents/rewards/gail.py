@@ -1,0 +1,128 @@
+"""Generative adversarial imitation (Ho and Ermon 2016): the reward is how like the expert a discriminator finds a step.
+
+`use_vail` adds the information bottleneck of Peng et al. 2019. Departure from ML-Agents: the gradient penalty pulls
+the logit's slope to 0 (Thanh-Tung et al. 2019). Pulling it to 1 keeps a slope, and so a false reward, also where the
+policy already equals the expert.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.agents.base import Agent, Measurements, Update
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.common.settings import setting
+from unity_bridge.experience.moves import moves_of
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.metrics import schema
+from unity_bridge.networks.body import Senses
+from unity_bridge.networks.layers import hidden_layers, linear
+
+CODE_SIZE = 128
+INFORMATION = 0.5  # the nats that the bottleneck lets through
+LARGEST_LOGIT = 16.0  # in a reward
+
+softplus = nn.functional.softplus
+
+
+@dataclass(frozen=True, kw_only=True)
+class GAILSettings(LearnedRewardSettings):
+    demo_path: str = setting(help="A `.demo` file, or a folder of them.")
+    use_actions: bool = setting(False, "The discriminator sees actions and endings too, and not only observations.")
+    use_vail: bool = setting(False, "A bottleneck keeps the discriminator from becoming too sure.")
+    reward_form: Literal["positive", "neutral", "negative"] = setting(
+        "positive",
+        "`positive` is ML-Agents' -log(1 - D), which also pays for staying alive; `negative` is log D, which also "
+        "pays for finishing; `neutral` is their sum.",
+    )
+    gradient_penalty: float = setting(0.1, "Weight of the discriminator's squared slope.", at_least=0)
+
+    episodic: ClassVar[bool] = True
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.mean = linear(width, CODE_SIZE, gain=0.1)
+        self.log_std = nn.Parameter(torch.zeros(CODE_SIZE))
+        self.multiplier = nn.Parameter(torch.zeros(()))  # Lagrange's; it rises while too much gets through
+
+    def forward(self, x: Tensor, noisy: bool) -> tuple[Tensor, Tensor]:
+        """The code, and its mean KL divergence from a standard normal."""
+        mean, std = self.mean(x), self.log_std.exp()
+        divergence = (0.5 * (mean.square() + std.square() - 1) - self.log_std).sum(dim=1).mean()
+        return mean + std * torch.randn_like(mean) if noisy else mean, divergence
+
+    def loss(self, divergence: Tensor) -> Tensor:
+        excess = divergence - INFORMATION
+        return self.multiplier.detach().clamp(min=0) * excess - self.multiplier * excess.detach()
+
+
+class Discriminator(LearnedReward):
+    settings: GAILSettings
+
+    def __init__(self, agent: Agent, settings: GAILSettings, expert: Transitions) -> None:
+        super().__init__(agent, settings)
+        self._expert, network = expert, settings.network
+        self.senses = Senses(self.spec, network)
+        inputs = self.senses.size + (self.action_size + 1) * settings.use_actions
+        self.layers = hidden_layers(inputs, network.hidden_units, network.num_layers)
+        self.bottleneck = Bottleneck(network.hidden_units) if settings.use_vail else None
+        self.verdict = linear(CODE_SIZE if settings.use_vail else network.hidden_units, 1, gain=0.1)
+        self.train_these(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
+
+    def _inputs(self, seen: Seen) -> list[Tensor]:
+        deed = [torch.cat([seen.flat_action, seen.terminated[:, None]], dim=1)] if self.settings.use_actions else []
+        return [*seen.now, *deed]
+
+    def _logits(self, inputs: list[Tensor], noisy: bool = False) -> tuple[Tensor, Tensor | None]:
+        count, divergence = len(self.spec.sensors), None
+        x = self.layers(torch.cat([self.senses(inputs[:count])[0], *inputs[count:]], dim=1))
+        if self.bottleneck is not None:
+            x, divergence = self.bottleneck(x, noisy)
+        return self.verdict(x)[:, 0], divergence
+
+    def reward(self, seen: Seen) -> Tensor:
+        logits = self._logits(self._inputs(seen))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+        forms = {"positive": softplus(logits), "neutral": logits, "negative": -softplus(-logits)}
+        return forms[self.settings.reward_form]
+
+    def _slope(self, ours: list[Tensor], experts: list[Tensor]) -> Tensor:
+        """The logit's mean squared gradient, on the lines between our steps and the expert's."""
+        share = torch.rand(len(ours[0]), device=self.device)
+        between = [
+            a.lerp(b, share.view(-1, *[1] * (a.dim() - 1))).requires_grad_() for a, b in zip(ours, experts, strict=True)
+        ]
+        slopes = torch.autograd.grad(self._logits(between)[0].sum(), between, create_graph=True)
+        return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(share)
+
+    def update(self, seen: Seen, random: np.random.Generator) -> Update:
+        shown = moves_of(self._expert, random.integers(self._expert.size, size=len(seen.terminated)))
+        ours, experts = self._inputs(seen), self._inputs(self.see(shown, in_unitys_range=True))
+        logits, divergence = self._logits([torch.cat(pair) for pair in zip(ours, experts, strict=True)], noisy=True)
+        on_ours, on_experts = logits.chunk(2)
+        loss = softplus(on_ours).mean() + softplus(-on_experts).mean()
+        penalty = self.settings.gradient_penalty * self._slope(ours, experts) if self.settings.gradient_penalty else 0.0
+        squeeze = 0.0 if self.bottleneck is None or divergence is None else self.bottleneck.loss(divergence)
+        self.optimizer.step(loss + penalty + squeeze, self.settings.learning_rate)
+        if self.bottleneck is not None:
+            self.bottleneck.multiplier.data.clamp_(min=0)
+
+        def measure() -> Measurements:
+            measured = {
+                schema.GAIL.LOSS_DISCRIMINATOR: loss,
+                schema.GAIL.LOSS_GENERATOR: softplus(-on_ours).mean(),
+                schema.GAIL.EXPERT_ACCURACY: (on_experts > 0).float().mean(),
+                schema.GAIL.POLICY_ACCURACY: (on_ours < 0).float().mean(),
+                schema.DIAG_EXPERT_ESTIMATE: on_experts.sigmoid().mean(),
+                schema.DIAG_POLICY_ESTIMATE: on_ours.sigmoid().mean(),
+                schema.LOSS_GRADIENT_PENALTY: penalty,
+            }
+            if self.bottleneck is not None and divergence is not None:
+                measured |= {schema.LOSS_VAIL_KL: divergence, schema.TRAIN_VAIL_BETA: self.bottleneck.multiplier}
+            return measured
+
+        return Update(measure)

@@ -1,0 +1,39 @@
+"""Random network distillation (Burda et al. 2018): a view is as new as a fixed random network is hard to predict on it.
+
+As in ML-Agents the reward is the summed squared error, with no running scale, so that `strength` carries over.
+Departure from it: the reward is for the view that an action leads to, as in the paper.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from unity_bridge.agents.base import Agent, Update
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.common.settings import with_default
+from unity_bridge.metrics import schema
+from unity_bridge.networks.layers import linear
+
+
+@dataclass(frozen=True)
+class RNDSettings(LearnedRewardSettings):
+    learning_rate: float = with_default(LearnedRewardSettings, "learning_rate", 1e-4)
+
+
+class RND(LearnedReward):
+    def __init__(self, agent: Agent, settings: RNDSettings) -> None:
+        super().__init__(agent, settings)
+        self.random = self.new_body().requires_grad_(False)
+        self.predictor = self.new_body()
+        self.guess = linear(self.predictor.size, self.random.size)
+        nn.init.zeros_(self.guess.weight)  # so that the first errors are the random network's, and not its own noise
+        self.train_these(self.predictor, self.guess)
+
+    def reward(self, seen: Seen) -> Tensor:
+        return (self.guess(self.predictor.encode(seen.later)) - self.random.encode(seen.later)).square().sum(dim=1)
+
+    def update(self, seen: Seen, random: np.random.Generator) -> Update:
+        loss = self.reward(seen).mean()
+        self.optimizer.step(loss, self.settings.learning_rate)
+        return Update(lambda: {schema.LOSS_RND: loss})
