@@ -1,0 +1,125 @@
+"""What the adaptive critic designs share (Prokhorov and Wunsch 1997): a cost to minimise, and phases.
+
+In a critic phase the actor stands still and the critic learns its cost-to-go; in an actor phase the critic stands still
+and the actor descends it. A longer critic phase, the warm-up, comes first. Long phases are policy iteration, which
+needs a first policy that holds the plant. Short ones are nearer to value iteration, which does not.
+"""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.agents.base import EXTRINSIC, Blueprint, Measurements, Schedule, Update
+from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
+from unity_bridge.agents.utility import QuadraticUtility, UtilitySettings
+from unity_bridge.common.errors import ConfigError, SceneError
+from unity_bridge.common.settings import setting, with_default
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.metrics import schema
+from unity_bridge.networks.action_critics import Target
+from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.heads import DeterministicHead
+
+SATURATED = 0.98
+
+
+@dataclass(frozen=True)
+class AdaptiveCriticSettings(OffPolicySettings):
+    learning_rate: float = with_default(OffPolicySettings, "learning_rate", 2e-3)
+    learning_rate_schedule: Schedule = with_default(OffPolicySettings, "learning_rate_schedule", "linear")
+    buffer_size: int = with_default(OffPolicySettings, "buffer_size", 40_000)
+    batch_size: int = with_default(OffPolicySettings, "batch_size", 256)
+    steps_per_update: float = with_default(OffPolicySettings, "steps_per_update", 5.0)
+    noise_std: float = setting(0.3, "Deviation of the exploration noise.", at_least=0)
+    warmup_updates: int = setting(200, "Gradient steps of the first critic phase.", at_least=0)
+    critic_phase: int = setting(6, "Gradient steps of each later critic phase.", at_least=1)
+    actor_phase: int = setting(2, "Gradient steps of each actor phase.", at_least=1)
+    actor_rate_share: float = setting(0.3, "The actor's learning rate, as a share of the critic's.", above=0)
+    utility: UtilitySettings | None = setting(None, "A quadratic cost, which takes the place of the scene's reward.")
+
+
+class AdaptiveCritic(OffPolicyAgent):
+    """A subclass gives `critic`, and the two kinds of step. Its J is a cost: the negative of a value."""
+
+    Settings: ClassVar[type[AdaptiveCriticSettings]] = AdaptiveCriticSettings
+    settings: AdaptiveCriticSettings
+    critic: nn.Module
+    target: Target  # the copy of the critic that gives J'
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        spec, settings = blueprint.spec, self.settings
+        if spec.actions.branches:
+            raise SceneError(
+                f"Behaviour '{spec.name}' has {spec.actions}. An adaptive critic follows the slope of the cost along "
+                "the action, which a discrete choice does not have. Use bridge_dqn, bridge_sac or bridge_ppo."
+            )
+        if settings.utility and [signal.name for signal in blueprint.signals] != [EXTRINSIC]:
+            raise ConfigError(f"'{spec.name}': utility is the whole cost, so learned reward_signals cannot add to it.")
+        self.actor = Actor(
+            spec, blueprint.network, functools.partial(DeterministicHead, noise=settings.noise_std, persistence=0.0)
+        )
+        self.actor_optimizer = self.optimizer_for(self.actor)
+        self.utility = QuadraticUtility(settings.utility, spec).to(self.device) if settings.utility else None
+        # Gradient steps so far, and episodes that have ended in this phase. On the CPU, as they steer Python.
+        self._updates = self._phase_episodes = 0
+
+    @property
+    def in_actor_phase(self) -> bool:
+        settings = self.settings
+        since = self._updates - settings.warmup_updates
+        return since >= 0 and since % (settings.actor_phase + settings.critic_phase) < settings.actor_phase
+
+    def renew_target(self) -> None:
+        """Not in the warm-up. The first policy need not hold the plant, and then its cost-to-go has no bound."""
+        if self._updates >= self.settings.warmup_updates:
+            self.target.follow(self.settings.tau)
+
+    def critic_step(self, batch: ReplayBatch, rate: float) -> Update:
+        raise NotImplementedError
+
+    def actor_step(self, batch: ReplayBatch, rate: float) -> Update:
+        raise NotImplementedError
+
+    def update(self, batch: ReplayBatch, progress: float) -> Update:
+        rate, was_actors = self.settings.learning_rate_at(progress), self.in_actor_phase
+        if was_actors:
+            update = self.actor_step(batch, rate * self.settings.actor_rate_share)
+        else:
+            update = self.critic_step(batch, rate)
+        self._updates += 1
+        if self.in_actor_phase != was_actors:
+            self._phase_episodes = 0
+
+        def measure() -> Measurements:
+            size = self.actor(batch.now).mode().continuous.abs()
+            return {
+                **update.measure(),
+                schema.ADHDP.DO_ACTOR: float(was_actors),
+                schema.ADHDP.DO_CRITIC: float(not was_actors),
+                schema.ADHDP.ACTION_SAT_FRAC: (size >= SATURATED).float().mean(),
+                schema.POLICY_ACTION_STD: self.settings.noise_std,
+            }
+
+        return Update(measure, update.priorities)
+
+    def notice(self, data: Transitions) -> None:
+        super().notice(data)
+        self._phase_episodes += int(np.count_nonzero(data.ending))
+
+    def standing(self, progress: float) -> dict[str, float]:
+        return {**super().standing(progress), schema.ADP.DHP_PHASE_EPISODE: self._phase_episodes}
+
+    def histogram_groups(self) -> Mapping[str, nn.Module]:
+        return {"actor": self.actor, "critic": self.critic}
+
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor([self._updates, self._phase_episodes], device="cpu")
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self._updates, self._phase_episodes = state.tolist()

@@ -1,0 +1,164 @@
+"""The model-based adaptive critic designs (Prokhorov and Wunsch 1997). B = U + gamma J' is the Bellman target.
+
+    design   critic              its targets                  the actor descends
+    hdp      J(x)                B                            dB/du
+    dhp      dJ/dx               dB/dx, through the policy    dB/du
+    gdhp     both                both                         dB/du
+    addhp    dJ/dx, dJ/du        dB/dx, dB/du                 dJ/du
+    adgdhp   those and J(x, u)   those and B                  dJ/du
+
+Unity gives no model, so one is learned, of the change in state, the cost and the chance of ending. B's derivatives are
+vector-Jacobian products through it. Each outcome is the real one, moved by as much as the model expects another
+action to move it, so most of the model's error cancels. An ending is worth the J' that it saves or forfeits; `dhp` and
+`addhp` have no J, so they see only its immediate cost.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, smooth_l1_loss
+
+from unity_bridge.agents.adaptive_critic import AdaptiveCritic, AdaptiveCriticSettings
+from unity_bridge.agents.base import Blueprint, Measurements, Update
+from unity_bridge.agents.off_policy import ReplayBatch
+from unity_bridge.common.errors import ConfigError, SceneError
+from unity_bridge.common.settings import SettingsConflict, setting, with_default
+from unity_bridge.metrics import schema
+from unity_bridge.networks.action_critics import Target
+from unity_bridge.networks.body import Observed
+from unity_bridge.networks.layers import join
+from unity_bridge.networks.plant import CostCritic, PlantModel
+
+Design = Literal["hdp", "dhp", "gdhp", "addhp", "adgdhp"]
+_CRITIC_TAGS = {"hdp": schema.ADP.LOSS_CRITIC_HDP, "dhp": schema.ADP.LOSS_CRITIC_LAMBDA}
+_ACTOR_TAGS = {"hdp": schema.ADP.LOSS_ACTOR_HDP, "dhp": schema.LOSS_ACTOR, "gdhp": schema.LOSS_ACTOR}
+
+
+@dataclass(frozen=True)
+class ADPSettings(AdaptiveCriticSettings):
+    tau: float = with_default(AdaptiveCriticSettings, "tau", 0.1)
+    design: Design = setting("gdhp", "What the critic learns.")
+    derivative_weight: float = setting(0.1, "`gdhp`, `adgdhp`: weight of the derivatives' error beside J's.", above=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.n_step != 1:
+            raise SettingsConflict("n_step", "n_step must be 1: ADP's model and derivatives span one decision.")
+
+
+def _state(observed: Observed) -> Tensor:
+    return join([x.flatten(1) for x in observed.sensors])
+
+
+class ADP(AdaptiveCritic):
+    Settings = ADPSettings
+    settings: ADPSettings
+    critic: CostCritic
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        spec, network = blueprint.spec, blueprint.network
+        for sensor in spec.sensors:
+            if sensor.kind != "vector":
+                raise SceneError(
+                    f"Behaviour '{spec.name}': ADP differentiates a model of how each observed value changes, which "
+                    f"needs vector sensors, and {sensor} holds {sensor.kind} data. Use bridge_adhdp or bridge_sac."
+                )
+        if network.memory:
+            raise ConfigError(
+                f"'{spec.name}': ADP's model takes the observation for the whole state, so it has no use for memory. "
+                "Remove memory and stack observations in Unity, or use bridge_adhdp."
+            )
+        super().__init__(blueprint)
+        design, state = self.settings.design, sum(sensor.size for sensor in spec.sensors)
+        self._takes_action = design.startswith("ad")
+        self.model = PlantModel(state, spec.actions.continuous, network)
+        inputs = state + spec.actions.continuous * self._takes_action
+        self.critic = CostCritic(inputs, network, has_value=design in ("hdp", "gdhp", "adgdhp"))
+        self.model_optimizer, self.critic_optimizer = self.optimizer_for(self.model), self.optimizer_for(self.critic)
+        self.target = Target(self.critic)
+
+    def _sensors(self, x: Tensor) -> tuple[Tensor, ...]:
+        sensors = self.blueprint.spec.sensors
+        parts = x.split([sensor.size for sensor in sensors], dim=1)
+        return tuple(part.view(-1, *sensor.shape) for part, sensor in zip(parts, sensors, strict=True))
+
+    def policy(self, x: Tensor) -> Tensor:
+        return self.actor(Observed(self._sensors(x), x[:, :0], x[:, :0])).mode().continuous
+
+    def _critic_input(self, x: Tensor, u: Tensor | None = None) -> Tensor:
+        return torch.cat([x, self.policy(x) if u is None else u], dim=1) if self._takes_action else x
+
+    def bellman(self, batch: ReplayBatch, x: Tensor, u: Tensor) -> Tensor:
+        """U + gamma J' for the batch's states under these actions, with the right derivatives in x and in u."""
+        outcome = self.model(x, u)
+        with torch.no_grad():
+            replayed = outcome if self._takes_action else self.model(x, batch.action.continuous)
+            real_change = _state(batch.later) - x
+        later = self._critic_input(x + real_change + (outcome.change - replayed.change.detach()))
+        with torch.no_grad():
+            value, slope = self.target.network(later)
+        cost_to_go = value + (slope * (later - later.detach())).sum(dim=1)  # J' to first order, which is all we need
+        ending = (batch.discount == 0) + (outcome.ending_logit.sigmoid() - replayed.ending_logit.detach().sigmoid())
+        if self.utility is None:
+            cost = outcome.cost - replayed.cost.detach() - batch.reward
+        else:
+            cost = self.utility(self.actor.normalizer, self._sensors(x), u) + self.utility.ending_cost * ending
+        return cost + float(self.gammas[0]) * (1 - ending) * cost_to_go
+
+    def _fit_model(self, batch: ReplayBatch, rate: float) -> Tensor:
+        x = _state(batch.now)
+        outcome = self.model(x, batch.action.continuous)
+        # Collisions are rare and large, and squared they would bend the model everywhere else.
+        loss = smooth_l1_loss(outcome.change, _state(batch.later) - x, beta=0.1) * x.shape[1]
+        loss = loss + binary_cross_entropy_with_logits(outcome.ending_logit, (batch.discount == 0).float())
+        loss = loss + mse_loss(outcome.cost, -batch.reward)
+        self.model_optimizer.step(loss, rate)
+        return loss
+
+    def critic_step(self, batch: ReplayBatch, rate: float) -> Update:
+        design, model_loss = self.settings.design, self._fit_model(batch, rate)
+        x, u = _state(batch.now).detach(), batch.action.continuous.detach()
+        inputs = self._critic_input(x, u)
+        if design == "hdp":
+            with torch.no_grad():
+                target = self.bellman(batch, x, self.policy(x))
+            value = self.critic.value(inputs)
+            errors = (value - target).square()
+        else:
+            varied = [each.requires_grad_() for each in ((x, u) if self._takes_action else (x,))]
+            target = self.bellman(batch, x, u if self._takes_action else self.policy(x))
+            target_slope = join(list(torch.autograd.grad(target.sum(), varied)))
+            value, slope = self.critic(inputs.detach())
+            errors = 2 * smooth_l1_loss(slope, target_slope, reduction="none").sum(dim=1)
+            if self.critic.has_value:
+                errors = self.settings.derivative_weight * errors + (value - target.detach()).square()
+        loss = (batch.weight * errors).mean()
+        self.critic_optimizer.step(loss, rate)
+        self.renew_target()
+
+        def measure() -> Measurements:
+            tag = _CRITIC_TAGS.get(design, schema.ADP.LOSS_CRITIC_GDHP)
+            measured = {tag: loss, schema.LOSS_MODEL: model_loss, schema.POLICY_ACTION_ABS_MEAN: u.abs().mean()}
+            return {**measured, **self.measure_errors(batch, -value, -target)} if self.critic.has_value else measured
+
+        return Update(measure, priorities=errors.detach().sqrt())
+
+    def actor_step(self, batch: ReplayBatch, rate: float) -> Update:
+        x = _state(batch.now)
+        u = self.policy(x)
+        if self._takes_action:
+            with torch.no_grad():
+                value, slope = self.critic(self._critic_input(x, u))
+            action_slope = slope[:, x.shape[1] :]
+            loss = (value + (action_slope * (u - u.detach())).sum(dim=1)).mean()
+        else:
+            loss = self.bellman(batch, x, u).mean()
+            action_slope = (
+                None if self.critic.has_value else torch.autograd.grad(loss, u, retain_graph=True)[0] * len(u)
+            )
+        self.actor_optimizer.step(loss, rate)
+        # With no J there is no cost to show, so the loss is the mean squared slope, which is 0 at the best action.
+        shown = loss if self.critic.has_value or action_slope is None else action_slope.square().sum(dim=1).mean()
+        return Update(lambda: {_ACTOR_TAGS.get(self.settings.design, schema.ADP.LOSS_ACTOR_GDHP): shown})
