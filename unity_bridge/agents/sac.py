@@ -30,7 +30,7 @@ BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-
 class SACSettings(OffPolicySettings):
     init_entcoef: float = setting(1.0, "The temperature at the start.", above=0)
     reward_signal_steps_per_update: float | None = setting(
-        None, "Accepted for stock configs; it concerns learned rewards only.", above=0
+        None, "Decisions per gradient step of each learned reward. Unset, `steps_per_update`.", above=0
     )
 
 
@@ -52,7 +52,7 @@ class SAC(OffPolicyAgent):
         super().__init__(blueprint)
         actions = blueprint.spec.actions
         self.actor = Actor(blueprint.spec, blueprint.network, SquashedHead)
-        self.critic = ActionCritic(blueprint.spec, blueprint.network, copies=2, quantiles=self.has_quantiles)
+        self.critic = self.new_critic()
         log_alpha = torch.full(
             (bool(actions.continuous) + len(actions.branches),), math.log(self.settings.init_entcoef)
         )
@@ -60,6 +60,15 @@ class SAC(OffPolicyAgent):
         self.actor_optimizer = self.optimizer_for(self.actor, self.temperature)
         self.critic_optimizer = self.optimizer_for(self.critic)
         self.target = Target(self.critic)
+
+    def new_critic(self) -> ActionCritic:
+        return ActionCritic(self.blueprint.spec, self.blueprint.network, copies=2, quantiles=self.has_quantiles)
+
+    def features(self, batch: ReplayBatch) -> Tensor:
+        return self.critic.features(batch.now)
+
+    def targets(self, batch: ReplayBatch, soft_values: Tensor) -> Tensor:
+        return batch.reward[:, None] + batch.discount[:, None] * soft_values
 
     def draw(self, observed: Observed) -> Draw:
         policy = self.actor(observed)
@@ -105,8 +114,8 @@ class SAC(OffPolicyAgent):
         with torch.no_grad():
             later = self.draw(batch.later)
             soft_values = self.later_values(batch, later) + (later.entropies @ alpha)[:, None]
-            target = batch.reward[:, None] + batch.discount[:, None] * soft_values
-        features = self.critic.features(batch.now)
+            target = self.targets(batch, soft_values)
+        features = self.features(batch)
         losses, predicted = self.critic_errors(features, batch, target)
         critic_losses = (losses * batch.weight).mean(dim=1)
         self.critic_optimizer.step(critic_losses.sum(), rate)

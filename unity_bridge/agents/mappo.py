@@ -1,0 +1,127 @@
+"""Multi-agent PPO (Yu et al. 2022): PPO's loss, with advantages from one critic of the whole team.
+
+The critic reads the team as a set, and returns run along the team's steps and not an agent's. So a member that leaves
+is credited with what its team earns afterwards, as in POCA (Cohen et al. 2022). Departure from POCA: the baseline is
+the team's value, and not a counterfactual one for each member.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.agents.base import EXTRINSIC, Agent, Blueprint
+from unity_bridge.agents.ppo import PPO, PPOSettings
+from unity_bridge.agents.rollout import Rollout, Targets
+from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
+from unity_bridge.common.settings import SettingsConflict
+from unity_bridge.experience import returns, tables
+from unity_bridge.experience.team_steps import NOBODY, survivors, team_rewards, team_steps
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.networks.body import Observed
+from unity_bridge.networks.critics import ValueCritic
+from unity_bridge.networks.policies import HybridPolicy
+from unity_bridge.networks.team import TeamBody
+
+MEMBERS_PER_PASS = 2048
+
+
+@dataclass(frozen=True)
+class MAPPOSettings(SchemeSettings, PPOSettings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shared_critic and self.scheme == "ctde":
+            raise SettingsConflict(
+                "shared_critic", "a critic of the team cannot be an agent's own. Remove shared_critic."
+            )
+
+
+@dataclass(frozen=True)
+class TeamRollout(Rollout):
+    seated: np.ndarray  # [team steps, seats]: views, or NOBODY
+    team_value: Tensor
+
+
+class TeamBatch(NamedTuple):
+    """The actor's rows and the critic's team steps are drawn apart, so that each is seen once per epoch."""
+
+    observed: Observed
+    targets: Targets
+    views: Observed
+    seated: np.ndarray
+    team_value: Tensor
+
+
+def _views_of(rows: np.ndarray, view: np.ndarray) -> np.ndarray:
+    return np.where(rows == NOBODY, NOBODY, view[rows])
+
+
+class MAPPO(PPO):
+    Settings = MAPPOSettings
+    for_teams = True
+
+    @classmethod
+    def build(cls, blueprint: Blueprint) -> Agent:
+        return build_for_scheme(blueprint, cls, PPO)
+
+    def new_critic(self) -> ValueCritic:
+        body = TeamBody(self.blueprint.spec, self.blueprint.network)
+        return ValueCritic(body, body.size, len(self.blueprint.signals))  # type: ignore[arg-type]
+
+    def team_features(self, views: Observed, seated: np.ndarray) -> Tensor:
+        team, seat = np.nonzero(seated != NOBODY)
+        sensors, memory = tables.take((views.sensors, views.memory), self.tensor(seated[team, seat]))
+        return self.critic.get_submodule("body")(sensors, memory, self.tensor(team), len(seated))
+
+    def _team_values(self, views: Observed, seated: np.ndarray) -> np.ndarray:
+        passes = np.array_split(seated, seated.size // MEMBERS_PER_PASS + 1)
+        return (
+            torch.cat([self.critic.values(self.team_features(views, each)) for each in passes if len(each)])
+            .cpu()
+            .numpy()
+        )
+
+    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        steps = team_steps(data)
+        # Where the successor is not in this rollout, those who go on stand for it.
+        last = np.flatnonzero(steps.successor == NOBODY)
+        seated = [_views_of(steps.members, data.view), _views_of(survivors(data, steps)[last], data.next_view)]
+        values, last_values = np.split(self._team_values(views, np.concatenate(seated)), [len(steps.lead)])
+        next_values = values[steps.successor]
+        next_values[last] = last_values
+
+        rewards = np.column_stack(
+            [
+                team_rewards(data, steps, data.reward) if signal.name == EXTRINSIC else np.bincount(steps.of_row, own)
+                for signal, own in zip(self.blueprint.signals, data.rewards.T, strict=True)
+            ]
+        )
+        summed = (steps.successor != NOBODY) & ((data.step[steps.lead] + 1) % self.blueprint.time_horizon != 0)
+        errors = returns.advantages(
+            rewards, values, next_values, steps.ending, summed, self.gammas, self.lambd, self.episodic, steps.successor
+        )
+        return values[steps.of_row], errors[steps.of_row], views.memory.new_zeros(data.size, 0)
+
+    def prepare(self, data: Transitions) -> TeamRollout:
+        data = data.in_stream_order()
+        rollout, steps = super().prepare(data), team_steps(data)
+        team_value = rollout.targets.value[self.tensor(steps.lead)]
+        return TeamRollout(**vars(rollout), seated=_views_of(steps.members, data.view), team_value=team_value)
+
+    def batches(self, rollout: TeamRollout, random: np.random.Generator) -> Iterator[TeamBatch]:  # type: ignore[override]
+        count = len(rollout.seated)
+        size = max(round(self.settings.batch_size * count / len(rollout.view)), 1)
+        waiting = np.zeros(0, np.int64)
+        for batch in super().batches(rollout, random):
+            if len(waiting) < size:
+                waiting = np.append(waiting, random.permutation(count))
+            chosen, waiting = waiting[:size], waiting[size:]
+            team_value = rollout.team_value[self.tensor(chosen)]
+            yield TeamBatch(batch.observed, batch.targets, rollout.views, rollout.seated[chosen], team_value)
+
+    def evaluate(self, batch: TeamBatch) -> tuple[HybridPolicy, Tensor]:  # type: ignore[override]
+        predicted = self.critic(self.team_features(batch.views, batch.seated))
+        return self.actor(batch.observed), nn.functional.mse_loss(predicted, batch.team_value)
