@@ -1,0 +1,205 @@
+"""Unity's `.demo` files as Transitions, whose actions are in Unity's range.
+
+A file is a header, padded to 33 bytes; the behaviour's parameters; and one record per entry of one agent. Each is a
+protobuf message after its length.
+"""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
+from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
+from mlagents_envs.communicator_objects.demonstration_meta_pb2 import DemonstrationMetaProto
+
+from unity_bridge.common.errors import ConfigError, SceneError, did_you_mean
+from unity_bridge.common.files import spellings_of
+from unity_bridge.experience import tables, transitions
+from unity_bridge.experience.screening import absurd_rows
+from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
+from unity_bridge.experience.steps import CONTINUES, Actions
+from unity_bridge.experience.transitions import Groups, Transitions
+from unity_bridge.wire.entries import read_spec, read_steps
+from unity_bridge.wire.images import png_size
+
+HEADER_BYTES = 33
+VERSIONS = (0, 1)
+MAX_BYTES = 2**32
+# In the behaviour's parameters of a file that `unity-bridge record` wrote.
+ALIGNED = "Each record holds the action that was taken on it."
+
+
+class Demo(NamedTuple):
+    path: Path
+    spec: BehaviorSpec
+    data: Transitions
+
+
+def _files(written: str) -> list[Path]:
+    """The file, or the folder's files."""
+    if re.search(r"[\x00-\x1f\x85\xa0\u2028\u2029]", written) and not os.path.exists(written):
+        raise ConfigError(
+            f"demo_path reads as {written!r}: within double quotes, YAML takes a backslash for an escape. "
+            "Write the path with forward slashes."
+        )
+    spellings = spellings_of(written)
+    for path in spellings:
+        with contextlib.suppress(OSError, ValueError):  # a name that no file can have
+            if path.is_file():
+                return [path.resolve()]
+            if path.is_dir():
+                files = sorted(each.resolve() for each in path.iterdir() if each.suffix.lower() == ".demo")
+                if not files:
+                    raise ConfigError(f"The folder {path.resolve()} holds no .demo files. Check demo_path.")
+                return files
+    path, neighbours = spellings[1].absolute(), []
+    with contextlib.suppress(OSError):
+        neighbours = [each.name for each in path.parent.glob("*.demo")]
+    raise ConfigError(
+        f"There is no demonstration at {path}.{did_you_mean(path.name, neighbours)} "
+        "A relative demo_path counts from the working folder, or from the config file's."
+    )
+
+
+def _messages(content: bytes, start: int) -> Iterator[bytes]:
+    """Ends where the file does, or a message is cut off."""
+    while True:
+        length = shift = 0
+        for byte in content[start : start + 5]:
+            length, shift, start = length | (byte & 0x7F) << shift, shift + 7, start + 1
+            if byte < 0x80:
+                break
+        else:
+            return
+        if start + length > len(content):
+            return
+        yield content[start : (start := start + length)]
+
+
+def _parse(path: Path) -> tuple[Any, list[Any]]:
+    def damaged(why: str) -> ConfigError:
+        return ConfigError(f"The demonstration {path} cannot be used: {why}. Copy it again, or record it anew.")
+
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for one demonstration.")
+        content = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"Cannot read the demonstration {path}: {error.strerror}.") from error
+    if content.startswith(b"version https://git-lfs"):
+        raise ConfigError(f"{path} is only a Git LFS pointer. Fetch the demonstration with: git lfs pull")
+    body = _messages(content, HEADER_BYTES)
+    try:
+        header = DemonstrationMetaProto.FromString(next(_messages(content, 0)))
+        brain = BrainParametersProto.FromString(next(body))
+        # Unity leaves stray bytes after the last record.
+        records = [
+            AgentInfoActionPairProto.FromString(r) for _, r in zip(range(header.number_steps), body, strict=False)
+        ]
+    except (DecodeError, StopIteration):
+        raise damaged("it is damaged, or no .demo file") from None
+    if header.api_version not in VERSIONS:
+        raise damaged(f"its version is {header.api_version}, and ML-Agents' are {VERSIONS[0]} and {VERSIONS[1]}")
+    if len(records) < header.number_steps:
+        raise damaged(f"it is cut off after {len(records)} of its {header.number_steps} steps")
+    if len(records) < 2:
+        raise damaged("it holds no whole step; Unity completes the file when Play mode ends")
+    return brain, records
+
+
+def _put_channels_first(observation: Any) -> None:
+    """Packages before 3.0 recorded images as height, width, channels."""
+    shape, properties = tuple(observation.shape), tuple(observation.dimension_properties)
+    if len(shape) != 3 or properties == (1, 2, 2) or png_size(observation.compressed_data) == shape[1:] != shape[:2]:
+        return
+    if properties in ((), (2, 2, 1)) or observation.compression_type:
+        if not observation.compression_type:
+            values = np.array(observation.float_data.data[:], np.float32).reshape(shape)
+            observation.float_data.data[:] = values.transpose(2, 0, 1).ravel().tolist()
+        observation.shape[:], observation.dimension_properties[:] = (shape[2], *shape[:2]), (1, 2, 2)
+
+
+def _actions(records: Sequence[Any], spec: ActionSpec) -> Actions:
+    rows = []
+    for info in (record.action_info for record in records):
+        row = [*info.continuous_actions, *info.discrete_actions] or info.vector_actions_deprecated[:]
+        rows.append(row or [0] * (spec.continuous + len(spec.branches)))
+    if {len(row) for row in rows} != {spec.continuous + len(spec.branches)}:
+        raise ValueError(f"its actions are not all {spec}")
+    values = np.array(rows, np.float32)
+    discrete = values[:, spec.continuous :]
+    if absurd_rows(values) is not None or ((discrete < 0) | (discrete >= spec.branches)).any():
+        raise ValueError("it holds an action that is no number, or outside its branch")
+    return Actions(values[:, : spec.continuous].clip(-1, 1), discrete.astype(np.int64))  # no policy goes past ±1
+
+
+def _read(path: Path) -> Demo:
+    brain, records = _parse(path)
+    try:
+        for record in records:
+            for observation in record.agent_info.observations:
+                _put_channels_first(observation)
+        spec = read_spec(brain.brain_name, brain, records[0].agent_info)
+        steps = read_steps(spec, [record.agent_info for record in records], 0, 0)
+        actions = _actions(records, spec.actions)
+        if any(absurd_rows(values) is not None for values in steps.views.sensors):
+            raise ValueError("an observation in it is NaN or infinite")
+    except (SceneError, ValueError) as error:
+        raise ConfigError(f"The demonstration {path} cannot be used: {error}") from error
+
+    ended, row = steps.ending != CONTINUES, np.arange(len(records))
+    # Up to early 2020, when names gained their team, the record that ends an episode also began the next.
+    is_old = "?team=" not in brain.brain_name
+    view = row[:-1] if is_old else row[:-1][~ended[:-1]]
+    if not len(view):
+        raise ConfigError(f"The demonstration {path} holds no decision. Record it anew.")
+    # Since then, Unity records the action that led to a view, so an episode's first record has none.
+    firsts = tables.take(actions, row[1:][ended[:-1]])
+    is_late = not (is_old or ALIGNED in brain.vector_action_descriptions_deprecated or any(map(np.any, firsts)))
+    stream, nothing = np.cumsum(ended)[view], np.zeros(len(view), np.int64)
+    data = Transitions(
+        stream=stream,
+        step=np.arange(len(view)) - np.searchsorted(stream, stream),
+        views=steps.views,
+        view=view,
+        next_view=view + 1,
+        action=tables.take(actions, view + is_late),
+        log_prob=nothing.astype(np.float32),
+        reward=steps.reward[view + 1],
+        score=nothing.astype(float),
+        ending=steps.ending[view + 1],
+        policy_version=nothing,
+        group=Groups.none(len(view)),
+    )
+    return Demo(path, spec, data)
+
+
+def read_demos(written: str) -> list[Demo]:
+    return [_read(path) for path in _files(written)]
+
+
+def _shapes(spec: BehaviorSpec) -> str:
+    """Old files tell neither a sensor's name nor its kind."""
+    return f"sensors {', '.join(str(list(sensor.shape)) for sensor in spec.sensors)} and actions {spec.actions}"
+
+
+def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
+    """All of them as one table, in stream order."""
+    chunks, streams = [], 0
+    for path, recorded, data in demos:
+        if _shapes(recorded) != _shapes(spec):
+            raise SceneError(
+                f"The demonstration {path} has {_shapes(recorded)}, but behaviour '{spec.name}' has {_shapes(spec)}. "
+                "Record it with the agent as it is now."
+            )
+        # An expert may overrule a mask, and a forbidden action has no probability to raise.
+        mask = data.views.mask.copy()
+        mask[data.view[:, None], data.action.discrete + np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]] = True
+        chunks.append(data._replace(stream=data.stream + streams, views=data.views._replace(mask=mask)))
+        streams += int(data.stream[-1]) + 1
+    return transitions.join(chunks)
