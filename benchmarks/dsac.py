@@ -18,7 +18,7 @@ from unity_bridge.experience import transitions
 from unity_bridge.mock.launcher import write_launcher
 from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.training.collector import Collector
-from unity_bridge.training.evaluation import ModelDecider
+from unity_bridge.training.model_deciders import ModelDecider
 from unity_bridge.wire.players import Launch, Players
 from unity_bridge.wire.ports import any_free_port
 from unity_bridge.wire.process import find_build
@@ -38,7 +38,7 @@ def action_change(model_path: Path) -> float:
     with tempfile.TemporaryDirectory() as folder:
         launch = Launch(find_build(str(write_launcher("3DBall", Path(folder)))), base_port=any_free_port(), seed=1000)
         with contextlib.closing(Players(launch)) as players:
-            collector = Collector(players, lambda spec: ModelDecider(model, spec, deterministic=True))
+            collector = Collector(players, lambda spec, team: ModelDecider(model, spec, deterministic=True))
             while sum(chunk.size for chunk in chunks) < DECISIONS:
                 chunks += collector.collect({}).transitions.values()
     data = transitions.join(chunks).in_stream_order()

@@ -58,6 +58,19 @@ def unitys_3dball_config(trainer_type: str, max_steps: int, summary_freq: int = 
     return {"behaviors": {"3DBall": settings}}
 
 
+def sample(name: str) -> dict[str, Any]:
+    """`3dball/adp:design=hdp,tau=1` is that sample config, with those hyperparameters changed."""
+    name, _, changes = name.partition(":")
+    path = CONFIGS / f"{name}.yaml"
+    config = yaml.safe_load(path.read_bytes())
+    for settings in config["behaviors"].values():
+        for key, value in (change.split("=") for change in changes.split(",") if change):
+            settings["hyperparameters"][key] = yaml.safe_load(value)
+        if gail := settings.get("reward_signals", {}).get("gail"):  # the config is about to be written elsewhere
+            gail["demo_path"] = str(path.parent / gail["demo_path"])
+    return config
+
+
 def learn_command(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str) -> list[str]:
     run.parent.mkdir(parents=True, exist_ok=True)
     path = run.with_name(f"{run.name}.yaml")

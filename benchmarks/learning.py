@@ -6,13 +6,13 @@ A seed succeeds if its exported model, sampling as it does in Unity by default, 
 """
 
 import argparse
+import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-from harness import CONFIGS, curve, evaluate, first_reaching, hardware, learn
+from harness import curve, evaluate, first_reaching, hardware, learn, sample
 
 from unity_bridge.metrics import schema
 
@@ -27,6 +27,7 @@ TARGETS = {
     "recall": (0.95, 1000),
     "workshop": (0.9, 500),
     "auction": (0.9, 1000),
+    "maze": (0.9, 200),
     "harbor": (0.9, 500),
 }
 
@@ -52,15 +53,18 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
     """Starts this config's runs at once, and gives its rows of the table when they are done."""
     scene = name.split("/")[0]
     target = arguments.target or TARGETS[scene][0]
-    config = yaml.safe_load((CONFIGS / f"{name}.yaml").read_bytes())
+    config = sample(name)
     for settings in config["behaviors"].values():
         for key in arguments.without:
             settings.pop(key, None)
             settings["network_settings"].pop(key, None)
+        if arguments.demo:
+            settings["reward_signals"]["gail"]["demo_path"] = str(arguments.demo.resolve())
         settings["max_steps"] = arguments.max_steps or settings["max_steps"]
     label = name + "".join(f" without {key}" for key in arguments.without)
+    label += f" on {arguments.demo.name}" if arguments.demo else ""
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-    runs = [arguments.results / f"{label.replace('/', '-').replace(' ', '-')}-{seed}" for seed in seeds]
+    runs = [arguments.results / f"{re.sub(r'[^a-z0-9]+', '-', label)}-{seed}" for seed in seeds]
     trials = [pool.submit(_trial, config, scene, run, seed) for run, seed in zip(runs, seeds, strict=True)]
 
     def row(behavior: str) -> str:
@@ -81,12 +85,13 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("configs", nargs="+", metavar="SCENE/AGENT")
+    parser.add_argument("configs", nargs="+", metavar="SCENE/AGENT[:KEY=VALUE,...]")
     parser.add_argument("--seeds", type=int, default=5, help="how many, counting from --first-seed")
     parser.add_argument("--first-seed", type=int, default=1, help="tune on seeds other than those that are reported")
     parser.add_argument("--without", nargs="+", default=[], metavar="KEY", help="drop keys such as memory")
     parser.add_argument("--target", type=float, help="instead of the scene's own")
     parser.add_argument("--max-steps", type=int, help="instead of the config's own")
+    parser.add_argument("--demo", type=Path, help="instead of the config's own")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; more than one lengthens each")
     parser.add_argument("--results", type=Path, default=Path("results/learning"))
     arguments = parser.parse_args()

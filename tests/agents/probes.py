@@ -8,7 +8,12 @@ import torch
 
 from tests.support.experience import Actor, spec_of, steps_of
 from unity_bridge.agents import Blueprint, OnPolicyAgent
+from unity_bridge.agents.adhdp import ADHDP
+from unity_bridge.agents.adp import ADP
+from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Signal
+from unity_bridge.agents.mappo import MAPPO
+from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Views
@@ -33,16 +38,30 @@ QUICK = {
     "noise_std": 0.4,
     "caps_spatial": 0.0,
     "caps_temporal": 0.0,
+    "warmup_updates": 2,
+    "critic_phase": 3,
+    "actor_phase": 1,
+    "actor_rate_share": 1.0,
 }
 
 
-def make_agent(trainer_type, spec, network=None, time_horizon=64, **changes):
+def make_agent(trainer_type, spec, network=None, time_horizon=64, signals=None, **changes):
     agent_type = agent_types()[trainer_type]
     keys = {field.name for field in dataclasses.fields(agent_type.Settings)}
     quick = {**QUICK, "buffer_size": 64 if issubclass(agent_type, OnPolicyAgent) else 20_000}
+    if agent_type is ADP:  # it has a model to learn first
+        quick |= {"steps_per_update": 24, "warmup_updates": 150}
     settings = agent_type.Settings(**{key: value for key, value in quick.items() if key in keys} | changes)
     network = NetworkSettings(**{"hidden_units": 16, "num_layers": 1, **(network or {})})
-    return agent_type(Blueprint(spec, settings, network, (Signal("extrinsic", GAMMA, 1.0),), time_horizon, DEVICE))
+    signals = signals or (Signal("extrinsic", GAMMA, 1.0),)
+    return agent_type.build(Blueprint(spec, settings, network, signals, time_horizon, DEVICE))
+
+
+def aided_agent(trainer_type, spec, plan, scene=True, **changes):
+    """With these learned rewards and this cloning; `scene` is whether the scene's reward counts too."""
+    signals = (*[Signal("extrinsic", GAMMA, 1.0)] * scene, *(each.signal(name) for name, each in plan.rewards.items()))
+    agent = make_agent(trainer_type, spec, signals=signals, **changes)
+    return agent, Aids(agent, plan)
 
 
 @dataclasses.dataclass
@@ -81,9 +100,9 @@ class Probe:
                 assert self.forbidden not in actions.discrete
                 reward = np.broadcast_to(self.pay(sign, age, actions), AGENTS)
 
-    def teach(self, agent, rounds=150):
+    def teach(self, agent, rounds=150, aids=None):
         random, actor = np.random.default_rng(0), Actor(agent)
-        feed, done = feed_for(agent, random), 0
+        feed, done = feed_for(agent, random, aids), 0
         while done < rounds:
             for _ in self.play(actor, random):
                 list(feed.learn(actor.assembler.take(), done / rounds, lambda measured: None))
@@ -99,6 +118,11 @@ def timing_out(ending=TRUNCATED):
 def value_of(agent, views):
     """What the agent's own critic says that acting at its best is worth."""
     observed = agent.actor.observe(views, agent.device)
+    alone = np.arange(len(views.mask))  # for a team's critic, each row is a team of one
+    if isinstance(agent, MAPPO):
+        return agent.critic.values(agent.team_features(observed, alone[:, None]))[:, 0].cpu().numpy()
+    if isinstance(agent, ADP):
+        return -agent.critic(observed.sensors[0])[0].cpu().numpy()
     if isinstance(agent, OnPolicyAgent):
         return agent.critic.values((agent.critic.body or agent.actor.body)(observed))[:, 0].cpu().numpy()
     policy = agent.actor(observed)
@@ -106,8 +130,12 @@ def value_of(agent, views):
     if not hasattr(agent, "critic"):
         return agent.actor.head.value(policy, best).cpu().numpy()
     fractions = (torch.arange(16, device=agent.device) + 0.5) / 16
-    values = agent.critic(agent.critic.features(observed), best.continuous, agent.one_hot(best.discrete), fractions)
-    return values.mean(dim=(0, 2)).cpu().numpy()
+    if isinstance(agent, MASAC):
+        features = agent.team_features(agent.critic, observed, best, agent.tensor(alone), len(alone))
+    else:
+        features = agent.critic.features(observed)
+    values = agent.critic(features, best.continuous, agent.one_hot(best.discrete), fractions)
+    return values.mean(dim=(0, 2)).cpu().numpy() * (-1 if isinstance(agent, ADHDP) else 1)
 
 
 def best_action(agent, views):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.agents.probes import DEVICE, GAMMA, Probe, best_action, make_agent, timing_out, value_of
+from tests.agents.probes import DEVICE, GAMMA, Probe, aided_agent, best_action, make_agent, timing_out, value_of
 from tests.networks.test_export import MEMORY, assert_allowed, assert_export_equals
 from tests.support.experience import (
     BUFFER,
@@ -19,7 +19,9 @@ from tests.support.experience import (
     random_views,
     spec_of,
 )
+from unity_bridge.agents.aids import AidPlan
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.agents.rewards.gail import GAILSettings
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.metrics import schema, tags
@@ -27,7 +29,8 @@ from unity_bridge.networks.settings import MemorySettings
 from unity_bridge.training.acting import ActorCopy
 from unity_bridge.training.feeds.choice import feed_for
 
-CONTINUOUS_ONLY = {"bridge_ddpg"}
+CONTINUOUS_ONLY = {"bridge_ddpg", "bridge_adhdp", "bridge_adp"}
+VECTORS_ONLY = {"bridge_adp"}  # and no memory
 every_agent = pytest.mark.parametrize("name", agent_types())
 SIGNS = [-1, 1]
 
@@ -38,8 +41,14 @@ def exercised(name, *sensors, network=None, seed=0, **changes):
     spec = spec_of(*sensors, actions=ActionSpec(2) if name in CONTINUOUS_ONLY else HYBRID)
     if hasattr(agent_types()[name].Settings, "steps_per_update"):
         changes = {"steps_per_update": 20, "batch_size": 16, **changes}
-    agent = make_agent(name, spec, {"normalize": True, **(network or {})}, **changes)
-    feed, actor, measured = feed_for(agent, np.random.default_rng(seed)), Actor(agent), {}
+    if name == "bridge_adp":
+        changes |= {"warmup_updates": 2}
+    plan = AidPlan()
+    if name == "bridge_gail":
+        expert = irregular_experience(make_agent("bridge_ppo", spec))
+        plan = AidPlan({"gail": GAILSettings(demo_path="")}, demos={"": expert})
+    agent, aids = aided_agent(name, spec, plan, network={"normalize": True, **(network or {})}, **changes)
+    feed, actor, measured = feed_for(agent, np.random.default_rng(seed), aids), Actor(agent), {}
     for chunk in range(3):
         for update in feed.learn(irregular_experience(agent, 30, chunk, actor), 0.1, measured.update):
             with torch.no_grad():
@@ -99,12 +108,12 @@ def test_a_time_out_is_not_an_ending(name):
     assert learned(timing_out(TERMINATED)) < 1.6
 
 
-@every_agent
+@pytest.mark.parametrize("name", [name for name in agent_types() if name not in VECTORS_ONLY])
 def test_memory_carries_a_cue(name):
     probe = Probe(
         lambda sign, age, actions: (age == 1) * sign * actions.continuous[:, 0], length=2, sign_shows_once=True
     )
-    agent = probe.teach(make_agent(name, probe.spec, {"memory": MemorySettings(2, 16)}), rounds=300)
+    agent = probe.teach(make_agent(name, probe.spec, {"memory": MemorySettings(2, 16)}, learning_rate=5e-3), rounds=300)
     first = agent.actor.act(probe.views(SIGNS, 0, agent.actor.state_size), DEVICE, "best")
     answers = best_action(agent, probe.views(SIGNS, 1)._replace(memory=first.memory)).continuous[:, 0]
     assert (answers * SIGNS > 0.45).all()
@@ -117,6 +126,7 @@ def test_after_save_and_load_the_next_update_is_identical(name):
     torch.save(agent.state_dict(), file)
     twin.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
     data, before = irregular_experience(agent, 60), agent.optimizers()[0].flat.clone()
+    data = data._replace(signal_rewards=np.tile(data.rewards, len(agent.gammas)))
     for each in (agent, twin):
         torch.manual_seed(5)
         list(feed_for(each, np.random.default_rng(5)).learn(data, 0.5, lambda measured: None))
@@ -134,7 +144,10 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(name):
 @every_agent
 @pytest.mark.parametrize("sensors", [(VECTOR,), (CAMERA, BUFFER, VECTOR, GOAL)], ids=["plain", "everything"])
 def test_it_trains_on_any_sensors_and_its_export_equals_its_actor(name, sensors):
-    agent, _ = exercised(name, *sensors, network={"memory": MEMORY} if len(sensors) > 1 else None, learning_rate=1e-3)
+    network = {"memory": MEMORY} if len(sensors) > 1 else None
+    if name in VECTORS_ONLY:
+        sensors, network = [sensor for sensor in sensors if sensor.kind == "vector"], None
+    agent, _ = exercised(name, *sensors, network=network, learning_rate=1e-3)
     assert all(int(optimizer.steps) > 0 and not optimizer.skipped for optimizer in agent.optimizers())
     model, spec = assert_export_equals(agent.actor, DEVICE), agent.blueprint.spec
     views = random_views(spec, 100, np.random.default_rng(0), agent.actor.state_size)
@@ -154,7 +167,9 @@ def test_acting_changes_nothing(name):
 @every_agent
 def test_it_measures_all_of_its_tags(name):
     _, measured = exercised(name)
-    own = getattr(schema, name.removeprefix("bridge_").upper(), object)
+    for design in ("hdp", "dhp", "addhp") if name == "bridge_adp" else ():
+        measured |= exercised(name, design=design)[1]
+    own = getattr(schema, name.removeprefix("bridge_").removeprefix("ma").upper(), object)
     expected = {getattr(own, constant) for constant in dir(own) if constant.isupper()}
     expected -= {schema.PPO.LOSS_AUXILIARY, *schema.REWARD_PERCENTILES.values()}  # the Learner writes the percentiles
     assert expected | {

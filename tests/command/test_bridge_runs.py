@@ -186,7 +186,7 @@ def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
         (scripted(), ["--env", "mock:Scriptd"], "Did you mean 'Scripted'"),
         (scripted(), ["--env", "builds/Game"], "There is no Unity build at"),
         (scripted(), ["--env", "mock:Basic"], "behaviour named 'Basic'"),
-        (scripted(self_play={}), ["--env", "mock:Scripted"], "does not support self_play yet"),
+        (scripted(behavioral_cloning={"demo_path": "x.demo"}), ["--env", "mock:Scripted"], "no demonstration at"),
     ],
     ids=["scene", "build", "behaviour", "setting"],
 )

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import yaml
 
 from tests.support.commands import ROOT
 from tests.support.running import read_config
@@ -74,8 +75,9 @@ def test_other_ways_of_saving_mean_the_same(tmp_path, encoding):
         ("    max_steps", "\tmax_steps", r":10: .* tab"),
         ("    max_steps: 3000", "    max_steps:3000\n    threaded: no", r":10: .* each colon"),
         ("    max_steps", "<<<<<<< HEAD\n    max_steps", r":10: a merge conflict"),
-        ("max_steps: 3000", "self_play: {window: 3}", r":10: bridge_ppo does not support self_play yet"),
-        ("max_steps: 3000", "reward_signals: {curiosity: {}}", r":10: bridge_ppo does not support curiosity yet"),
+        ("max_steps: 3000", "self_play: {window: 0}", r":10: window must be at least 1"),
+        ("max_steps: 3000", "reward_signals: {gail: {}}", r":10: gail needs the key 'demo_path'"),
+        ("bridge_ppo", "bridge_gail", r":3: bridge_gail needs reward_signals: .gail"),
         ("hidden_units: 64", "memory: {memory_size: 7}", r":9: memory_size must be even"),
         ("hidden_units: 64", "vis_encode_type: cnn", r":9: vis_encode_type must be one of simple, nature_cnn"),
         ("behaviors", "behaviours", r":1: unknown section 'behaviours'\. Did you mean 'behaviors'"),
@@ -135,15 +137,26 @@ def test_configs_as_people_type_them(shared):
             assert settings == read("clean.yaml").settings_for("3DBall")
 
 
-@pytest.mark.parametrize(("trainer", "count"), [("ppo", 17), ("sac", 11)])
-def test_unitys_configs_load_with_only_the_trainer_type_changed(shared, trainer, count):
-    texts = [read_text(path) for path in (shared / "unity" / "configs" / trainer).glob("*.yaml")]
-    texts = [text for text in texts if not re.search("curiosity:|rnd:|gail:", text)]
+@pytest.mark.parametrize(("folder", "count"), [("ppo", 19), ("sac", 12), ("imitation", 4), ("poca", 4)])
+def test_unitys_configs_load_with_only_the_trainer_type_changed(shared, folder, count):
+    texts = [read_text(path) for path in (shared / "unity" / "configs" / folder).glob("*.yaml")]
     assert len(texts) == count
     for text in texts:
-        config = read_config(text.replace(f"trainer_type: {trainer}", f"trainer_type: bridge_{trainer}"))
-        assert config.ours
+        config = read_config(
+            re.sub(r"trainer_type: (ppo|sac)", r"trainer_type: bridge_\1", text).replace(": poca", ": bridge_mappo")
+        )
         assert not config.stock
+        for name, written in yaml.safe_load(text)["behaviors"].items():
+            settings = config.ours[name]
+            assert {signal.name for signal in settings.signals} == set(written.get("reward_signals", ["extrinsic"]))
+            assert all(bool(getattr(settings, key)) == (key in written) for key in ("self_play", "behavioral_cloning"))
+
+
+def test_settings_with_every_section_read_back_as_they_were_written():
+    text = BASE + "    self_play:\n    behavioral_cloning: {demo_path: x}\n    reward_signals:\n      rnd:\n"
+    settings = read_config(text).ours["Ball"]
+    assert ([signal.name for signal in settings.signals], settings.self_play.window) == (["rnd"], 10)
+    assert read_config({"behaviors": {"Ball": settings.as_dict()}}).ours["Ball"] == settings
 
 
 @pytest.mark.parametrize(
@@ -155,6 +168,6 @@ def test_init_writes_each_sample_under_any_behaviour_name(tmp_path, path):
     main(arguments)
     settings = read_config(read_text(out)).ours[name]
     assert settings == next(iter(read_config(read_text(path)).ours.values()))
-    assert settings.trainer_type == f"bridge_{path.stem}"
+    assert settings.trainer_type == f"bridge_{path.stem}" or path.stem in settings.reward_signals.learned()
     with pytest.raises(SystemExit, match="--force"):
         main(arguments)

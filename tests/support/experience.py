@@ -36,15 +36,15 @@ def random_views(spec, rows, random, state_size=0):
     return Views(tuple(sensors), mask, random.normal(0, 0.5, (rows, state_size)).astype(np.float32))
 
 
-def steps_of(agents, ending, reward, views):
+def steps_of(agents, ending, reward, views, group=0, group_reward=0, tick=0):
     count = len(agents)
     return Steps(
         agent=np.asarray(agents, np.int64),
         ending=np.asarray(ending, np.int8),
         reward=np.asarray(reward, np.float32),
-        group=np.zeros(count, np.int64),
-        group_reward=np.zeros(count, np.float32),
-        tick=np.zeros(count, np.int64),
+        group=np.full(count, group, np.int64),
+        group_reward=np.full(count, group_reward, np.float32),
+        tick=np.full(count, tick, np.int64),
         spoiled=np.zeros(count, bool),
         views=views,
     )
@@ -54,7 +54,7 @@ class Actor:
     """Answers Steps with an agent's own actor, as a Collector would."""
 
     def __init__(self, agent):
-        self.agent, self.assembler = agent, Assembler()
+        self.agent, self.assembler, self.tick = agent, Assembler(), 0
         self._memories = Memories(agent.actor.state_size)
 
     def answer(self, steps):
@@ -70,11 +70,12 @@ class Actor:
 
 
 def irregular_experience(agent, ticks=40, seed=0, actor=None):
-    """Five agents that decide, end and time out at random, on random views."""
+    """Five agents in two groups, who decide, end and time out at random, on random views."""
     random, actor = np.random.default_rng(seed), actor or Actor(agent)
     for _ in range(ticks):
         agents = random.permutation(5)[: random.integers(1, 6)]
         ending = random.choice(3, len(agents), p=[0.85, 0.1, 0.05])
         views = random_views(agent.blueprint.spec, len(agents), random)
-        actor.answer(steps_of(agents, ending, random.normal(size=len(agents)), views))
+        actor.tick += 1
+        actor.answer(steps_of(agents, ending, random.normal(size=len(agents)), views, agents // 3 + 1, 0, actor.tick))
     return actor.assembler.take()

@@ -7,7 +7,7 @@ from unity_bridge.config.document import Mistakes, parse
 from unity_bridge.config.run_config import bind_config
 from unity_bridge.metrics.run_metrics import RunMetrics
 from unity_bridge.mock.launcher import write_launcher
-from unity_bridge.training.direct_loop import DirectLoop
+from unity_bridge.training.loops import loop_for
 from unity_bridge.training.run import Run
 from unity_bridge.wire.players import Launch
 from unity_bridge.wire.process import find_build
@@ -48,7 +48,7 @@ class NoCurriculum:
 def train(folder, scene, settings, curriculum=None, run=None, **launch):
     """The direct loop against a real mock process."""
     run = run or make_run(folder / "run", settings, seed=launch.get("seed", 0))
-    loop = DirectLoop(run, launch_of(folder, scene, **launch), curriculum or NoCurriculum())
+    loop = loop_for(run)(run, launch_of(folder, scene, **launch), curriculum or NoCurriculum())
     try:
         loop.train()
     finally:

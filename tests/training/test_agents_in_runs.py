@@ -22,11 +22,19 @@ from unity_bridge.training.learner import Learner
 def small(name, **hyperparameters):
     keys = {"buffer_size": 1000, "batch_size": 16, "steps_per_update": 20}
     if not hasattr(agent_types()[name].Settings, "steps_per_update"):
-        keys = {"buffer_size": 50, "batch_size": 25} if name == "bridge_ppo" else {"buffer_size": 50}
+        keys = (
+            {"buffer_size": 50, "batch_size": 25}
+            if hasattr(agent_types()[name].Settings, "batch_size")
+            else {"buffer_size": 50}
+        )
+    if hasattr(agent_types()[name].Settings, "warmup_updates"):
+        keys |= {"warmup_updates": 2}
     return behavior(name, hyperparameters=keys | hyperparameters)
 
 
-@pytest.mark.parametrize("name", [name for name, agent in agent_types().items() if not agent.asynchronous])
+@pytest.mark.parametrize(
+    "name", [name for name, agent in agent_types().items() if not (agent.asynchronous or agent.needs_signal)]
+)
 def test_it_writes_tier_1_and_histograms_and_resumes_whole(tmp_path, name):
     spec = spec_of(actions=ActionSpec(2))
     first = trained(tmp_path, spec=spec, settings=small(name), bridge={"histograms": True})

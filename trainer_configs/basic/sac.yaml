@@ -9,7 +9,8 @@ behaviors:
       steps_per_update: 4
       tau: 0.02
       n_step: 3
-      init_entcoef: 0.01
+      init_entcoef: 0.005
+      learning_rate_schedule: linear
     network_settings:
       normalize: false
       hidden_units: 32
@@ -17,5 +18,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.99
-    max_steps: 8000
+    max_steps: 5000
     summary_freq: 500

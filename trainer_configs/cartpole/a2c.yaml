@@ -2,8 +2,8 @@ behaviors:
   CartPole:
     trainer_type: bridge_a2c
     hyperparameters:
-      learning_rate: 3.0e-3
-      buffer_size: 192
+      learning_rate: 4.0e-3
+      buffer_size: 2000
       beta: 0.001
     network_settings:
       normalize: true
@@ -11,7 +11,7 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic:
-        gamma: 0.97
-    max_steps: 80000
-    time_horizon: 32
-    summary_freq: 4000
+        gamma: 0.99
+    max_steps: 240000
+    time_horizon: 250 # with a short one, it settles for driving off the track
+    summary_freq: 12000

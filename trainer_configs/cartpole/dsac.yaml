@@ -8,7 +8,9 @@ behaviors:
       buffer_init_steps: 1000
       steps_per_update: 8
       tau: 0.02
-      n_step: 3
+      n_step: 5
+      learning_rate_schedule: linear
+      huber_kappa: 10
       init_entcoef: 0.05
     network_settings:
       normalize: true
@@ -16,6 +18,6 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic:
-        gamma: 0.97
+        gamma: 0.99
     max_steps: 36000
     summary_freq: 3000

@@ -8,7 +8,8 @@ behaviors:
       buffer_init_steps: 1000
       steps_per_update: 8
       tau: 0.02
-      n_step: 3
+      n_step: 5
+      learning_rate_schedule: linear
       init_entcoef: 0.05
     network_settings:
       normalize: true
@@ -16,6 +17,6 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic:
-        gamma: 0.97
-    max_steps: 36000
+        gamma: 0.99
+    max_steps: 42000
     summary_freq: 3000

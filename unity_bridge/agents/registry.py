@@ -7,10 +7,15 @@ from importlib.metadata import entry_points
 
 from unity_bridge.agents.a2c import A2C
 from unity_bridge.agents.a3c import A3C
+from unity_bridge.agents.adhdp import ADHDP
+from unity_bridge.agents.adp import ADP
 from unity_bridge.agents.base import Agent
 from unity_bridge.agents.ddpg import DDPG
 from unity_bridge.agents.dqn import DQN
 from unity_bridge.agents.dsac import DSAC
+from unity_bridge.agents.gail import GAIL
+from unity_bridge.agents.mappo import MAPPO
+from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.off_policy import OffPolicyAgent
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.agents.ppo import PPO
@@ -31,6 +36,11 @@ _AGENTS: dict[str, type[Agent]] = {
     "bridge_ddpg": DDPG,
     "bridge_sac": SAC,
     "bridge_dsac": DSAC,
+    "bridge_adhdp": ADHDP,
+    "bridge_adp": ADP,
+    "bridge_gail": GAIL,
+    "bridge_mappo": MAPPO,
+    "bridge_masac": MASAC,
 }
 
 

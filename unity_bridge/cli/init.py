@@ -47,5 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
     out = arguments.out or Path(f"{agent}.yaml")
     if out.exists() and not arguments.force:
         raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
+    for name in re.findall(r"demo_path: (\S+)", text):  # it is looked for beside the config
+        if not out.with_name(name).exists():
+            write_atomically(out.with_name(name), (scene / name).read_bytes())
     write_atomically(out, text)
     print(out)

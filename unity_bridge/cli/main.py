@@ -5,12 +5,20 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from unity_bridge.cli import check, compare, evaluate, init, mock, translate
+from unity_bridge.cli import check, compare, evaluate, init, mock, record, translate
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.mock.catalog import MockError
 
-_COMMANDS = {"init": init, "mock": mock, "check": check, "eval": evaluate, "compare": compare, "translate": translate}
+_COMMANDS = {
+    "init": init,
+    "mock": mock,
+    "check": check,
+    "eval": evaluate,
+    "record": record,
+    "compare": compare,
+    "translate": translate,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,31 +1,24 @@
 """The settings of one behaviour that a bridge agent trains. The keys are ML-Agents' own."""
 
 import dataclasses
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from unity_bridge.agents.base import Signal
+from unity_bridge.agents.base import EXTRINSIC, Signal
+from unity_bridge.agents.cloning import CloningSettings
+from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import PREFIX, agent_types
 from unity_bridge.common.errors import did_you_mean
+from unity_bridge.common.files import spellings_of
 from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.config.binding import INVALID, bind, keys_of
 from unity_bridge.config.document import Mistakes, Node
+from unity_bridge.config.reward_signals import RewardSignals
+from unity_bridge.config.self_play import SelfPlaySettings
 from unity_bridge.networks.settings import NetworkSettings
-
-_NOT_YET = ("self_play", "behavioral_cloning")
-_SIGNALS_NOT_YET = ("curiosity", "gail", "rnd")
-
-
-@dataclass(frozen=True)
-class ExtrinsicSettings:
-    gamma: float = setting(0.99, "Discount per decision.", at_least=0, at_most=1)
-    strength: float = setting(1.0, "Weight of the scene's reward.", at_least=0)
-
-
-@dataclass(frozen=True)
-class RewardSignals:
-    extrinsic: ExtrinsicSettings = setting(help="The scene's own reward.", factory=ExtrinsicSettings)
 
 
 @dataclass(frozen=True)
@@ -34,6 +27,8 @@ class BehaviorSettings:
     hyperparameters: Any = setting(help="The agent's own keys.")
     network_settings: NetworkSettings = setting(help="The networks.", factory=NetworkSettings)
     reward_signals: RewardSignals = setting(help="What is maximised.", factory=RewardSignals)
+    behavioral_cloning: CloningSettings | None = setting(None, "The actor also copies demonstrations.")
+    self_play: SelfPlaySettings | None = setting(None, "One team learns at a time, against past snapshots.")
     max_steps: int = setting(500_000, "Decisions after which training ends.", at_least=1)
     time_horizon: int = setting(64, "Decisions after which the critic's estimate stands for the rest.", at_least=1)
     summary_freq: int = setting(50_000, "Decisions per point on the charts.", at_least=1)
@@ -51,6 +46,28 @@ class BehaviorSettings:
                 f"memory's sequence_length ({memory.sequence_length}) is larger than batch_size ({batch_size}). "
                 "Lower the one or raise the other.",
             )
+        self._require_possible_aids()
+
+    def _require_possible_aids(self) -> None:
+        agent, scheme = agent_types()[self.trainer_type], getattr(self.hyperparameters, "scheme", None)
+        if self.self_play and agent.asynchronous:
+            raise SettingsConflict(
+                "self_play", f"{self.trainer_type}'s workers do not wait for a change of teams. Use bridge_a2c."
+            )
+        if agent.for_teams and scheme == "ctce" and self.demo_paths:
+            raise SettingsConflict(
+                "hyperparameters", "a demonstration is one agent's, and ctce's policy a whole team's. Use ctde or dtde."
+            )
+        if issubclass(agent, MASAC) and scheme == "ctde" and self.reward_signals.learned():
+            raise SettingsConflict(
+                "reward_signals",
+                "learned rewards judge one agent's steps, and this replay holds a team's. Use bridge_mappo, or dtde.",
+            )
+        needed = agent.needs_signal
+        if needed and needed not in self.reward_signals.learned():
+            raise SettingsConflict(
+                "trainer_type", f"{self.trainer_type} needs reward_signals: {{{needed}: {{demo_path: FILE.demo}}}}."
+            )
 
     @property
     def steps_per_checkpoint(self) -> int:
@@ -60,8 +77,11 @@ class BehaviorSettings:
 
     @property
     def signals(self) -> tuple[Signal, ...]:
-        extrinsic = self.reward_signals.extrinsic
-        return (Signal("extrinsic", extrinsic.gamma, extrinsic.strength),)
+        return self.reward_signals.signals()
+
+    @property
+    def demo_paths(self) -> set[str]:
+        return {each.demo_path for each in (self.reward_signals.gail, self.behavioral_cloning) if each is not None}
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -95,30 +115,37 @@ def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collec
         entries.get("hyperparameters", Node({}, line)), trainer_type, mistakes
     )
     entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
-    _refuse(entries, _NOT_YET, trainer_type, mistakes)
     if (signals := entries.get("reward_signals")) and signals.entries():
-        entries["reward_signals"] = _supported_signals(signals, trainer_type, mistakes)
+        entries["reward_signals"] = _signals(signals, Path(mistakes.source))
+    if (self_play := entries.get("self_play")) and self_play.value is None and not self_play.text:
+        entries["self_play"] = Node({}, self_play.line)
+    if cloning := entries.get("behavioral_cloning"):
+        entries["behavioral_cloning"] = _with_demo_found(cloning, Path(mistakes.source))
     kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
     settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", mistakes, kinds)
     return None if settings is INVALID else settings
 
 
-def _refuse(entries: dict[str, Node], keys: tuple[str, ...], trainer_type: str, mistakes: Mistakes) -> None:
-    for key in keys:
-        if (entry := entries.pop(key, None)) and entry.value is not None:
-            mistakes.add(
-                entry.line, f"{trainer_type} does not support {key} yet. Remove it, or use a stock trainer_type here."
-            )
-
-
-def _supported_signals(node: Node, trainer_type: str, mistakes: Mistakes) -> Node:
-    entries = dict(node.entries())
-    _refuse(entries, _SIGNALS_NOT_YET, trainer_type, mistakes)
-    if (extrinsic := entries.get("extrinsic")) and extrinsic.entries():
-        # The host writes this into every configuration.yaml, though the scene's reward has no network.
-        kept = {key: entry for key, entry in extrinsic.entries().items() if key != "network_settings"}
-        entries["extrinsic"] = Node(kept, extrinsic.line)
+def _signals(node: Node, source: Path) -> Node:
+    entries = {}
+    for name, signal in node.entries().items():
+        if signal.value is None and not signal.text:  # a bare `curiosity:` asks for its defaults; `null` is none
+            signal = Node({}, signal.line)
+        if name == EXTRINSIC and signal.entries():
+            # The host writes this into every configuration.yaml, though the scene's reward has no network.
+            signal = Node({k: entry for k, entry in signal.entries().items() if k != "network_settings"}, signal.line)
+        entries[name] = _with_demo_found(signal, source)
     return Node(entries, node.line)
+
+
+def _with_demo_found(node: Node, source: Path) -> Node:
+    """A `demo_path` that leads nowhere from the working folder, where the host looks, may be meant from the file."""
+    written = node.entries().get("demo_path")
+    if written is None or any(map(os.path.exists, spellings_of(written.text))):
+        return node
+    for path in filter(os.path.exists, (source.parent / spelling for spelling in spellings_of(written.text))):
+        return Node({**node.entries(), "demo_path": Node(str(path), written.line, str(path))}, node.line)
+    return node
 
 
 def _own_hyperparameters(node: Node, trainer_type: str, mistakes: Mistakes) -> Node:

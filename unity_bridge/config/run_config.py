@@ -10,6 +10,7 @@ from unity_bridge.common.settings import setting
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import bind
 from unity_bridge.config.document import Mistakes, Node
+from unity_bridge.config.lessons import GROUP_MEASURE, hide_group_measures
 from unity_bridge.metrics.run_metrics import WandbSettings
 
 DEFAULTS = "default_settings"
@@ -44,13 +45,26 @@ class RunConfig:
     ours: dict[str | None, BehaviorSettings] = field(default_factory=dict)
     stock: dict[str | None, dict[str, Any]] = field(default_factory=dict)
     host_sections: dict[str, Any] = field(default_factory=dict)
+    group_lessons: set[tuple[str, int]] = field(default_factory=set)  # by parameter and number; see `lessons.py`
 
     @property
     def asynchronous(self) -> bool:
         return any(agent_types()[settings.trainer_type].asynchronous for settings in self.ours.values())
 
     def require_possible_loop(self, reason_for_host_loop: str | None) -> None:
-        """A3C's processes own the players, so they need the direct loop and can serve no other kind of agent."""
+        """The host loop tells neither groups nor ticks. A3C's processes own the players, and serve no other agent."""
+        if self.group_lessons and reason_for_host_loop:
+            raise ConfigError(
+                f"A lesson's 'measure: {GROUP_MEASURE}' needs the direct loop, but the host loop runs because "
+                f"{reason_for_host_loop}."
+            )
+        for name, settings in self.ours.items() if reason_for_host_loop else ():
+            if settings.self_play or agent_types()[settings.trainer_type].for_teams:
+                raise ConfigError(
+                    f"'{name or DEFAULTS}': {'self_play' if settings.self_play else settings.trainer_type} needs the "
+                    f"direct loop, which alone knows who decided together, but the host loop runs because "
+                    f"{reason_for_host_loop}. Change that, or give this behaviour a stock trainer_type."
+                )
         if not self.asynchronous:
             return
         if reason_for_host_loop:
@@ -111,6 +125,7 @@ def bind_config(root: Node, mistakes: Mistakes, stock_types: Collection[str]) ->
             mistakes.add(node.line, "behaviors must hold one indented section per behaviour name.")
         elif key in HOST_SECTIONS and node.value is not None:
             config.host_sections[key] = node.plain()
+    config.group_lessons = hide_group_measures(config.host_sections.get("environment_parameters"))
     for name, node in behavior_nodes(root).items():
         if not isinstance(node.value, dict):
             mistakes.add(node.line, f"'{name or DEFAULTS}' must be a section of settings: check the indentation.")

@@ -12,6 +12,7 @@ from mlagents.trainers.settings import TrainerSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import is_for_bridge
 from unity_bridge.config.document import Mistakes, Node, parse, read_text
+from unity_bridge.config.lessons import show_group_measures
 from unity_bridge.config.run_config import DEFAULTS, BridgeSettings, RunConfig, behavior_nodes, bind_config
 from unity_bridge.host.stand_ins import stand_in
 
@@ -73,6 +74,7 @@ def configuration_text(options: Any, config: RunConfig, env_settings: dict[str, 
     for name in values["behaviors"]:
         if name in config.ours or (None in config.ours and name not in config.stock):
             values["behaviors"][name] = config.settings_for(name).as_dict()
+    show_group_measures(values["environment_parameters"], config.group_lessons)
     if None in config.ours:
         values[DEFAULTS] = config.ours[None].as_dict()
     if config.bridge != BridgeSettings():

@@ -1,6 +1,6 @@
 """The host's environment parameters and lessons, for the direct loop."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
@@ -30,8 +30,21 @@ def check_parameters(settings: Mapping[str, Any] | None, config: RunConfig) -> N
 
 
 class HostCurriculum:
-    def __init__(self, settings: Mapping[str, Any] | None, seed: int, resume: bool) -> None:
+    def __init__(
+        self,
+        settings: Mapping[str, Any] | None,
+        seed: int,
+        resume: bool,
+        group_lessons: Container[tuple[str, int]] = (),
+    ) -> None:
         self._manager = EnvironmentParameterManager(settings, seed, restore=resume)
+        # A manager judges all its parameters by one list of rewards, so each gets its own. Lessons are global state.
+        self._judges = {
+            name: EnvironmentParameterManager({name: each}, seed, restore=True)
+            for name, each in (settings or {}).items()
+            if len(each.curriculum) > 1
+        }
+        self._group_lessons = group_lessons
         for parameter, lesson in self.lessons().items():
             if settings and lesson >= len(settings[parameter].curriculum):
                 raise ConfigError(
@@ -52,12 +65,20 @@ class HostCurriculum:
         return self._manager.get_minimum_reward_buffer_size(behavior)
 
     def advance(self, learners: Mapping[str, Learner]) -> tuple[bool, bool]:
-        changed, must_reset = self._manager.update_lessons(
-            {name: learner.step for name, learner in learners.items()},
-            {name: learner.settings.max_steps for name, learner in learners.items()},
-            {name: list(learner.lesson_rewards) for name, learner in learners.items()},
-        )
+        changed = must_reset = False
+        for parameter, judge in self._judges.items():
+            by_group = (parameter, judge.get_current_lesson_number()[parameter]) in self._group_lessons
+            moved, resets = judge.update_lessons(
+                {name: learner.step for name, learner in learners.items()},
+                {name: learner.settings.max_steps for name, learner in learners.items()},
+                {
+                    name: list(each.lesson_group_rewards if by_group else each.lesson_rewards)
+                    for name, each in learners.items()
+                },
+            )
+            changed, must_reset = changed or moved, must_reset or resets
         if changed:
             for learner in learners.values():
                 learner.lesson_rewards.clear()
+                learner.lesson_group_rewards.clear()
         return changed, must_reset

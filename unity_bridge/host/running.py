@@ -24,9 +24,8 @@ from unity_bridge.host.reports import STATUS_FILE
 from unity_bridge.host.session import Session
 from unity_bridge.mock.launcher import SCHEME, resolve_env
 from unity_bridge.training import run_folder
-from unity_bridge.training.async_loop import AsyncLoop
 from unity_bridge.training.devices import require_device
-from unity_bridge.training.direct_loop import DirectLoop
+from unity_bridge.training.loops import loop_for
 from unity_bridge.wire.players import Launch
 from unity_bridge.wire.process import find_build
 from unity_bridge.wire.side_channels import Engine
@@ -86,6 +85,8 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
             launch.require_free_ports()
         if ours:
             session.recorded_env_settings["seed"] = seed
+            if run.training:
+                run.demonstrations.announce()
             if run.device is not None:
                 require_device(run.device)
             if any(settings.threaded for settings in ours.values()):
@@ -120,8 +121,8 @@ def _run_direct_loop(session: Session, launch: Launch) -> None:
         StatsReporter.add_writer(writer)
     # On a machine with a GPU the host makes it the default, which slows every call. Agents place their own tensors.
     torch.set_default_device(None)
-    loop_type = AsyncLoop if run.training and session.config.asynchronous else DirectLoop
-    loop = loop_type(run, launch, HostCurriculum(options.environment_parameters, run.seed, run.resume))
+    curriculum = HostCurriculum(options.environment_parameters, run.seed, run.resume, session.config.group_lessons)
+    loop = loop_for(run)(run, launch, curriculum)
     try:
         loop.train()
     finally:

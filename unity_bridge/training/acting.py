@@ -5,11 +5,17 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from unity_bridge.common.errors import SceneError
+from unity_bridge.experience import tables
+from unity_bridge.experience.joint import joint_views
 from unity_bridge.experience.steps import Views
 from unity_bridge.networks.actor import Actor, Decisions, Manner, decisions_from, inputs_of
+
+OPPONENT = -1  # versions from it downward are not the learner's, and their experience is not learned from
 
 
 class Decider(Protocol):
@@ -17,6 +23,7 @@ class Decider(Protocol):
 
     state_size: int
     version: int
+    seats: int  # if not 0, it takes a whole team of this many as one agent
 
     def decide(self, views: Views) -> Decisions: ...
 
@@ -34,7 +41,7 @@ class ActorCopy:
         self._tensors = self._actor.tensors()
         self._device, self._manner = device, manner
         self.state_size = actor.state_size
-        self.version = version
+        self.version, self.seats = version, actor.spec.seats
         self._traced: Callable[..., Sequence[Tensor]] | None = None
         # A small network's time goes to Python's overhead, which a trace leaves out. Images come as bytes or as
         # floats, which one trace could not follow, and their time goes to arithmetic anyway.
@@ -63,3 +70,20 @@ class ActorCopy:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return torch.jit.trace(decide, tuple(inputs_of(example, self._device)), check_trace=False)
+
+
+def decide_for_teams(decider: Decider, behavior: str, views: Views, groups: np.ndarray) -> Decisions:
+    """One decision per team, shared out among its members. Each gets the team's probability and memory."""
+    seats, (ids, sizes) = decider.seats, np.unique(groups, return_counts=True)
+    if not ids.all() or (sizes != seats).any():
+        found = "an agent with no group" if not ids.all() else f"a group in which {sizes[sizes != seats][0]} decided"
+        raise SceneError(
+            f"Behaviour '{behavior}': under ctce one policy moves a fixed team of {seats}, who all decide on the same "
+            f"tick, but the scene has {found}. Use scheme: ctde, where agents may come, go and decide apart."
+        )
+    order = np.argsort(groups, kind="stable")
+    joint, place = decider.decide(joint_views(views, order.reshape(-1, seats), share_memory=True)), np.argsort(order)
+    actions = tables.map_arrays(
+        lambda x: x.reshape(len(order), x.shape[1] // seats)[place], (joint.action, joint.for_unity)
+    )
+    return Decisions(*actions, joint.log_prob[place // seats], joint.memory[place // seats])

@@ -12,7 +12,7 @@ import torch
 import torch.multiprocessing
 
 from unity_bridge.agents.on_policy import OnPolicyAgent
-from unity_bridge.common.errors import PlayerError, SceneError
+from unity_bridge.common.errors import PlayerError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.training.async_worker import NewParameters, Shared, Work, work
 from unity_bridge.training.direct_loop import Loop
@@ -70,12 +70,8 @@ class AsyncLoop(Loop):
         if spec.name not in self._shared:
             learner = self._welcome(spec)
             assert isinstance(learner.agent, OnPolicyAgent)
-            self._shared[spec.name] = Shared(learner.agent, torch.tensor(learner.progress))
-        known = self._shared[spec.name].agent.blueprint.spec
-        if spec.layout() != known.layout():
-            raise SceneError(
-                f"Behaviour '{spec.name}' has ({known.layout()}) in one player and ({spec.layout()}) in another."
-            )
+            self._shared[spec.name] = Shared(learner.agent, learner.aids, torch.tensor(learner.progress))
+        self._shared[spec.name].agent.blueprint.spec.require_layout_of(spec, "another player")
         return self._shared[spec.name]
 
     def _account(self, number: int, done: Work) -> None:

@@ -2,18 +2,19 @@
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import signal
 import sys
 import time
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Measurements
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.console import log_to
@@ -22,11 +23,12 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import pace
 from unity_bridge.metrics.logger import Packet
-from unity_bridge.networks.optimizer import SharedAdam
+from unity_bridge.networks.optimizer import SharedAdam, optimizers_in
 from unity_bridge.training import devices
 from unity_bridge.training.acting import ActorCopy, Snapshot
 from unity_bridge.training.collector import Collector
-from unity_bridge.training.feeds.rollouts import RolloutFeed
+from unity_bridge.training.feeds.base import numbers_of
+from unity_bridge.training.feeds.choice import feed_for
 from unity_bridge.wire.players import EditorStopped, Launch, Players
 
 
@@ -34,6 +36,7 @@ class Shared(NamedTuple):
     """To a worker that has met a behaviour. Every tensor in it is in shared memory."""
 
     agent: OnPolicyAgent
+    aids: Aids
     progress: Tensor
 
 
@@ -57,20 +60,32 @@ class Work(NamedTuple):
     lost_a_player: bool
 
 
+def _scales(agent: OnPolicyAgent, aids: Aids) -> list[Tensor]:
+    normalizers = [agent.actor.normalizer, *(reward.normalizer for reward in aids.rewards.values())]
+    return [tensor for normalizer in normalizers for tensor in normalizer.buffers()]
+
+
 class _Local:
     def __init__(self, shared: Shared, requested_device: str | None, random: np.random.Generator) -> None:
         self._shared = shared
         blueprint = shared.agent.blueprint
         device = devices.choose_device(requested_device, devices.is_heavy(blueprint.spec, blueprint.network))
-        optimizer = functools.partial(SharedAdam, shared=shared.agent.optimizer)
+        partners = iter(optimizers_in(shared.agent, shared.aids))  # in the order in which they were made
+
+        def optimizer(parameters: Iterable[nn.Parameter], max_grad_norm: float) -> SharedAdam:
+            return SharedAdam(parameters, max_grad_norm, next(partners))
+
         self._agent = type(shared.agent)(dataclasses.replace(blueprint, device=device, make_optimizer=optimizer))
+        aids = Aids(self._agent, shared.aids.plan)
+        aids.load_state_dict(shared.aids.state_dict())  # for the weights that no optimiser holds
         self._tensors = self._agent.actor.tensors()
+        self._scales = list(zip(_scales(self._agent, aids), _scales(shared.agent, shared.aids), strict=True))
         self._copy_normalizer()
-        self.feed = RolloutFeed(self._agent, random, owns_normalizer=False)
+        self.feed = feed_for(self._agent, random, aids, owns_normalizer=False)
         self.actor = ActorCopy(self._agent.actor, 0, device)
 
     def _copy_normalizer(self) -> None:
-        for own, shared in zip(self._agent.actor.buffers(), self._shared.agent.actor.buffers(), strict=True):
+        for own, shared in self._scales:
             own.copy_(shared)
 
     def learn(self, data: Transitions) -> Segment:
@@ -79,8 +94,7 @@ class _Local:
         if progress < 1:
             for update in self.feed.learn(data, progress, measured.append):
                 updates += 1
-                with torch.no_grad():
-                    measured.append(update.measure())
+                measured.append(numbers_of(update))
         if updates:
             self._copy_normalizer()
             self.actor.load(Snapshot(self.actor.version + 1, self._tensors))
@@ -104,11 +118,12 @@ class _Worker:
             return None
         return message
 
-    def _welcome(self, spec: BehaviorSpec) -> ActorCopy:
-        self._parent.send(spec)
-        while (shared := self._hear()) is None:
-            pass
-        self._locals[spec.name] = _Local(shared, self._device, self._random)
+    def _welcome(self, spec: BehaviorSpec, team: int) -> ActorCopy:
+        if spec.name not in self._locals:
+            self._parent.send(spec)
+            while (shared := self._hear()) is None:
+                pass
+            self._locals[spec.name] = _Local(shared, self._device, self._random)
         return self._locals[spec.name].actor
 
     def run(self) -> None:

@@ -1,6 +1,5 @@
 """A behaviour's saved files, laid out as ML-Agents lays them out."""
 
-import dataclasses
 import io
 import logging
 import pickle
@@ -12,14 +11,13 @@ from typing import Any
 
 import torch
 
-from unity_bridge.agents.base import Agent
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
+from unity_bridge.training.migrations import FORMAT, migrated
 from unity_bridge.training.run import Saved
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 LATEST = "checkpoint.pt"
 
 
@@ -40,41 +38,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise Damaged(f"{path} is not a checkpoint of Unity Bridge or ML-Agents.")
     if content.get("format", FORMAT) > FORMAT:
         raise BridgeError(f"{path} has format {content['format']}, from a newer Unity Bridge. Update to read it.")
-    return content
-
-
-def design_of(agent: Agent) -> dict[str, Any]:
-    """What fixes the meaning of the actor's weights, under the names that a user knows."""
-    network = dataclasses.asdict(agent.blueprint.network)
-    del network["deterministic"], network["memory"]
-    kinds = {sensor.kind for sensor in agent.blueprint.spec.sensors}
-    if "image" not in kinds:
-        del network["vis_encode_type"]
-    if not any(sensor.goal for sensor in agent.blueprint.spec.sensors):
-        del network["goal_conditioning_type"]
-    return {"the scene": agent.blueprint.spec.layout(), **network, "memory_size": agent.blueprint.network.memory_size}
-
-
-def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Of two designs, or of two sets of tensors' shapes."""
-    differences = [
-        f"{key} was {saved.get(key, 'absent')} and is now {now.get(key, 'absent')}"
-        for key in {**saved, **now}
-        if saved.get(key) != now.get(key)
-    ]
-    if differences:
-        raise BridgeError(
-            f"{path} does not fit this run: {'; '.join(differences[:4])}. Nothing was changed. "
-            "Put the settings back, or train afresh under another --run-id."
-        )
-
-
-def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, torch.Tensor]) -> None:
-    def shapes(state: Mapping[str, torch.Tensor]) -> dict[str, list[int]]:
-        return {name: list(tensor.shape) for name, tensor in state.items()}
-
-    require_same(path, shapes(weights), shapes(module.state_dict()))
-    module.load_state_dict(weights)
+    return migrated(content) if "format" in content else content
 
 
 class Checkpoints:

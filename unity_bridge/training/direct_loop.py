@@ -8,7 +8,7 @@ from typing import Protocol
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics.logger import Packet
-from unity_bridge.training.acting import ActorCopy
+from unity_bridge.training.acting import ActorCopy, Decider
 from unity_bridge.training.collector import Collector
 from unity_bridge.training.learner import Learner
 from unity_bridge.training.progress import Progress
@@ -94,8 +94,9 @@ class DirectLoop(Loop):
             self._collector = Collector(players, self._decider_for)
             yield
 
-    def _decider_for(self, spec: BehaviorSpec) -> ActorCopy:
-        self._actors[spec.name] = self._welcome(spec).actor_copy()
+    def _decider_for(self, spec: BehaviorSpec, team: int) -> Decider:
+        if spec.name not in self._actors:
+            self._actors[spec.name] = self._welcome(spec).actor_copy()
         return self._actors[spec.name]
 
     def _take_turn(self) -> None:

@@ -3,33 +3,38 @@
 import logging
 import zlib
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from unity_bridge.agents.aids import AidPlan, Aids
 from unity_bridge.agents.base import Blueprint
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import pace, schema
+from unity_bridge.networks.actor import Manner
 from unity_bridge.networks.export import export_onnx
+from unity_bridge.networks.optimizer import optimizers_in
 from unity_bridge.networks.unity_rules import check_model
 from unity_bridge.training import devices
 from unity_bridge.training.acting import ActorCopy, Snapshot
-from unity_bridge.training.checkpoints import Checkpoints, design_of, load_weights, require_same
-from unity_bridge.training.feeds.base import Feed
+from unity_bridge.training.checkpoints import Checkpoints
+from unity_bridge.training.feeds.base import MEASURE_EVERY, Feed, numbers_of
 from unity_bridge.training.feeds.choice import feed_for
+from unity_bridge.training.feeds.rollouts import WorkersFeed
+from unity_bridge.training.group_watch import GroupWatch
 from unity_bridge.training.run import Run
 from unity_bridge.training.summaries import Summaries
 from unity_bridge.training.warm_start import warm_start
+from unity_bridge.training.weights import design_of, fit_to_signals, load_aids, load_weights, require_same, weights_of
 
 log = logging.getLogger(__name__)
 
-# Losses are recorded at one gradient step in this many. A prime, so that it keeps no pace with epochs.
-MEASURE_EVERY = 13
 RECENT_EPISODES = 20  # behind the progress line's mean reward
 
 
@@ -39,16 +44,21 @@ class Learner:
         self.step = self.updates = self.version = 0
         self.lesson_rewards: deque[float] = deque(maxlen=lesson_length)  # the curriculum's; newest first
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self.lesson_group_rewards: deque[float] = deque(maxlen=lesson_length)
         self._measured = False
+        # The state of what stands around a Learner, by name: as its checkpoint had it, and how to get it for the next.
+        self.restored: dict[str, Any] = {}
+        self.also_saved: dict[str, Callable[[], Any]] = {}
 
         settings = self.settings
         self._heavy = devices.is_heavy(spec, settings.network_settings)
         agent_type = agent_types()[settings.trainer_type]
+        self._groups = GroupWatch(spec.name, settings.trainer_type, agent_type.for_teams)
         has_workers = agent_type.asynchronous and run.training  # they share its memory, which must be the CPU's
         device = torch.device("cpu") if has_workers else devices.choose_device(run.device, self._heavy)
-        self._random = np.random.default_rng([run.seed % 2**32, zlib.crc32(spec.name.encode())])
-        torch.manual_seed(int(self._random.integers(2**63)))
-        self.agent = agent_type(
+        self.random = np.random.default_rng([run.seed % 2**32, zlib.crc32(spec.name.encode())])
+        torch.manual_seed(int(self.random.integers(2**63)))
+        self.agent = agent_type.build(
             Blueprint(
                 spec,
                 settings.hyperparameters,
@@ -56,10 +66,16 @@ class Learner:
                 settings.signals,
                 settings.time_horizon,
                 device,
+                max_steps=settings.max_steps,
             )
         )
         self._actor_tensors = self.agent.actor.tensors()
-        self._feed = feed_for(self.agent, self._random, has_workers) if run.training else Feed()
+        self.aids = Aids(self.agent, run.demonstrations.plan_for(spec, settings) if run.training else AidPlan())
+        self._feed = Feed()
+        if run.training:
+            self._feed = (
+                WorkersFeed(self.agent, self.aids) if has_workers else feed_for(self.agent, self.random, self.aids)
+            )
         self._checkpoints = Checkpoints(run.folder, spec.name, settings.keep_checkpoints)
         window = self._load()
         self._first_step = self._saved_at = self._summarized_at = self.step
@@ -91,10 +107,8 @@ class Learner:
     def final_model(self) -> Path:
         return self._checkpoints.final_model
 
-    def actor_copy(self) -> ActorCopy:
-        return ActorCopy(
-            self.agent.actor, self.version, self.agent.device, "explore" if self._run.training else "sample"
-        )
+    def actor_copy(self, manner: Manner = "explore") -> ActorCopy:
+        return ActorCopy(self.agent.actor, self.version, self.agent.device, manner if self._run.training else "sample")
 
     def snapshot(self) -> Snapshot:
         """It shares the actor's memory, so it holds until the next `learn`."""
@@ -119,6 +133,7 @@ class Learner:
             return
         settings, training = self.settings, self._run.training
         if training:
+            self._groups.check(data, is_last=self.step + data.size >= settings.max_steps)
             if data.size > settings.max_steps - self.step:
                 data = data.rows(slice(settings.max_steps - self.step))
             self._update(data)
@@ -149,8 +164,7 @@ class Learner:
                 self.updates += 1
                 if self.updates % MEASURE_EVERY == 0 or not self._measured:
                     self._measured = True
-                    with torch.no_grad():
-                        self.summaries.record({tag: float(value) for tag, value in update.measure().items()})
+                    self.summaries.record(numbers_of(update))
                 if self._run.stop.is_set():
                     break
         self.version += self.updates > before
@@ -159,12 +173,13 @@ class Learner:
         self.step += data.size
         rewards = self.summaries.record_episodes(data)
         self.lesson_rewards.extendleft(rewards)
+        self.lesson_group_rewards.extendleft(data.group.score[data.ending != 0].tolist())
         self._recent_rewards.extend(rewards)
 
     def _summarize(self) -> None:
         standing = self._feed.standing(self.progress)
         if self._run.training:
-            skipped = sum(optimizer.skipped for optimizer in self.agent.optimizers())
+            skipped = sum(optimizer.skipped for optimizer in optimizers_in(self.agent, self.aids))
             standing |= {
                 schema.TRAIN_UPDATES: self.updates,
                 **self.agent.standing(self.progress),
@@ -179,8 +194,8 @@ class Learner:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
         if not self._run.training or self.step == self._saved_at:
             return
-        weights = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.agent.state_dict().items()}
-        if not all(tensor.isfinite().all() for tensor in weights.values()):
+        weights, aids = weights_of(self.agent), weights_of(self.aids)
+        if not all(tensor.isfinite().all() for tensor in (*weights.values(), *aids.values())):
             self._saved_at = self.step
             raise BridgeError(
                 f"Training of '{self.name}' diverged by step {self.step}, so it was not saved. "
@@ -190,9 +205,12 @@ class Learner:
             "trainer_type": self.settings.trainer_type,
             "design": design_of(self.agent),
             "agent": weights,
+            "aids": aids,
+            "around": self.restored | {name: state() for name, state in self.also_saved.items()},
+            "signals": [signal.name for signal in self.settings.signals],
             "step": self.step,
             "updates": self.updates,
-            "random": {"numpy": self._random.bit_generator.state, "torch": torch.get_rng_state()},
+            "random": {"numpy": self.random.bit_generator.state, "torch": torch.get_rng_state()},
             "window": self.summaries.logger.get_state(),
         }
         kept = self._checkpoints.save(self.step, content, export_onnx(self.agent.actor))
@@ -219,9 +237,11 @@ class Learner:
             )
         saved_design = {"trainer_type": content["trainer_type"], **content["design"]}
         require_same(path, saved_design, {"trainer_type": self.settings.trainer_type, **design_of(self.agent)})
-        load_weights(path, self.agent, content["agent"])
-        self.step, self.updates = content["step"], content["updates"]
-        self._random.bit_generator.state = content["random"]["numpy"]
+        load_weights(path, self.agent, fit_to_signals(content, self.agent))
+        if run.training:
+            load_aids(path, self.aids, content["aids"])
+        self.step, self.updates, self.restored = content["step"], content["updates"], content["around"]
+        self.random.bit_generator.state = content["random"]["numpy"]
         torch.set_rng_state(content["random"]["torch"])
         self._feed.load(self._checkpoints.folder)
         log.info("%s: resuming from step %d.", self.name, self.step)

@@ -1,5 +1,6 @@
 """What the Learners of one run share."""
 
+import functools
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.metrics import MetricsLogger
 from unity_bridge.metrics.run_metrics import RunMetrics
+from unity_bridge.training.demonstrations import Demonstrations
 from unity_bridge.wire.side_channels import Stat
 
 
@@ -58,6 +60,10 @@ class Run:
     seconds: MetricsLogger = field(default_factory=MetricsLogger)  # lifetime sums, by activity
     other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
     stop: threading.Event = field(default_factory=threading.Event)
+
+    @functools.cached_property
+    def demonstrations(self) -> Demonstrations:
+        return Demonstrations(self.config)
 
     def time_spent(self) -> Mapping[str, float]:
         return {**self.seconds.peek(), **self.other_seconds()}

@@ -23,6 +23,7 @@ class Summaries:
         self.logger = MetricsLogger()
         self.pace = pace
         self.lessons: Mapping[str, float] = {}
+        self.held: dict[str, float] = {}  # by tag: values that stand until they are changed
         self._behavior, self._writer, self._names = behavior, writer, names
 
     def record(self, measurements: Measurements, reduce: str | None = None) -> None:
@@ -80,6 +81,7 @@ class Summaries:
             schema.ROLLOUT_TOTAL_STEPS: step,
             **results.get(_TAGGED, {}),
             **standing,
+            **self.held,
             **self.pace.end_window(step),
         }
         scalars |= {schema.REWARD_PERCENTILES[rank]: value for rank, value in results.get(_SPREAD, {}).items()}

@@ -11,7 +11,8 @@ from torch import Tensor
 from unity_bridge.agents.base import Agent
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.config.behavior import BehaviorSettings
-from unity_bridge.training.checkpoints import Checkpoints, design_of, load_weights, read_checkpoint, require_same
+from unity_bridge.training.checkpoints import Checkpoints, read_checkpoint
+from unity_bridge.training.weights import design_of, fit_to_signals, load_weights, require_same, under
 
 log = logging.getLogger(__name__)
 
@@ -66,14 +67,11 @@ def warm_start(agent: Agent, behavior: str, settings: BehaviorSettings, source_r
     else:
         require_same(path, content["design"], design_of(agent))
         # Another algorithm's critic means something else, so then only the actor carries over.
-        parts = (
-            dict(agent.named_children()) if content["trainer_type"] == settings.trainer_type else {"actor": agent.actor}
-        )
+        is_same = content["trainer_type"] == settings.trainer_type
+        parts = dict(agent.named_children()) if is_same else {"actor": agent.actor}
+        weights = fit_to_signals(content, agent) if is_same else content["agent"]
         for name, part in parts.items():
             if part not in agent.optimizers():
-                own = {
-                    key.removeprefix(f"{name}."): t for key, t in content["agent"].items() if key.startswith(f"{name}.")
-                }
-                load_weights(path, part, own)
+                load_weights(path, part, under(name, weights))
     log.info("%s: starting from the weights in %s.", behavior, path)
     return True

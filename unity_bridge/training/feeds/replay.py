@@ -3,17 +3,18 @@
 import logging
 import math
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from unity_bridge.agents.base import Update
-from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings
+from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import atomic_file
-from unity_bridge.experience.replay import Replay, replay_bytes
+from unity_bridge.experience.replay import Replay, Sample, replay_bytes
+from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.training.feeds.base import Feed, Record
@@ -37,9 +38,19 @@ class ReplayFeed(Feed):
         self._owed = 0.0
         self._replay = self._new_replay()
 
+    def _stored(self) -> tuple[BehaviorSpec, int]:
+        """What a view in replay is, and the size of its memory."""
+        blueprint = self._agent.blueprint
+        return blueprint.spec, blueprint.network.memory_size if self._settings.initial_memory == "stored" else 0
+
+    def _store(self, data: Transitions) -> None:
+        self._replay.add(data)
+
+    def _restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._replay.set_state(state)
+
     def _new_replay(self) -> Replay:
-        settings, spec = self._settings, self._agent.blueprint.spec
-        memory_size = self._agent.blueprint.network.memory_size if settings.initial_memory == "stored" else 0
+        settings, (spec, memory_size) = self._settings, self._stored()
         needed = replay_bytes(spec, settings.buffer_size, memory_size, settings.prioritized_replay)
         free = psutil.virtual_memory().available
         if needed > free:
@@ -58,15 +69,15 @@ class ReplayFeed(Feed):
         return max(math.ceil((1 - self._owed) * self._settings.steps_per_update), SMALLEST_CHUNK)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        self._store(data)
         agent, settings, replay = self._agent, self._settings, self._replay
-        replay.add(data)
-        agent.actor.normalizer.update(data.views.sensors, data.view)
+        agent.notice(data)
         self._seen += data.size
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
         self._owed += min(max(past_warm_up, 0), data.size) / settings.steps_per_update
         memory = agent.blueprint.network.memory
         length = memory.sequence_length if memory else None
-        while self._owed >= 1:
+        while self._owed >= 1 and replay.size:
             self._owed -= 1
             sample = replay.sample(
                 settings.batch_size // (length or 1),
@@ -77,10 +88,13 @@ class ReplayFeed(Feed):
                 length,
                 settings.burn_in,
             )
-            update = agent.update(agent.prepare(sample), progress)
+            update = agent.update(self._batch(sample, progress, record), progress)
             if settings.prioritized_replay and update.priorities is not None:
                 replay.set_priorities(sample, update.priorities.numpy(force=True))
             yield update
+
+    def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
+        return self._agent.prepare(sample)
 
     def standing(self, progress: float) -> dict[str, float]:
         standing: dict[str, float] = {schema.TRAIN_REPLAY_SIZE: self._replay.size}
@@ -101,7 +115,7 @@ class ReplayFeed(Feed):
             with np.load(path, allow_pickle=False) as saved:
                 if saved["format"] > FORMAT:
                     raise ConfigError(f"{path} is from a newer Unity Bridge. Update to read it.")
-                self._replay.set_state(saved)
+                self._restore(saved)
         except (OSError, EOFError, ValueError, KeyError, IndexError, zipfile.BadZipFile) as error:
             log.warning("Replay starts empty, because %s cannot be read (%s).", path, error)
             self._replay = self._new_replay()

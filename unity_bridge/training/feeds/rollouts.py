@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unity_bridge.agents.base import Update
+from unity_bridge.agents.aids import Aids
+from unity_bridge.agents.base import Agent, Update
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.experience import transitions
 from unity_bridge.experience.transitions import Transitions
@@ -28,17 +29,18 @@ class RolloutFeed(Feed):
         return max(self._size - self._ready, 1)
 
     def _gather(self, data: Transitions) -> Transitions | None:
-        """A whole rollout, if this data completes one."""
-        self._chunks.append(data)
+        """A whole rollout, if this data, the last of the chunks, completes one."""
         self._ready += data.size
-        if self._ready < self._size:
-            return None
-        rollout, self._chunks, self._ready = transitions.join(self._chunks), [], 0
-        return rollout
+        return self._take_chunks() if self._ready >= self._size else None
+
+    def _take_chunks(self) -> Transitions:
+        everything, self._chunks, self._ready = transitions.join(self._chunks), [], 0
+        return everything
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         # Schedules go by the rollout's start, or the last one would be learned at a rate of 0.
         start = self._progress = progress if self._progress is None else self._progress
+        self._chunks.append(data)
         if (gathered := self._gather(data)) is None:
             return
         self._progress = None
@@ -70,24 +72,24 @@ class EpisodeFeed(RolloutFeed):
         return max(super().wanted(), 64)  # only endings count, and nothing tells when the next one comes
 
     def _gather(self, data: Transitions) -> Transitions | None:
-        self._chunks.append(data)
         self._open.update(data.stream.tolist())
         self._ready += sum(self._open.pop(stream) for stream in data.stream[data.ending != 0].tolist())
         enough = self._ready >= self._size
         if not enough and self._open.total() < max(MAX_HELD_BACK, 2 * self._size):
             return None
-        everything = transitions.join(self._chunks)
+        everything = self._take_chunks()
         ended = np.isin(everything.stream, list(self._open), invert=True)
-        self._chunks, self._ready, self._open = [], 0, Counter()
+        self._open.clear()
         return everything.rows(ended).compacted() if enough else everything
 
 
 class WorkersFeed(Feed):
-    """For an agent whose workers do the learning. All that is left here is the normaliser, which they copy."""
+    """For an agent whose workers do the learning. All that is left here is the normalisers, which they copy."""
 
-    def __init__(self, agent: OnPolicyAgent) -> None:
-        self._normalizer = agent.actor.normalizer
+    def __init__(self, agent: Agent, aids: Aids) -> None:
+        self._normalizer, self._aids = agent.actor.normalizer, aids
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         self._normalizer.update(data.views.sensors, data.view)
+        self._aids.notice(data)
         return iter(())

@@ -1,0 +1,18 @@
+behaviors:
+  3DBall:
+    trainer_type: bridge_adp
+    hyperparameters:
+      design: gdhp # or hdp, dhp, addhp, adgdhp
+      learning_rate: 2.0e-3
+      buffer_size: 40000
+      buffer_init_steps: 1000
+      steps_per_update: 6
+    network_settings:
+      normalize: true
+      hidden_units: 64
+      num_layers: 2
+    reward_signals:
+      extrinsic:
+        gamma: 0.95
+    max_steps: 30000
+    summary_freq: 3000

@@ -1,0 +1,32 @@
+"""Play an exported model in a scene, and write its episodes as a demonstration for GAIL and cloning."""
+
+import argparse
+from pathlib import Path
+
+from unity_bridge.cli.playing import add_playing_arguments, launch_of, load_model
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import write_atomically
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.demo")
+    parser.add_argument("--force", action="store_true", help="overwrite the file")
+    add_playing_arguments(parser, episodes=10)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from unity_bridge.training.evaluation import Evaluation
+    from unity_bridge.wire.demo_writing import Recording
+
+    out = arguments.out
+    if out.suffix != ".demo":
+        raise BridgeError(f"ML-Agents reads only files that end in .demo. Try --out {out}.demo")
+    if out.exists() and not arguments.force:
+        raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
+    evaluation = Evaluation(load_model(arguments.model, arguments.seed), arguments.behavior, arguments.deterministic)
+    recording = Recording()
+    with launch_of(arguments) as launch:
+        episodes = evaluation.play(launch, arguments.episodes, arguments.max_length, recording.add)
+    write_atomically(out, recording.file(episodes.spec))
+    mean = sum(episodes.rewards) / len(episodes.rewards)
+    print(f"{out}: {len(episodes.rewards)} episodes, {sum(episodes.lengths):,} decisions, mean reward {mean:.4g}")

@@ -1,0 +1,38 @@
+"""The keys under `reward_signals`."""
+
+from dataclasses import dataclass
+
+from unity_bridge.agents.base import EXTRINSIC, Signal
+from unity_bridge.agents.rewards.base import LearnedRewardSettings
+from unity_bridge.agents.rewards.curiosity import CuriositySettings
+from unity_bridge.agents.rewards.gail import GAILSettings
+from unity_bridge.agents.rewards.rnd import RNDSettings
+from unity_bridge.common.settings import setting
+
+
+@dataclass(frozen=True)
+class ExtrinsicSettings:
+    gamma: float = setting(0.99, "Discount per decision.", at_least=0, at_most=1)
+    strength: float = setting(1.0, "Weight of the scene's reward.", at_least=0)
+
+
+@dataclass(frozen=True)
+class RewardSignals:
+    extrinsic: ExtrinsicSettings | None = setting(
+        None, "The scene's own reward. As in ML-Agents, it is off if only other signals are named."
+    )
+    gail: GAILSettings | None = setting(None, "A reward for resembling demonstrations.")
+    curiosity: CuriositySettings | None = setting(None, "A reward for outcomes that the agent cannot predict.")
+    rnd: RNDSettings | None = setting(None, "A reward for observations that are new.")
+
+    def __post_init__(self) -> None:
+        if self.extrinsic is None and not self.learned():
+            object.__setattr__(self, EXTRINSIC, ExtrinsicSettings())
+
+    def learned(self) -> dict[str, LearnedRewardSettings]:
+        named = {"gail": self.gail, "curiosity": self.curiosity, "rnd": self.rnd}
+        return {name: settings for name, settings in named.items() if settings is not None}
+
+    def signals(self) -> tuple[Signal, ...]:
+        scene = [Signal(EXTRINSIC, self.extrinsic.gamma, self.extrinsic.strength)] if self.extrinsic else []
+        return (*scene, *(settings.signal(name) for name, settings in self.learned().items()))

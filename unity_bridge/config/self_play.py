@@ -1,0 +1,23 @@
+"""The keys under `self_play`."""
+
+from dataclasses import dataclass
+
+from unity_bridge.common.settings import setting
+
+
+@dataclass(frozen=True)
+class SelfPlaySettings:
+    save_steps: int = setting(20_000, "Learned decisions between snapshots.", at_least=1)
+    team_change: int | None = setting(
+        None, "Learned decisions until another team learns. Unset, five times `save_steps`.", at_least=1
+    )
+    swap_steps: int = setting(2000, "An opponent's decisions until another is drawn.", at_least=1)
+    window: int = setting(10, "Snapshots that are kept as opponents.", at_least=1, at_most=1000)
+    play_against_latest_model_ratio: float = setting(
+        0.5, "The chance that the opponent is the newest policy.", at_least=0, at_most=1
+    )
+    initial_elo: float = setting(1200.0, "The rating at the start.")
+
+    @property
+    def steps_per_team(self) -> int:
+        return self.team_change or 5 * self.save_steps
