@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.experience import steps_of
+from tests.support.experience import random_views, spec_of, steps_of
 from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.memories import Memories
@@ -99,3 +99,13 @@ def test_images_are_bytes_only_where_that_loses_nothing():
     assert tables.as_bytes_if_exact(camera).dtype == np.uint8
     joined = tables.concatenate([tables.as_bytes_if_exact(camera), tables.as_bytes_if_exact(counts)])
     np.testing.assert_array_equal(joined, np.concatenate([camera, counts]))
+
+
+def test_losing_a_player_keeps_the_answers_given_to_another_since_the_last_take():
+    assembler, spec, random = Assembler(), spec_of(), np.random.default_rng(0)
+    for answer in range(3):
+        assembler.saw(steps_of([7], [CONTINUES], [0], random_views(spec, 1, random)))
+        data = assembler.take()
+        assembler.chose(Choices(Actions(np.zeros((1, 2)), np.zeros((1, 2))), np.array([answer]), np.zeros(1)))
+        assembler.abandon(player=1)
+    assert data.log_prob.tolist() == [1]

@@ -35,7 +35,7 @@ class Assembler:
 
     def __init__(self) -> None:
         self.fresh = 0  # entries since the last take: at most that many transitions are ready
-        self._next_stream = 0
+        self.next_stream = 0
         self._resets: dict[int, int] = {}  # by player
         self._steps: list[Steps] = []
         self._choices: list[Choices] = []
@@ -107,7 +107,7 @@ class Assembler:
         if self._steps:
             (steps,) = self._steps
             kept = np.flatnonzero(player_of(steps.agent) != player)
-            self._carry(steps, self._carried, kept, self._choices[0] if self._choices else None, kept)
+            self._carry(steps, self._carried, kept, tables.concatenate(self._choices) if self._choices else None, kept)
         return finished
 
     def _places(self, steps: Steps, order: np.ndarray, first: np.ndarray) -> _Places:
@@ -116,7 +116,7 @@ class Assembler:
         begins = first & (steps.ending == CONTINUES)
         begins[:carried] = False
         start = _Places(
-            self._next_stream + np.cumsum(begins) - 1,
+            self.next_stream + np.cumsum(begins) - 1,
             np.zeros(count, np.int64),
             np.zeros((count, 3)),
             np.tile([0, 1], (count, 1)),
@@ -124,7 +124,7 @@ class Assembler:
         start.scores[:, 2] = steps.spoiled
         for column, known in zip(start, self._carried, strict=True):
             column[:carried] = known
-        self._next_stream += int(begins.sum())
+        self.next_stream += int(begins.sum())
 
         # In `order` each episode is one run of rows, and `head` is the position at which a row's run begins.
         position = np.arange(count)
