@@ -2,11 +2,12 @@
 
 import argparse
 import math
+import re
 from collections.abc import Sequence
 from typing import NoReturn
 
 from unity_bridge.mock.catalog import MockError
-from unity_bridge.mock.faults import FAULTS
+from unity_bridge.mock.faults import FAULTS, Fault
 
 MAX_AGENTS = 65_536
 
@@ -24,9 +25,16 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("-nographics", action="store_true")
     parser.add_argument("--agents", type=int, help="agents per training area")
     parser.add_argument("--step-ms", type=float, default=0.0, help="extra wait per exchange, as of a heavier scene")
-    parser.add_argument("--fault", choices=FAULTS, help="; ".join(f"{name} {does}" for name, does in FAULTS.items()))
+    parser.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="KIND[@N][:PORT]",
+        help="; ".join(f"{name} {does}" for name, does in FAULTS.items()),
+    )
     parser.add_argument("--fault-at", type=int, default=1, help="the step message at which the fault strikes")
     parser.add_argument("--fault-port", type=int, help="only the player on this port has the fault")
+    parser.add_argument("--behavior-name", help="instead of the first behaviour's own")
     options, others = parser.parse_known_args(arguments)
     # Unity's own arguments have one dash, and a build ignores those it does not know.
     if unknown := [argument for argument in others if argument.startswith("--")]:
@@ -35,4 +43,12 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error(f"--agents must be from 1 to {MAX_AGENTS}")
     if not 0 <= options.step_ms < math.inf:
         parser.error("--step-ms must be 0 or more")
+    options.faults = []
+    for written in options.fault:
+        match = re.fullmatch(r"([a-z-]+)(?:@([0-9]{1,9}))?(?::([0-9]{1,5}))?", written)
+        if not match or match[1] not in FAULTS:
+            parser.error(f"--fault is KIND[@N][:PORT], with a kind out of {', '.join(FAULTS)}")
+        options.faults.append(
+            Fault(match[1], int(match[2] or options.fault_at), int(match[3] or 0) or options.fault_port)
+        )
     return options

@@ -15,7 +15,7 @@ from mlagents_envs.communicator_objects.unity_to_external_pb2_grpc import UnityT
 from unity_bridge.mock.academy import Academy, Quit, handshake
 from unity_bridge.mock.arguments import MAX_AGENTS, parse_arguments
 from unity_bridge.mock.catalog import MockError, find_scene
-from unity_bridge.mock.faults import inject
+from unity_bridge.mock.faults import hang, inject
 from unity_bridge.mock.world import World
 
 
@@ -26,6 +26,10 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
         raise MockError(
             "No --mlagents-port was given. Pass this player to mlagents-learn --env, or to UnityEnvironment."
         )
+    faults = [fault for fault in options.faults if fault.port in (None, options.mlagents_port)]
+    if any(fault.kind == "absent" for fault in faults):
+        log("Fault: absent")
+        hang()
     build = scene.load()
     channel = grpc.insecure_channel(f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", 0)])
     call = UnityToExternalProtoStub(channel).Exchange
@@ -36,20 +40,23 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     log(f"Scene {scene.name}, seed {initialization.seed}, {count} agents")
     world = World(initialization.seed, not options.nographics, log)
     world.receive(first_command.side_channel)
-    faulty = options.fault and options.fault_port in (None, options.mlagents_port)
     sent = 0
 
     def exchange(message: Any) -> Any:
         nonlocal sent
         sent += 1
-        if faulty and sent == options.fault_at:
-            log(f"Fault: {options.fault}")
-            inject(options.fault, message, call)
+        for fault in faults:
+            if sent == fault.at:
+                log(f"Fault: {fault.kind}")
+                inject(fault.kind, message, call)
         if options.step_ms:
             time.sleep(options.step_ms / 1000)
         return call(message)
 
-    academy = Academy(world, build(world, count), exchange)
+    behaviors = build(world, count)
+    for agents in [each for each in behaviors if options.behavior_name and each.behavior == behaviors[0].behavior]:
+        agents.behavior = options.behavior_name
+    academy = Academy(world, behaviors, exchange)
     while True:
         academy.tick()
 
