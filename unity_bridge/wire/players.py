@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from unity_bridge.common.errors import PlayerError
+from unity_bridge.common.errors import PlayerError, SceneError
 from unity_bridge.experience.steps import Actions
 from unity_bridge.wire import codec
 from unity_bridge.wire.codec import Conversation, Report
@@ -15,10 +15,12 @@ from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.process import PlayerProcess
 from unity_bridge.wire.server import Call, Servers
 from unity_bridge.wire.side_channels import Engine
+from unity_bridge.wire.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
 EDITOR_PORT = 5004
+MAX_MESSAGE_BYTES = 2**30
 _WATCH_SECONDS = 0.2
 _QUIT_SECONDS = 5.0
 
@@ -89,6 +91,7 @@ class Players:
         self._servers = Servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
         self._lost: list[int] = []
         self._next_watch = 0.0
+        self._watchdog = None if launch.build is None else Watchdog()
         try:
             for player in self._players.values():
                 self._start(player)
@@ -144,6 +147,8 @@ class Players:
             for player in self._players.values():
                 if player.process is not None:
                     player.process.end(0)
+            if self._watchdog is not None:
+                self._watchdog.close()
             self._servers.close()
 
     def _dismiss(self, player: _Player) -> None:
@@ -161,6 +166,8 @@ class Players:
         no_graphics = launch.no_graphics or (launch.no_graphics_monitor and number != 0)
         log_file = launch.log_folder / f"Player-{number}.log" if launch.log_folder else None
         player.process = PlayerProcess(launch.build, launch.port(number), no_graphics, log_file, launch.env_args)
+        if self._watchdog is not None:
+            self._watchdog.watch(player.process.pid)
 
     def _reply(self, player: _Player, content: bytes) -> None:
         assert player.call is not None
@@ -169,6 +176,11 @@ class Players:
         player.deadline = time.monotonic() + self.launch.timeout_wait
 
     def _handle(self, call: Call) -> Report | None:
+        if len(call.content) > MAX_MESSAGE_BYTES:
+            raise SceneError(
+                f"Player {call.player} sent a message of {len(call.content) / 2**20:,.0f} MiB, and the limit is "
+                f"{MAX_MESSAGE_BYTES / 2**20:,.0f} MiB. Use fewer agents per player, or compress their images."
+            )
         player, message = self._players.get(call.player), codec.parse(call.content)
         greets = codec.is_greeting(message)
         if player is None or player.call is not None or (player.conversation is None and not greets):

@@ -9,6 +9,7 @@ import psutil
 from mlagents_envs.env_utils import validate_environment_path
 
 from unity_bridge.common.errors import PlayerError
+from unity_bridge.wire.watchdog import kill_with_children
 
 LOG_TAIL_LINES = 8
 
@@ -49,6 +50,7 @@ class PlayerProcess:
             )
         except OSError as error:
             raise PlayerError(f"Could not start {build}: {error.strerror}. Was it built for this system?") from error
+        self.pid = self._process.pid
 
     @property
     def exit_code(self) -> int | None:
@@ -58,10 +60,8 @@ class PlayerProcess:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_seconds)
         if self._process.poll() is None:
-            # The build may be a script that started the real player.
             with contextlib.suppress(psutil.Error):
-                for child in psutil.Process(self._process.pid).children(recursive=True):
-                    child.kill()
+                kill_with_children(psutil.Process(self.pid))
             self._process.kill()
             self._process.wait()
 

@@ -15,9 +15,9 @@ from grpc._cython import cygrpc
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.wire.ports import free_addresses
 
-MAX_MESSAGE_BYTES = 2**30
 _METHOD = b"/communicator_objects.UnityToExternalProto/Exchange"
-_OPTIONS = ((b"grpc.so_reuseport", 0), (b"grpc.max_receive_message_length", MAX_MESSAGE_BYTES))
+# No limit here: gRPC would drop a long message without a word.
+_OPTIONS = ((b"grpc.so_reuseport", 0), (b"grpc.max_receive_message_length", -1))
 _ARRIVED, _RECEIVED, _SENT, _STOPPED = range(4)
 _IDLE_SECONDS = 1.0
 

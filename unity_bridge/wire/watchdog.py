@@ -1,0 +1,59 @@
+"""A small process that ends the players if the trainer is killed.
+
+A player quits by itself when its connection drops, but not one that hangs or has yet to connect. The watchdog reads
+process ids from a pipe, which the system closes however the trainer ends.
+"""
+
+import contextlib
+import subprocess
+import sys
+
+import psutil
+
+GRACE_SECONDS = 2.0
+
+
+class Watchdog:
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,  # out of the reach of Ctrl+C and a closing terminal
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
+
+    def watch(self, pid: int) -> None:
+        assert self._process.stdin is not None
+        with contextlib.suppress(OSError, psutil.Error):
+            self._process.stdin.write(f"{pid} {psutil.Process(pid).create_time()}\n".encode())
+
+    def close(self) -> None:
+        """Once the players have gone."""
+        self._process.kill()
+        self._process.communicate()
+
+
+def kill_with_children(process: psutil.Process) -> None:
+    """A build may be a script that started the real player."""
+    with contextlib.suppress(psutil.Error):
+        for each in (*process.children(recursive=True), process):
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+
+
+def _main() -> None:
+    players = []
+    for pid, created in map(bytes.split, sys.stdin.buffer):
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(int(pid))
+            if abs(process.create_time() - float(created)) < 2:  # or else the id has gone to another process
+                players.append(process)
+    for process in psutil.wait_procs([each for each in players if each.is_running()], GRACE_SECONDS)[1]:
+        kill_with_children(process)
+
+
+if __name__ == "__main__":
+    _main()
