@@ -4,7 +4,7 @@ behaviors:
     hyperparameters:
       design: gdhp # or hdp, dhp, addhp, adgdhp
       learning_rate: 2.0e-3
-      buffer_size: 40000
+      actor_rate_share: 0.2
       buffer_init_steps: 1000
       steps_per_update: 6
     network_settings:
@@ -14,5 +14,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.95
-    max_steps: 30000
+    max_steps: 36000
     summary_freq: 3000

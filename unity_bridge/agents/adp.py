@@ -8,7 +8,7 @@
     adgdhp   those and J(x, u)   those and B                  dJ/du
 
 Unity gives no model, so one is learned, of the change in state, the cost and the chance of ending. B's derivatives are
-vector-Jacobian products through it. Each outcome is the real one, moved by as much as the model expects another
+vector-Jacobian products through it. The next state is the real one, moved by as much as the model expects another
 action to move it, so most of the model's error cancels. An ending is worth the J' that it saves or forfeits; `dhp` and
 `addhp` have no J, so they see only its immediate cost.
 """
@@ -100,7 +100,7 @@ class ADP(AdaptiveCritic):
         with torch.no_grad():
             value, slope = self.target.network(later)
         cost_to_go = value + (slope * (later - later.detach())).sum(dim=1)  # J' to first order, which is all we need
-        ending = (batch.discount == 0) + (outcome.ending_logit.sigmoid() - replayed.ending_logit.detach().sigmoid())
+        ending = outcome.ending_logit.sigmoid()
         if self.utility is None:
             cost = outcome.cost - replayed.cost.detach() - batch.reward
         else:

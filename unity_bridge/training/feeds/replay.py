@@ -72,9 +72,10 @@ class ReplayFeed(Feed):
         self._store(data)
         agent, settings, replay = self._agent, self._settings, self._replay
         agent.notice(data)
-        self._seen += data.size
+        decisions = data.size * (agent.blueprint.spec.seats or 1)
+        self._seen += decisions
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
-        self._owed += min(max(past_warm_up, 0), data.size) / settings.steps_per_update
+        self._owed += min(max(past_warm_up, 0), decisions) / settings.steps_per_update
         memory = agent.blueprint.network.memory
         length = memory.sequence_length if memory else None
         while self._owed >= 1 and replay.size:
@@ -119,4 +120,4 @@ class ReplayFeed(Feed):
         except (OSError, EOFError, ValueError, KeyError, IndexError, zipfile.BadZipFile) as error:
             log.warning("Replay starts empty, because %s cannot be read (%s).", path, error)
             self._replay = self._new_replay()
-        self._seen = self._replay.size
+        self._seen = self._replay.size * (self._stored()[0].seats or 1)

@@ -30,7 +30,7 @@ class RolloutFeed(Feed):
 
     def _gather(self, data: Transitions) -> Transitions | None:
         """A whole rollout, if this data, the last of the chunks, completes one."""
-        self._ready += data.size
+        self._ready += data.size * (self._agent.blueprint.spec.seats or 1)
         return self._take_chunks() if self._ready >= self._size else None
 
     def _take_chunks(self) -> Transitions:

@@ -20,9 +20,6 @@ class JointFeed(Wrapper):
         super().__init__(inner)
         self._assembler = TeamAssembler(seats, one_policy=True)
 
-    def wanted(self) -> int:
-        return self.inner.wanted() * self._assembler.seats
-
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         joint = self._assembler.add(data)
         return iter(()) if joint is None else self.inner.learn(joint, progress, record)
