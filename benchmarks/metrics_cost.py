@@ -1,4 +1,4 @@
-"""The share of training time that goes to metrics, and whether memory grows with a run's length.
+"""The share of training time that goes to metrics.
 
     uv run python benchmarks/metrics_cost.py
 
@@ -16,7 +16,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
 from harness import curve, hardware, learn_command, unitys_3dball_config
 
 from unity_bridge.metrics import schema
@@ -88,39 +87,15 @@ def share(trainer: str, steps: int, results: Path) -> None:
     print(f"{trainer}: {spent:.2f} s of {whole:.1f} s, {spent / whole:.1%}", flush=True)
 
 
-def memory(steps: int, results: Path) -> None:
-    """On Basic, whose agents get a new id each episode, with a summary every 1,000 steps."""
-    settings = {
-        "trainer_type": "bridge_ppo",
-        "hyperparameters": {"batch_size": 2048, "buffer_size": 4096, "num_epoch": 1},
-        "network_settings": {"hidden_units": 16, "num_layers": 1},
-        "max_steps": steps,
-        "summary_freq": 1000,
-    }
-    command = learn_command(
-        {"behaviors": {"Basic": settings}}, "Basic", results / "memory", 1, "--env-args", "--agents", "256"
-    )
-    marks = [steps * tenth // 10 for tenth in (1, 3, 5, 7, 9)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, errors="replace") as trainer:
-        for line in trainer.stdout or ():
-            if marks and f"Step: {marks[0]}." in line:
-                print(
-                    f"step {marks.pop(0):,}: {psutil.Process(trainer.pid).memory_info().rss / 2**20:.1f} MiB",
-                    flush=True,
-                )
-
-
 def main() -> None:
     if sys.argv[1:2] == [_TIMED_RUN]:
         return timed_run(sys.argv[2:])
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--memory-steps", type=int, default=600_000, help="a multiple of 10,000")
     parser.add_argument("--results", type=Path, default=Path("results/metrics"))
     arguments = parser.parse_args()
     print(hardware())
     share("bridge_ppo", 60_000, arguments.results)
     share("ppo", 24_000, arguments.results)
-    memory(arguments.memory_steps, arguments.results)
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ def replay(seeds: range, results: Path, pool: Executor) -> None:
 def _against_its_past(seed: int, results: Path) -> str:
     run = results / f"self-play-{seed}"
     learn(sample("scramble/mappo"), "Scramble", run, seed)
+    # The oldest that `keep_checkpoints` has left.
     early = min((run / "Runner").glob("Runner-*.onnx"), key=lambda path: int(path.stem.split("-")[1]))
     games = evaluate(run / "Runner.onnx", "Scramble", "--opponent", str(early), "--episodes", "1000", "--seed", "1000")
     wins, draws, losses = (games[key] // 2 for key in ("wins", "draws", "losses"))  # two agents play each game

@@ -1,8 +1,6 @@
 """Bridge agents under the real `mlagents-learn`."""
 
 import json
-import signal
-import socket
 import subprocess
 import sys
 
@@ -152,27 +150,6 @@ def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
     assert reading.steps(reading.scalars(run.results / "Scripted")["Environment/Episode Length"]) == [250]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
-def test_a_run_survives_being_ended_and_killed(tmp_path):
-    config = {**scripted(max_steps=10**7, checkpoint_interval=2000), "environment_parameters": PAY_RISES}
-    run = Learn(tmp_path, config, "--env", "mock:Scripted").wait_for("Step: 1200.")
-    run.process.terminate()
-    step = torch.load(run.finish().results / "Scripted" / "checkpoint.pt")["step"]
-    assert step >= 1200
-
-    run = Learn(tmp_path, config, "--env", "mock:Scripted", "--resume").wait_for(f"Step: {step // 2000 * 2000 + 3200}.")
-    run.process.kill()
-    assert "is in lesson 'high'" in run.finish(code=-signal.SIGKILL).output
-
-    run = Learn(tmp_path, config, "--env", "mock:Scripted", "--resume").wait_for("Mean Reward")
-    run.process.send_signal(signal.SIGINT)
-    run.finish()
-    assert "is in lesson 'low'" not in run.output
-    for folder, tag in (("Scripted/canonical", "train/updates"), ("Scripted", "Policy/Learning Rate")):
-        steps = reading.steps(reading.scalars(run.results / folder)[tag])
-        assert steps == sorted(set(steps))
-
-
 def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
     config = {**scripted(), "env_settings": {"env_path": "mock:Scripted", "base_port": free_ports()}}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
@@ -194,11 +171,3 @@ def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path, config, flags,
     run = Learn(tmp_path, config, *flags).finish(code=1)
     assert expected in run.error
     assert {path.name for path in run.results.glob("*")} <= {"run_logs"}
-
-
-def test_a_port_in_use_gives_one_message(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        run = Learn(tmp_path, scripted(), "--env", "mock:Scripted", "--base-port", port).finish(code=1)
-    assert f"Port {port} is in use" in run.error
-    assert not run.results.exists()

@@ -168,6 +168,8 @@ def test_init_writes_each_sample_under_any_behaviour_name(tmp_path, path):
     main(arguments)
     settings = read_config(read_text(out)).ours[name]
     assert settings == next(iter(read_config(read_text(path)).ours.values()))
-    assert settings.trainer_type == f"bridge_{path.stem}" or path.stem in settings.reward_signals.learned()
+    assert (
+        settings.trainer_type == f"bridge_{path.stem.split('-')[0]}" or path.stem in settings.reward_signals.learned()
+    )
     with pytest.raises(SystemExit, match="--force"):
         main(arguments)

@@ -38,6 +38,9 @@ class NoCurriculum:
     def lessons(self):
         return {}
 
+    def go_to(self, lessons):
+        pass
+
     def lesson_length(self, behavior):
         return 1
 

@@ -91,6 +91,8 @@ def test_a3c_says_what_it_needs():
 
 def test_a3cs_workers_all_write_to_the_one_model(tmp_path):
     config = {"behaviors": {"Scripted": {**small("bridge_a3c"), "max_steps": 6000, "summary_freq": 2000}}}
+    config["behaviors"]["Scripted"]["reward_signals"] = {"extrinsic": {}, "rnd": {}}
+    config["bridge"] = {"evaluation": {"episodes": 10}}
     run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", 2, "--env-args", "--step-ms", 5).finish()
     found = reading.scalars(run.results / "Scripted" / "canonical")
     assert set(schema.MANDATORY) < set(found)
@@ -101,6 +103,8 @@ def test_a3cs_workers_all_write_to_the_one_model(tmp_path):
     assert {"loss/actor/worker_1", "rollout/episode_reward/worker_0"} < set(found)
     checkpoint = torch.load(run.results / "Scripted" / "checkpoint.pt")
     assert checkpoint["agent"]["optimizer._extra_state"][0] > max(updates)  # the shared optimiser counted both
+    assert checkpoint["aids"]["parts.rnd.optimizer._extra_state"][0] > max(updates)
+    assert len(found["eval/episode_reward"]) == 3
     main(["check", str(run.results / "Scripted.onnx")])
 
 

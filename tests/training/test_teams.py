@@ -41,7 +41,7 @@ def test_prioritised_sequences_of_several_sensors_wrap_the_buffer(tmp_path, sche
     settings = small("bridge_masac", scheme=scheme, steps_per_update=150, **keys) | {"max_steps": 1400}
     settings["network_settings"] |= {"memory": {"sequence_length": 4, "memory_size": 8}}
     (learner,) = train(tmp_path, "RockPaperScissors", settings, Parameters(teams=1, sensors=4)).values()
-    assert learner.updates >= 4
+    assert learner.updates >= 7
     assert not any(optimizer.skipped for optimizer in optimizers_in(learner.agent))
 
 

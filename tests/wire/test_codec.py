@@ -1,9 +1,13 @@
 """Our codec, with the host's own decoder as the witness."""
 
 import io
+import os
+import struct
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 from mlagents_envs.rpc_utils import behavior_spec_from_proto, steps_from_proto
 from PIL import Image
@@ -11,9 +15,11 @@ from PIL import Image
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Actions
 from unity_bridge.experience.tables import as_floats, take
-from unity_bridge.wire.codec import Conversation
+from unity_bridge.wire.codec import Conversation, parse
+from unity_bridge.wire.side_channels import STATS_CHANNEL
 
 NAME = "a/b?c?team=1"
+FLOATS = st.floats(width=32)
 RANDOM = np.random.default_rng(0)
 
 
@@ -126,3 +132,43 @@ def test_actions_go_out_in_order(hybrid):
 def test_another_protocol_is_refused():
     with pytest.raises(SceneError, match=r"protocol 0\.15\.0"):
         conversation("0.15.0")
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.integers(-(2**31), 2**31 - 1), st.booleans(), FLOATS, st.lists(FLOATS, min_size=6, max_size=6)),
+        min_size=1,
+    )
+)
+def test_any_entries_come_out_as_they_went_in(entries):
+    message = message_of(
+        *(
+            {"id": id_, "done": done, "reward": reward, "observations": [floats([2, 3], seen)]}
+            for id_, done, reward, seen in entries
+        )
+    )
+    ((_, _, steps),) = conversation().read(parse(message.SerializeToString())).teams
+    ids, done, rewards, seen = zip(*entries, strict=True)
+    assert (steps.agent.astype(np.int32).tolist(), (steps.ending != CONTINUES).tolist()) == (list(ids), list(done))
+    np.testing.assert_array_equal(steps.reward, np.float32(rewards))
+    np.testing.assert_array_equal(steps.views.sensors[0].reshape(-1, 6), np.float32(seen))
+
+
+@pytest.mark.filterwarnings("ignore:Unexpected end-group tag")
+def test_any_damage_gives_steps_of_the_right_shapes_or_a_clear_error():
+    """FUZZ_ROUNDS makes this a fuzz run."""
+    random, rounds, refused = np.random.default_rng(0), 10 * int(os.environ.get("FUZZ_ROUNDS", 300)), 0
+    observations = [floats([2]), floats([2, 2], dimension_properties=[4, 1]), compressed(2, 1, [0, 1, -1])]
+    message = message_of(*[{"id": id_, "action_mask": [False] * 5, "observations": observations} for id_ in (1, 2)])
+    message.unity_output.rl_output.side_channel = STATS_CHANNEL + struct.pack("<ii1sfi", 13, 1, b"a", 1, 0)
+    for _ in range(rounds):
+        content = bytearray(message.SerializeToString())
+        for place in random.integers(len(content) - 3, size=random.integers(1, 3)):
+            content[place : place + random.choice([1, 1, 1, 0])] = random.bytes(1)
+        try:
+            for _, spec, steps in conversation().read(parse(bytes(content))).teams:
+                assert [x.shape for x in steps.views.sensors] == [(len(steps.agent), *s.shape) for s in spec.sensors]
+        except SceneError:
+            refused += 1
+    assert rounds / 4 < refused < rounds

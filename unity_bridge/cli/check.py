@@ -1,21 +1,44 @@
-"""Apply Unity's loader rules to an ONNX model. Exits with 0 if it will load, and 1 if not."""
+"""Check a config as a run would, or an ONNX model by Unity's loader rules. Exits with 1 if it is not sound."""
 
 import argparse
+import contextlib
+import json
 import sys
 from pathlib import Path
 
+from unity_bridge.common.console import log_to
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
+    parser.add_argument("file", type=Path, metavar="CONFIG.yaml|MODEL.onnx")
+    parser.add_argument("--json", action="store_true", help="print a config's resolved settings, or a model's verdict")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    is_config = arguments.file.suffix.lower() in (".yaml", ".yml", ".json", ".txt")
+    (_check_config if is_config else _check_model)(arguments.file, arguments.json)
+
+
+def _check_config(path: Path, as_json: bool) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # where the plugin's and the host's warnings then go
+        from unity_bridge.host.checking import resolved_settings
+
+        settings = resolved_settings(path)
+    log_to(sys.stderr)
+    trainers = ", ".join(f"{name}: {each['trainer_type']}" for name, each in settings["behaviors"].items())
+    print(json.dumps(settings, indent=2) if as_json else f"{path} can be run. {trainers}".strip())
+
+
+def _check_model(path: Path, as_json: bool) -> None:
     from unity_bridge.networks.onnx_model import read_model
     from unity_bridge.networks.unity_rules import check_model
 
-    verdict = check_model(read_model(arguments.model))
-    print(f"{arguments.model} {'breaks' if verdict.problems else 'meets'} the rules of Unity's loaders.")
-    for line in (*verdict.problems, *verdict.notes):
-        print(f"- {line}")
+    verdict = check_model(read_model(path))
+    if as_json:
+        print(json.dumps({"problems": verdict.problems, "notes": verdict.notes}, indent=2))
+    else:
+        print(f"{path} {'breaks' if verdict.problems else 'meets'} the rules of Unity's loaders.")
+        for line in (*verdict.problems, *verdict.notes):
+            print(f"- {line}")
     if verdict.problems:
         sys.exit(1)

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from unity_bridge.cli import check, compare, evaluate, init, mock, record, translate
+from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, translate
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.mock.catalog import MockError
 
 _COMMANDS = {
     "init": init,
+    "doctor": doctor,
     "mock": mock,
     "check": check,
     "eval": evaluate,

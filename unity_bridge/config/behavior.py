@@ -103,7 +103,7 @@ def is_for_bridge(node: Node) -> bool:
 
 
 def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collection[str]) -> BehaviorSettings | None:
-    trainer_type, entries = trainer_type_of(node), dict(node.entries())
+    trainer_type, entries = trainer_type_of(node), dict(node.with_bare("self_play").entries())
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
         known = [*agent_types(), *stock_types]
@@ -117,8 +117,6 @@ def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collec
     entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
     if (signals := entries.get("reward_signals")) and signals.entries():
         entries["reward_signals"] = _signals(signals, Path(mistakes.source))
-    if (self_play := entries.get("self_play")) and self_play.value is None and not self_play.text:
-        entries["self_play"] = Node({}, self_play.line)
     if cloning := entries.get("behavioral_cloning"):
         entries["behavioral_cloning"] = _with_demo_found(cloning, Path(mistakes.source))
     kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
@@ -128,9 +126,7 @@ def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collec
 
 def _signals(node: Node, source: Path) -> Node:
     entries = {}
-    for name, signal in node.entries().items():
-        if signal.value is None and not signal.text:  # a bare `curiosity:` asks for its defaults; `null` is none
-            signal = Node({}, signal.line)
+    for name, signal in node.with_bare(*node.entries()).entries().items():
         if name == EXTRINSIC and signal.entries():
             # The host writes this into every configuration.yaml, though the scene's reward has no network.
             signal = Node({k: entry for k, entry in signal.entries().items() if k != "network_settings"}, signal.line)

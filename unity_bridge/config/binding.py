@@ -81,10 +81,26 @@ def _value(node: Node, kind: Any, key: str, mistakes: Mistakes) -> Any:
         kind = sections[0] if sections and isinstance(node.value, dict) else options[-1]
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return bind(node, kind, key, mistakes)
+    if typing.get_origin(kind) is dict:
+        if not isinstance(node.value, dict):
+            raise _Wrong("a section with one indented entry per name")
+        named = {name: bind(each, typing.get_args(kind)[1], f"'{name}'", mistakes) for name, each in node.value.items()}
+        return INVALID if any(each is INVALID for each in named.values()) else named
     if typing.get_origin(kind) is list:
         items = node.value if isinstance(node.value, list) else [node]
         return [_scalar(item, typing.get_args(kind)[0]) for item in items]
     return _scalar(node, kind)
+
+
+def read_value(node: Node, kind: Any, key: str, mistakes: Mistakes, limits: Mapping[str, Any] | None = None) -> Any:
+    """The value as this type, or INVALID."""
+    try:
+        value = _value(node, kind, key, mistakes)
+        _check_range(value, limits or {})
+    except _Wrong as wrong:
+        mistakes.add(node.line, f"{key} must be {wrong}; it is {_shown(node)}.")
+        return INVALID
+    return value
 
 
 def keys_of(cls: type) -> list[str]:
@@ -109,12 +125,7 @@ def bind(
         if key not in fields:
             mistakes.add(entry.line, f"unknown key '{key[:60]}' under {section}.{_hint(key, cls, hints)}")
             continue
-        try:
-            values[key] = _value(entry, hints[key], key, mistakes)
-            _check_range(values[key], fields[key].metadata)
-        except _Wrong as wrong:
-            mistakes.add(entry.line, f"{key} must be {wrong}; it is {_shown(entry)}.")
-            values[key] = INVALID
+        values[key] = read_value(entry, hints[key], key, mistakes, fields[key].metadata)
     for name, field in fields.items():
         if name not in values and field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
             mistakes.add(node.line, f"{section} needs the key '{name}'.")

@@ -46,6 +46,15 @@ class Node:
     def entries(self) -> dict[str, "Node"]:
         return self.value if isinstance(self.value, dict) else {}
 
+    def with_bare(self, *keys: str) -> "Node":
+        """A bare `key:` asks for that section's defaults, and only `null` for none."""
+        bare = {
+            key: Node({}, node.line)
+            for key, node in self.entries().items()
+            if key in keys and node.value is None and not node.text
+        }
+        return Node(self.value | bare, self.line) if bare else self
+
     def over(self, defaults: "Node") -> "Node":
         """This node, with what it leaves out taken from `defaults`, at every depth."""
         if not isinstance(self.value, dict) or not isinstance(defaults.value, dict):
@@ -66,6 +75,9 @@ class Mistakes:
 
     def add(self, line: int, message: str) -> None:
         self._found[line, message] = None
+
+    def extend(self, others: "Mistakes") -> None:
+        self._found |= others._found
 
     def lines(self) -> list[str]:
         found = sorted(self._found, key=lambda mistake: mistake[0])

@@ -1,4 +1,4 @@
-"""`measure: group_reward` in a curriculum. The host knows only `reward`, so it is shown that, and fed the group's."""
+"""Curricula. The host has no `measure: group_reward`, so it is shown `reward`, and then fed the group's."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +12,11 @@ def _criteria(parameters: Any) -> Iterator[tuple[tuple[str, int], dict[str, Any]
         for number, lesson in enumerate(lessons if isinstance(lessons, list) else ()):
             if isinstance(lesson, dict) and isinstance(criteria := lesson.get("completion_criteria"), dict):
                 yield (name, number), criteria
+
+
+def lessons_to_do(parameters: Any) -> int:
+    curricula = [each.get("curriculum") for each in (parameters or {}).values() if isinstance(each, dict)]
+    return sum(len(lessons) - 1 for lessons in curricula if lessons)
 
 
 def hide_group_measures(parameters: Any) -> set[tuple[str, int]]:

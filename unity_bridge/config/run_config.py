@@ -1,6 +1,6 @@
 """A whole config file: the bridge's behaviours and its own section, and the rest for the host."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +8,10 @@ from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean
 from unity_bridge.common.settings import setting
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
-from unity_bridge.config.binding import bind
+from unity_bridge.config.binding import INVALID, bind
 from unity_bridge.config.document import Mistakes, Node
-from unity_bridge.config.lessons import GROUP_MEASURE, hide_group_measures
+from unity_bridge.config.judging import EvaluationSettings, StopRule, StopSettings
+from unity_bridge.config.lessons import GROUP_MEASURE, lessons_to_do
 from unity_bridge.metrics.run_metrics import WandbSettings
 
 DEFAULTS = "default_settings"
@@ -34,6 +35,18 @@ class BridgeSettings:
     )
     histograms: bool = setting(False, "Write bridge agents' weights and gradients at each summary.")
     listen: list[str] | None = setting(None, "Addresses that the direct loop listens on instead of loopback.")
+    evaluation: EvaluationSettings | bool | None = setting(
+        None, "Deterministic episodes now and then, and the best model kept. `true` takes the defaults."
+    )
+    stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
+    lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
+
+    @property
+    def evaluates(self) -> EvaluationSettings | None:
+        return EvaluationSettings() if self.evaluation is True else self.evaluation or None
+
+    def stop_rule(self, behavior: str) -> StopRule:
+        return (self.stop or StopSettings()).rule_for(behavior)
 
 
 @dataclass
@@ -51,13 +64,20 @@ class RunConfig:
     def asynchronous(self) -> bool:
         return any(agent_types()[settings.trainer_type].asynchronous for settings in self.ours.values())
 
+    @property
+    def last_stage(self) -> int:
+        """How many lessons the curricula have to get through, all told."""
+        return lessons_to_do(self.host_sections.get("environment_parameters"))
+
     def require_possible_loop(self, reason_for_host_loop: str | None) -> None:
         """The host loop tells neither groups nor ticks. A3C's processes own the players, and serve no other agent."""
-        if self.group_lessons and reason_for_host_loop:
-            raise ConfigError(
-                f"A lesson's 'measure: {GROUP_MEASURE}' needs the direct loop, but the host loop runs because "
-                f"{reason_for_host_loop}."
-            )
+        asked = {
+            f"A lesson's 'measure: {GROUP_MEASURE}'": self.group_lessons,
+            "'bridge: evaluation'": self.bridge.evaluates,
+            "'bridge: lockstep'": self.bridge.lockstep,
+        }
+        for what in (what for what, is_asked in asked.items() if is_asked and reason_for_host_loop):
+            raise ConfigError(f"{what} needs the direct loop, but the host loop runs because {reason_for_host_loop}.")
         for name, settings in self.ours.items() if reason_for_host_loop else ():
             if settings.self_play or agent_types()[settings.trainer_type].for_teams:
                 raise ConfigError(
@@ -105,8 +125,34 @@ def behavior_nodes(root: Node) -> dict[str | None, Node]:
     return nodes
 
 
-def bind_config(root: Node, mistakes: Mistakes, stock_types: Collection[str]) -> RunConfig:
-    """Raises ConfigError with every mistake. The contents of stock behaviours are the host's to judge."""
+def _check_bridge_section(node: Node, config: RunConfig, names: Collection[str | None], mistakes: Mistakes) -> None:
+    """Against the behaviours, which have these `names`."""
+    entries = node.entries()
+    for key in ("evaluation", "stop", "lockstep"):
+        if getattr(config.bridge, key) and len(config.stock) == len(names):
+            mistakes.add(entries[key].line, f"{key} is for bridge trainers, and this file names none.")
+    if config.bridge.evaluates and any(settings.self_play for settings in config.ours.values()):
+        mistakes.add(
+            entries["evaluation"].line,
+            "under self_play a reward depends on the opponent, so evaluation cannot rank models. Remove it; watch "
+            "diagnostics/elo, and let models meet with: unity-bridge eval --opponent",
+        )
+    if config.bridge.lockstep and config.asynchronous:
+        mistakes.add(entries["lockstep"].line, "bridge_a3c's workers never wait. Use bridge_a2c, or remove lockstep.")
+    ours = [name for name in names if name is not None and name not in config.stock]
+    for name in (config.bridge.stop and config.bridge.stop.behaviors) or ():
+        if name not in ours and (None not in config.ours or name in config.stock):
+            line = entries["stop"].entries()["behaviors"].entries()[name].line
+            mistakes.add(line, f"'{name}' is no behaviour with a bridge trainer.{did_you_mean(name, ours)}")
+
+
+def bind_config(
+    root: Node,
+    mistakes: Mistakes,
+    stock_types: Collection[str],
+    check_the_rest: Callable[[RunConfig], None] = lambda config: None,
+) -> RunConfig:
+    """Raises ConfigError with every mistake. `check_the_rest` adds those of the host's sections and behaviours."""
     config = RunConfig(mistakes.source)
     if not isinstance(root.value, dict):
         mistakes.add(root.line, "a config is made of sections, beginning with 'behaviors:'.")
@@ -117,7 +163,7 @@ def bind_config(root: Node, mistakes: Mistakes, stock_types: Collection[str]) ->
         )
     for key, node in root.entries().items():
         if key == "bridge":
-            config.bridge = bind(node, BridgeSettings, key, mistakes)
+            config.bridge = bind(node.with_bare("evaluation"), BridgeSettings, key, mistakes)
         elif key not in _SECTIONS:
             hint = did_you_mean(key, _SECTIONS) or " A behaviour's settings go under 'behaviors:', indented."
             mistakes.add(node.line, f"unknown section '{key[:60]}'.{hint}")
@@ -125,7 +171,6 @@ def bind_config(root: Node, mistakes: Mistakes, stock_types: Collection[str]) ->
             mistakes.add(node.line, "behaviors must hold one indented section per behaviour name.")
         elif key in HOST_SECTIONS and node.value is not None:
             config.host_sections[key] = node.plain()
-    config.group_lessons = hide_group_measures(config.host_sections.get("environment_parameters"))
     for name, node in behavior_nodes(root).items():
         if not isinstance(node.value, dict):
             mistakes.add(node.line, f"'{name or DEFAULTS}' must be a section of settings: check the indentation.")
@@ -137,5 +182,11 @@ def bind_config(root: Node, mistakes: Mistakes, stock_types: Collection[str]) ->
     if config.ours and None in config.stock and "trainer_type" not in config.stock[None]:
         # Defaults that name no trainer are there to share keys. The host would read them as a stock PPO.
         del config.stock[None]
+    if config.bridge is not INVALID:
+        names = [
+            name for name in behavior_nodes(root) if name is not None or name in config.ours or name in config.stock
+        ]
+        _check_bridge_section(root.entries().get("bridge", Node(None)), config, names, mistakes)
+    check_the_rest(config)
     mistakes.raise_if_any()
     return config

@@ -20,18 +20,21 @@ def absurd_rows(values: np.ndarray) -> np.ndarray | None:
 
 
 class Screen:
-    """Zeroes such rows and marks them as spoiled, with one warning per source."""
+    """Gives one warning per source."""
 
     def __init__(self, spec: BehaviorSpec) -> None:
         self._behavior = spec.name
         self._sources = ["its reward", "its group reward", *(f"sensor {sensor}" for sensor in spec.sensors)]
         self.warned: set[str] = set()
 
-    def clean(self, steps: Steps) -> None:
-        for source, values in zip(self._sources, (steps.reward, steps.group_reward, *steps.views.sensors), strict=True):
+    def find(
+        self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...]
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The arrays that hold such a number, each with its rows that do."""
+        found = []
+        for source, values in zip(self._sources, (reward, group_reward, *sensors), strict=True):
             if (rows := absurd_rows(values)) is not None:
-                values[rows] = 0
-                steps.spoiled[rows] = True
+                found.append((values, rows))
                 if source not in self.warned:
                     self.warned.add(source)
                     log.warning(
@@ -41,3 +44,10 @@ class Screen:
                         source,
                         LARGEST,
                     )
+        return found
+
+    def clean(self, steps: Steps) -> None:
+        """Zeroes those rows, and marks them as spoiled."""
+        for values, rows in self.find(steps.reward, steps.group_reward, steps.views.sensors):
+            values[rows] = 0
+            steps.spoiled[rows] = True

@@ -1,6 +1,7 @@
 """The config file, shared out between our reader and the host's, and put together again as configuration.yaml."""
 
 import dataclasses
+import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from mlagents.trainers.settings import TrainerSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import is_for_bridge
 from unity_bridge.config.document import Mistakes, Node, parse, read_text
-from unity_bridge.config.lessons import show_group_measures
+from unity_bridge.config.lessons import hide_group_measures, show_group_measures
 from unity_bridge.config.run_config import DEFAULTS, BridgeSettings, RunConfig, behavior_nodes, bind_config
+from unity_bridge.host.sections import PARAMETERS, SectionReader, hosts_objection
 from unity_bridge.host.stand_ins import stand_in
 
 log = logging.getLogger(__name__)
@@ -33,18 +35,59 @@ def _stock_types() -> list[str]:
     return [name for name in all_trainer_types if name not in agent_types()]
 
 
+def _hosts_share(root: Node, config: RunConfig, has_ours: bool) -> dict[str, Any]:
+    if not has_ours:
+        return {key: value for key, value in root.plain().items() if key != "bridge"}
+    behaviors = {name: settings for name, settings in config.stock.items() if name is not None}
+    return {**config.host_sections, "behaviors": behaviors, DEFAULTS: config.stock.get(None)}
+
+
+def _check_hosts_share(root: Node, mistakes: Mistakes, has_ours: bool, config: RunConfig) -> None:
+    """With a bridge trainer in the run, the host gets its sections as we read them. Stock behaviours stay as typed,
+    and what we find in such parts is only a warning, unless the host refuses them too.
+    """
+    parts = []
+    for name in list(config.host_sections):
+        node, findings = root.entries()[name], Mistakes(mistakes.source)
+        read = SectionReader(findings, as_typed=not has_ours).top_level(name, node)
+        if has_ours:
+            config.host_sections[name] = read
+            config.group_lessons |= hide_group_measures(read) if name == PARAMETERS else set()
+            mistakes.extend(findings)
+        if not (has_ours and findings):
+            parts.append((node.line, findings, {name: config.host_sections[name]}))
+    for behavior, node in behavior_nodes(root).items():
+        if behavior in config.stock:
+            SectionReader(findings := Mistakes(mistakes.source), as_typed=True).behavior(behavior or DEFAULTS, node)
+            parts.append((node.line, findings, {"behaviors": {"": config.stock[behavior]}}))
+
+    refusal = hosts_objection(_hosts_share(root, config, has_ours)) if root.entries() else None
+    for line, findings, sections in parts:
+        objection = refusal and hosts_objection(sections)
+        if not objection:
+            for each in findings.lines():
+                log.warning("%s", each)
+        elif findings:
+            mistakes.extend(findings)
+        else:
+            mistakes.add(line, f"ML-Agents cannot use this: {objection}")
+    if refusal and not mistakes:
+        mistakes.add(0, f"ML-Agents cannot use this file: {refusal}")
+
+
 def read_config(path: Path) -> tuple[RunConfig, dict[str, Any]]:
     """Our settings, and what is left for the host's parser."""
     mistakes = Mistakes(str(path))
     root = parse(read_text(path), mistakes)
-    if not any(map(is_for_bridge, behavior_nodes(root).values())):
+    has_ours = any(map(is_for_bridge, behavior_nodes(root).values()))
+    if not has_ours:
         for line in mistakes.lines():  # the host lets these pass
             log.warning("%s", line)
-        config = bind_config(root, Mistakes(str(path)), _stock_types())
-        return config, {key: value for key, value in root.plain().items() if key != "bridge"}
-    config = bind_config(root, mistakes, _stock_types())
-    behaviors = {name: settings for name, settings in config.stock.items() if name is not None}
-    return config, {**config.host_sections, "behaviors": behaviors, DEFAULTS: config.stock.get(None)}
+        mistakes = Mistakes(str(path))
+    config = bind_config(
+        root, mistakes, _stock_types(), functools.partial(_check_hosts_share, root, mistakes, has_ours)
+    )
+    return config, _hosts_share(root, config, has_ours)
 
 
 def attach(options: Any, config: RunConfig) -> None:

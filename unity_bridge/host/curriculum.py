@@ -4,6 +4,7 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
+from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
@@ -44,12 +45,19 @@ class HostCurriculum:
             for name, each in (settings or {}).items()
             if len(each.curriculum) > 1
         }
-        self._group_lessons = group_lessons
-        for parameter, lesson in self.lessons().items():
-            if settings and lesson >= len(settings[parameter].curriculum):
+        self._group_lessons, self._settings = group_lessons, settings or {}
+        self._steps: dict[str, int] = {}
+        self.go_to(self.lessons())
+
+    def go_to(self, lessons: Mapping[str, float]) -> None:
+        for parameter, lesson in lessons.items():
+            if parameter not in self._settings:
+                continue
+            if lesson >= len(self._settings[parameter].curriculum):
                 raise ConfigError(
                     f"The run was in lesson {lesson} of '{parameter}', which its curriculum no longer has."
                 )
+            GlobalTrainingStatus.set_parameter_state(parameter, StatusType.LESSON_NUM, int(lesson))
         self._manager.log_current_lesson()
 
     def parameters(self) -> bytes:
@@ -66,10 +74,14 @@ class HostCurriculum:
 
     def advance(self, learners: Mapping[str, Learner]) -> tuple[bool, bool]:
         changed = must_reset = False
+        steps = {name: learner.step for name, learner in learners.items()}
+        if steps == self._steps:  # the host smooths rewards per call, and calls with no news come by the clock
+            return False, False
+        self._steps = steps
         for parameter, judge in self._judges.items():
             by_group = (parameter, judge.get_current_lesson_number()[parameter]) in self._group_lessons
             moved, resets = judge.update_lessons(
-                {name: learner.step for name, learner in learners.items()},
+                steps,
                 {name: learner.settings.max_steps for name, learner in learners.items()},
                 {
                     name: list(each.lesson_group_rewards if by_group else each.lesson_rewards)

@@ -16,6 +16,7 @@ from unity_bridge.training.run import Listener, Saved, Summary
 from unity_bridge.training.run_folder import LOGS
 
 STATUS_FILE = "training_status.json"
+STOP_REASON = "stop_reason"
 _STOCK_NAMES = [
     *translation.CURRENT_NAMES.items(),
     *((name, translation.SAC_NAMES[name]) for name in (translation.POLICY_LOSS, translation.VALUE_LOSS)),
@@ -34,6 +35,7 @@ class HostReports(Listener):
 
     def started(self, behavior: str, settings: BehaviorSettings) -> None:
         self._on_start()
+        GlobalTrainingStatus.saved_state[behavior].pop(STOP_REASON, None)
         # The host's writers make a folder of this name.
         StatsReporter(safe_name(behavior)).add_property(StatsPropertyType.HYPERPARAMETERS, settings.as_dict())
 
@@ -52,6 +54,10 @@ class HostReports(Listener):
         reporter.set_stat("Step", summary.step)
         reporter.add_stat("Is Training", float(self._training))
         reporter.write_stats(summary.step)
+
+    def finished(self, behavior: str, reason: str) -> None:
+        GlobalTrainingStatus.saved_state[behavior][STOP_REASON] = reason
+        write_status(self._folder)
 
     def saved(self, behavior: str, kept: list[Saved], final_model: Path, reward: float | None) -> None:
         known = GlobalTrainingStatus.get_parameter_state(behavior, StatusType.CHECKPOINTS) or []

@@ -25,7 +25,9 @@ from unity_bridge.host.session import Session
 from unity_bridge.mock.launcher import SCHEME, resolve_env
 from unity_bridge.training import run_folder
 from unity_bridge.training.devices import require_device
+from unity_bridge.training.examiner import examiners_launch
 from unity_bridge.training.loops import loop_for
+from unity_bridge.training.stopping import interrupt_on_signals
 from unity_bridge.wire.players import Launch
 from unity_bridge.wire.process import find_build
 from unity_bridge.wire.side_channels import Engine
@@ -36,7 +38,7 @@ LOOP_VARIABLE = "UNITY_BRIDGE_LOOP"
 MAX_PLAYERS = 1024
 
 
-def _reason_for_host_loop(config: RunConfig) -> str | None:
+def reason_for_host_loop(config: RunConfig) -> str | None:
     chosen = os.environ.get(LOOP_VARIABLE, "").strip().lower()
     if chosen not in ("", "direct", "host"):
         raise ConfigError(f"{LOOP_VARIABLE} must be 'direct' or 'host', not '{chosen}'.")
@@ -83,6 +85,8 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
         if ours or is_mock:
             launch = _launch(session, seed)
             launch.require_free_ports()
+            if launch.build is not None and session.config.bridge.evaluates:
+                examiners_launch(launch).require_free_ports()
         if ours:
             session.recorded_env_settings["seed"] = seed
             if run.training:
@@ -91,8 +95,12 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
                 require_device(run.device)
             if any(settings.threaded for settings in ours.values()):
                 log.info("threaded: true has no effect on bridge agents; they take turns with Unity.")
-            reason = _reason_for_host_loop(session.config)
+            reason = reason_for_host_loop(session.config)
             session.config.require_possible_loop(reason)
+            if launch.build is None and session.config.asynchronous and session.config.bridge.evaluates:
+                raise ConfigError(
+                    "bridge_a3c's worker cannot share the Editor with an evaluation. Use a build, or bridge_a2c."
+                )
             if reason is None:
                 log.info(
                     "Unity Bridge: the direct loop runs, because every behaviour has a bridge trainer. Seed %d.", seed
@@ -100,6 +108,7 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
                 _run_direct_loop(session, launch)
                 return
             log.info("Unity Bridge: the slower host loop runs, because %s. Seed %d.", reason, seed)
+            stack.enter_context(interrupt_on_signals())
         run.on_host_loop = True
         stack.callback(session.write_configuration)  # over the host's, which knows only the stand-ins
         host_run_training()
@@ -116,7 +125,7 @@ def _run_direct_loop(session: Session, launch: Launch) -> None:
         try:
             GlobalTrainingStatus.load_state(str(logs / STATUS_FILE))
         except ValueError:
-            log.warning("%s is damaged, so each curriculum starts at its first lesson.", logs / STATUS_FILE)
+            log.warning("%s is damaged. Each lesson is taken from the checkpoint.", logs / STATUS_FILE)
     for writer in register_stats_writer_plugins(options):
         StatsReporter.add_writer(writer)
     # On a machine with a GPU the host makes it the default, which slows every call. Agents place their own tensors.

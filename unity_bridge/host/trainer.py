@@ -1,6 +1,5 @@
 """The host loop: an ordinary Trainer and Policy around the same Learner that the direct loop feeds."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -25,8 +24,6 @@ from unity_bridge.training.progress import Progress
 from unity_bridge.training.run import Run
 from unity_bridge.training.scene_stats import SceneStats
 from unity_bridge.wire.side_channels import Stat
-
-log = logging.getLogger(__name__)
 
 
 class BridgePolicy(Policy):
@@ -84,14 +81,13 @@ class BridgeTrainer(Trainer):
         session.config.require_possible_loop("this version of ML-Agents is not recognised")
         self._session, self._lesson_length = session, lesson_length
         self._threaded = False
-        self._warned = False
         run = session.run
         run.seed, run.on_host_loop = int(seed), True
         run.other_seconds = lambda: {pace.WAITING: session.stock_stats.time_spent()[pace.WAITING]}
 
     @property
     def should_still_train(self) -> bool:
-        return self.is_training and self.get_step < self.get_max_steps
+        return self.is_training and not (self.policies and self._learner.finished)
 
     def create_policy(self, parsed_behavior_id: Any, behavior_spec: Any) -> BridgePolicy:
         if not self.policies:
@@ -112,13 +108,6 @@ class BridgeTrainer(Trainer):
     def advance(self) -> None:
         read = [self._reader.read(queue.get_nowait()) for queue in self.trajectory_queues for _ in range(queue.qsize())]
         chunks = [chunk for chunk in read if chunk is not None]
-        if len(chunks) < len(read) and not self._warned:
-            self._warned = True
-            log.warning(
-                "%s: an observation or reward was past %g. Such episodes are not learned from.",
-                self.brain_name,
-                LARGEST,
-            )
         self._stats_reporter.scene.flush()
         if chunks:
             self._learner.learn(transitions.join(chunks))

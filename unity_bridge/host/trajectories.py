@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlagents_envs.base_env import ObservationType
 
-from unity_bridge.experience.screening import absurd_rows
+from unity_bridge.experience.screening import Screen
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, sensor_from_unity
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Views
 from unity_bridge.experience.tables import as_bytes_if_exact
@@ -42,7 +42,7 @@ class TrajectoryReader:
     def __init__(self, spec: BehaviorSpec, state_size: int) -> None:
         self._spec, self._state_size = spec, state_size
         self._places: dict[str, _Place] = {}
-        self._streams = 0
+        self._streams, self._screen = 0, Screen(spec)
 
     def forget_episodes(self) -> None:
         self._places.clear()
@@ -70,7 +70,7 @@ class TrajectoryReader:
         views = self._views(trajectory)
         rewards = np.array([(step.reward, step.group_reward) for step in steps], np.float32)
         scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.score, place.group_score])
-        spoiled = place.spoiled or any(absurd_rows(values) is not None for values in (rewards, *views.sensors))
+        spoiled = bool(self._screen.find(rewards[:, 0], rewards[:, 1], views.sensors)) or place.spoiled
         if not last.done:
             self._places[trajectory.agent_id] = _Place(
                 place.stream, place.step + count, scores[-1, 0], scores[-1, 1], spoiled

@@ -57,6 +57,7 @@ MANDATORY_WITH_EVALUATION = (EVAL_EPISODE_REWARD, EVAL_EPISODE_LENGTH)
 
 ROLLOUT_EPISODES = _ours("rollout/episodes", "Episodes finished in the window")
 ROLLOUT_GROUP_REWARD = _ours("rollout/group_reward", "Mean group reward per episode")
+EVAL_GROUP_REWARD = _ours("eval/group_reward", "Mean group reward of evaluation episodes")
 ROLLOUT_SIGNAL_REWARD = _ours("rollout/signal_reward/<name>", "Mean reward per episode from one reward signal")
 VALUE_SIGNAL_MEAN = _ours("value/signal_mean/<name>", "Mean value estimate of a learned reward signal")
 VALUE_BASELINE_MEAN = _ours("value/baseline_mean/<name>", "Mean of POCA's counterfactual baseline, per signal")

@@ -16,6 +16,7 @@ from unity_bridge.experience.steps import Views
 from unity_bridge.networks.actor import Actor, Decisions, Manner, decisions_from, inputs_of
 
 OPPONENT = -1  # versions from it downward are not the learner's, and their experience is not learned from
+EXAMINED = 2**62  # the version of an actor that is being evaluated
 
 
 class Decider(Protocol):

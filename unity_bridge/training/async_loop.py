@@ -68,7 +68,7 @@ class AsyncLoop(Loop):
 
     def _share(self, spec: BehaviorSpec) -> Shared:
         if spec.name not in self._shared:
-            learner = self._welcome(spec)
+            learner = self._learner_for(spec)
             assert isinstance(learner.agent, OnPolicyAgent)
             self._shared[spec.name] = Shared(learner.agent, learner.aids, torch.tensor(learner.progress))
         self._shared[spec.name].agent.blueprint.spec.require_layout_of(spec, "another player")

@@ -77,7 +77,9 @@ class _Local:
 
         self._agent = type(shared.agent)(dataclasses.replace(blueprint, device=device, make_optimizer=optimizer))
         aids = Aids(self._agent, shared.aids.plan)
-        aids.load_state_dict(shared.aids.state_dict())  # for the weights that no optimiser holds
+        with torch.no_grad():  # for the weights that no optimiser holds
+            for own, theirs in zip(aids.parameters(), shared.aids.parameters(), strict=True):
+                own.copy_(theirs)
         self._tensors = self._agent.actor.tensors()
         self._scales = list(zip(_scales(self._agent, aids), _scales(shared.agent, shared.aids), strict=True))
         self._copy_normalizer()

@@ -19,6 +19,7 @@ from unity_bridge.training.run import Saved
 log = logging.getLogger(__name__)
 
 LATEST = "checkpoint.pt"
+BEST = "-best"
 
 
 class Damaged(BridgeError):
@@ -41,11 +42,18 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return migrated(content) if "format" in content else content
 
 
+def _serialized(content: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, **content}, buffer)
+    return buffer.getvalue()
+
+
 class Checkpoints:
     def __init__(self, run_folder: Path, behavior: str, keep: int) -> None:
         self._name, self._keep = safe_name(behavior), keep
         self.folder = run_folder / self._name
         self.final_model = run_folder / f"{self._name}.onnx"
+        self.best = Saved(0, self.folder / f"{self._name}{BEST}.pt", run_folder / f"{self._name}{BEST}.onnx")
 
     def _saved(self, step: int) -> Saved:
         return Saved(step, self.folder / f"{self._name}-{step}.pt", self.folder / f"{self._name}-{step}.onnx")
@@ -72,13 +80,15 @@ class Checkpoints:
             raise BridgeError(f"{' '.join(failures)} Nothing was changed. Restore a copy, or begin again with --force.")
         return None
 
+    def save_best(self, content: Mapping[str, Any], model: bytes) -> None:
+        write_atomically(self.best.model, model)
+        write_atomically(self.best.checkpoint, _serialized(content))
+
     def save(self, step: int, content: Mapping[str, Any], model: bytes) -> list[Saved]:
         """Returns the numbered checkpoints that are kept. Old ones go only after the new ones are whole."""
-        buffer = io.BytesIO()
-        torch.save({"format": FORMAT, **content}, buffer)
-        saved = self._saved(step)
+        saved, checkpoint = self._saved(step), _serialized(content)
         for path in (saved.checkpoint, self.folder / LATEST):
-            write_atomically(path, buffer.getvalue())
+            write_atomically(path, checkpoint)
         for path in (saved.model, self.final_model):
             write_atomically(path, model)
         kept = [each for each in self._numbered() if each.step <= step]

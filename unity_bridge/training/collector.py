@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import re
 import time
 from collections.abc import Mapping
@@ -38,8 +39,10 @@ class Collector:
     A harvest ends with the players waiting for their actions, so that those come from the newest snapshot.
     """
 
-    def __init__(self, players: Players, decider_for: DeciderFor) -> None:
-        self._players, self._decider_for = players, decider_for
+    def __init__(self, players: Players, decider_for: DeciderFor, lockstep: bool = False) -> None:
+        self._players, self.decider_for, self._lockstep = players, decider_for, lockstep
+        self._early: list[Report] = []
+        self._exchanges = 0  # since the last harvest
         self._behaviors: dict[str, Roster] = {}
         self._waiting: list[int] = []
         self._to_reset: set[int] = set()
@@ -55,30 +58,62 @@ class Collector:
         if reset:
             self._to_reset = set(self._players.numbers)
 
-    def recast(self) -> None:
-        """Ask `decider_for` again, for every behaviour and team."""
+    @property
+    def is_resetting(self) -> bool:
+        return bool(self._to_reset)
+
+    def first_stream_since_reset(self, behavior: str) -> int:
+        return self._behaviors[behavior].first_stream_since_reset
+
+    def recast(self, decider_for: DeciderFor | None = None) -> None:
+        """Ask `decider_for` again, or a new one, for every behaviour and team."""
+        self.decider_for = decider_for or self.decider_for
         for behavior in self._behaviors.values():
             behavior.deciders.clear()
 
     def collect(self, wanted: Mapping[str, int]) -> Harvest:
-        """Until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears."""
+        """Until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears.
+
+        If the players are slow, it comes back empty-handed and goes on at the next call. So where a harvest ends never
+        depends on the clock, and a seed fixes what is learned.
+        """
         start, waited_before, known = time.perf_counter(), self._players.waited_seconds, len(self._behaviors)
-        for _ in range(MAX_EXCHANGES):
-            self._answer()
-            reports, lost = self._players.receive()
-            for player in lost:
-                self._abandon(player)
-            for report in reports:
-                self._see(report)
-            enough = any(self._behaviors[name].assembler.fresh >= count for name, count in wanted.items())
-            if enough or lost or not reports or len(self._behaviors) > known:
+        while True:
+            reports, lost = self._exchange()
+            self._exchanges += bool(reports)
+            enough = any(each.assembler.fresh >= wanted.get(name, math.inf) for name, each in self._behaviors.items())
+            is_ripe = enough or bool(lost) or len(self._behaviors) > known or self._exchanges >= MAX_EXCHANGES
+            if is_ripe or not reports:
                 break
-        taken = {name: data for name, behavior in self._behaviors.items() if (data := behavior.take()) is not None}
+        taken = {}
+        if is_ripe:
+            self._exchanges = 0
+            taken = {name: data for name, behavior in self._behaviors.items() if (data := behavior.take()) is not None}
         self._scene_stats.flush()
         waited = self._players.waited_seconds - waited_before
         seconds = {pace.WAITING: waited, pace.ACTING: time.perf_counter() - start - waited}
         # Before the first behaviour is known, the time goes to starting up.
         return Harvest(taken, self._scene_logger.reduce(), seconds if known else {}, bool(lost))
+
+    def _exchange(self) -> tuple[list[Report], list[int]]:
+        self._answer()
+        reports, lost = self._receive_from_all() if self._lockstep else self._players.receive()
+        for player in lost:
+            self._abandon(player)
+        for report in reports:
+            self._see(report)
+        return reports, lost
+
+    def _receive_from_all(self) -> tuple[list[Report], list[int]]:
+        """No reports until every player has sent one."""
+        while True:
+            reports, lost = self._players.receive()
+            self._early = [report for report in self._early if report.player not in lost] + reports
+            if len(self._early) == len(self._players.numbers):
+                reports, self._early = sorted(self._early, key=lambda report: report.player), []
+                return reports, lost
+            if lost or not reports:
+                return [], lost
 
     def _answer(self) -> None:
         replies: dict[int, dict[str, Actions]] = {}
@@ -108,7 +143,7 @@ class Collector:
                     warn_of_blind_cameras(spec)
                 sizes = np.unique(steps.group[(steps.group != 0) & (steps.ending == CONTINUES)], return_counts=True)[1]
                 first = dataclasses.replace(spec, group_size=int(sizes.max(initial=0)))
-                behavior = self._behaviors[spec.name] = Roster(first, wire_name, self._decider_for)
+                behavior = self._behaviors[spec.name] = Roster(first, wire_name, lambda *who: self.decider_for(*who))
             if spec != behavior.spec:
                 behavior.spec.require_layout_of(spec, f"'{wire_name}' of player {report.player}")
             behavior.see(report.player, wire_name, steps)

@@ -1,6 +1,7 @@
 """An agent with its schedule, its summaries and its checkpoints. Both loops feed the same one."""
 
 import logging
+import math
 import zlib
 from collections import deque
 from collections.abc import Callable
@@ -28,10 +29,11 @@ from unity_bridge.training.feeds.base import MEASURE_EVERY, Feed, numbers_of
 from unity_bridge.training.feeds.choice import feed_for
 from unity_bridge.training.feeds.rollouts import WorkersFeed
 from unity_bridge.training.group_watch import GroupWatch
+from unity_bridge.training.judge import Judge
 from unity_bridge.training.run import Run
+from unity_bridge.training.saved_learner import content_of, diverged, restore
 from unity_bridge.training.summaries import Summaries
 from unity_bridge.training.warm_start import warm_start
-from unity_bridge.training.weights import design_of, fit_to_signals, load_aids, load_weights, require_same, weights_of
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +73,7 @@ class Learner:
         )
         self._actor_tensors = self.agent.actor.tensors()
         self.aids = Aids(self.agent, run.demonstrations.plan_for(spec, settings) if run.training else AidPlan())
+        self._optimizers = optimizers_in(self.agent, self.aids)
         self._feed = Feed()
         if run.training:
             self._feed = (
@@ -90,10 +93,14 @@ class Learner:
         )
         if window is not None:
             self.summaries.logger.set_state(window)
+        self.judge = Judge(self.name, run, self._checkpoints, self.step, settings.summary_freq)
+        self.also_saved["judge"] = self.judge.watch.get_state
+        if "judge" in self.restored:
+            self.judge.watch.set_state(self.restored["judge"])
 
     @property
     def finished(self) -> bool:
-        return self._run.training and self.step >= self.settings.max_steps
+        return self._run.training and (self.step >= self.settings.max_steps or self.judge.watch.reason is not None)
 
     @property
     def progress(self) -> float:
@@ -141,13 +148,24 @@ class Learner:
         # Cut at each summary, so that a point at step N covers exactly the first N decisions.
         while data.size >= (count := self._until(settings.summary_freq)):
             self._count(data.rows(slice(count)))
+            self._judge()
             self._summarize()
-            data = data.rows(slice(count, None))
+            data = data.rows(slice(0) if self.finished else slice(count, None))
         self._count(data)
+        self.judge.watch.check_clock()
         if checkpoint_is_due and not self.finished:
             self.save()
         if self.finished:
+            if self.step > self._summarized_at:
+                self._judge()
             self._close()
+            reason = self.judge.watch.reason or "it has reached max_steps"
+            log.info("%s has finished at step %d, because %s.", self.name, self.step, reason)
+            self._run.listener.finished(self.name, reason)
+
+    def _judge(self) -> None:
+        if self._run.training:
+            self.judge.judge(self.step, self.finished, self.summaries, self._files)
 
     def count_workers_updates(
         self, worker: int, data: Transitions, updates: int, measured: list[dict[str, float]]
@@ -167,19 +185,25 @@ class Learner:
                     self.summaries.record(numbers_of(update))
                 if self._run.stop.is_set():
                     break
-        self.version += self.updates > before
+        if self.updates > before:
+            self.version += 1
+            # Before it acts again. One sum per optimiser is cheap enough for every update.
+            if not math.isfinite(sum(float(optimizer.flat.sum()) for optimizer in self._optimizers)):
+                self._saved_at = self.step
+                raise diverged(self)
 
     def _count(self, data: Transitions) -> None:
         self.step += data.size
         rewards = self.summaries.record_episodes(data)
         self.lesson_rewards.extendleft(rewards)
         self.lesson_group_rewards.extendleft(data.group.score[data.ending != 0].tolist())
+        self.judge.watch.add_episodes((data.score + data.group.score)[data.ending != 0].tolist(), self.summaries.stage)
         self._recent_rewards.extend(rewards)
 
     def _summarize(self) -> None:
         standing = self._feed.standing(self.progress)
         if self._run.training:
-            skipped = sum(optimizer.skipped for optimizer in optimizers_in(self.agent, self.aids))
+            skipped = sum(optimizer.skipped for optimizer in self._optimizers)
             standing |= {
                 schema.TRAIN_UPDATES: self.updates,
                 **self.agent.standing(self.progress),
@@ -190,31 +214,15 @@ class Learner:
         self._summarized_at, self._measured = self.step, False
         self._run.listener.summarized(self.summaries.write(self.step, standing))
 
+    def _files(self) -> tuple[dict[str, Any], bytes]:
+        return content_of(self), export_onnx(self.agent.actor)
+
     def save(self) -> None:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
         if not self._run.training or self.step == self._saved_at:
             return
-        weights, aids = weights_of(self.agent), weights_of(self.aids)
-        if not all(tensor.isfinite().all() for tensor in (*weights.values(), *aids.values())):
-            self._saved_at = self.step
-            raise BridgeError(
-                f"Training of '{self.name}' diverged by step {self.step}, so it was not saved. "
-                "Lower learning_rate, and --resume from the last good checkpoint."
-            )
-        content = {
-            "trainer_type": self.settings.trainer_type,
-            "design": design_of(self.agent),
-            "agent": weights,
-            "aids": aids,
-            "around": self.restored | {name: state() for name, state in self.also_saved.items()},
-            "signals": [signal.name for signal in self.settings.signals],
-            "step": self.step,
-            "updates": self.updates,
-            "random": {"numpy": self.random.bit_generator.state, "torch": torch.get_rng_state()},
-            "window": self.summaries.logger.get_state(),
-        }
-        kept = self._checkpoints.save(self.step, content, export_onnx(self.agent.actor))
-        self._saved_at = self.step
+        self._saved_at = self.step  # also if it fails, so that the way out does not try again
+        kept = self._checkpoints.save(self.step, *self._files())
         self._feed.save(self._checkpoints.folder)
         self._run.listener.saved(self.name, kept, self.final_model, self.recent_reward)
 
@@ -230,22 +238,10 @@ class Learner:
                     log.warning("%s is untrained. Add --resume or --initialize-from to run a trained one.", self.name)
             return None
         path, content = newest
-        if "format" not in content:
-            raise BridgeError(
-                f"{path} was written by a stock trainer, which {self.settings.trainer_type} cannot resume. "
-                f"To go on from its actor, use a new --run-id with --initialize-from {run.folder.name}."
-            )
-        saved_design = {"trainer_type": content["trainer_type"], **content["design"]}
-        require_same(path, saved_design, {"trainer_type": self.settings.trainer_type, **design_of(self.agent)})
-        load_weights(path, self.agent, fit_to_signals(content, self.agent))
-        if run.training:
-            load_aids(path, self.aids, content["aids"])
-        self.step, self.updates, self.restored = content["step"], content["updates"], content["around"]
-        self.random.bit_generator.state = content["random"]["numpy"]
-        torch.set_rng_state(content["random"]["torch"])
+        restore(self, path, content)
         self._feed.load(self._checkpoints.folder)
         log.info("%s: resuming from step %d.", self.name, self.step)
-        if self.finished:
+        if run.training and self.step >= self.settings.max_steps:
             log.info("%s has reached max_steps already. Raise it to train on.", self.name)
         return content["window"] if run.training else None
 

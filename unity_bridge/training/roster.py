@@ -33,6 +33,7 @@ class Roster:
         self.spec, self._decider_for = spec, decider_for
         self.deciders: dict[str, Decider] = {}  # by the name on the wire, which includes the team
         self.assembler = Assembler()
+        self.first_stream_since_reset = 0
         self.screen = Screen(spec)
         state_size = self._decider(wire_name).state_size
         self._memories = Memories(state_size) if state_size else None
@@ -86,6 +87,7 @@ class Roster:
 
     def abandon(self, player: int) -> None:
         self._finished.append(self.assembler.abandon(player))
+        self.first_stream_since_reset = self.assembler.next_stream
         self._requests = [request for request in self._requests if request.player != player]
         if self._memories is not None:
             self._memories.forget(player)

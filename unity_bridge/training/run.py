@@ -41,6 +41,9 @@ class Listener:
     def summarized(self, summary: Summary) -> None:
         pass
 
+    def finished(self, behavior: str, reason: str) -> None:
+        """It has been saved, and will train no more in this run."""
+
     def saved(self, behavior: str, kept: list[Saved], final_model: Path, reward: float | None) -> None:
         pass
 

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.metrics.event_files import event_files
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, NAMES_FILE, WANDB_FILE
-from unity_bridge.training.checkpoints import LATEST
+from unity_bridge.training.checkpoints import BEST, LATEST
 from unity_bridge.training.feeds.replay import REPLAY_FILE
 
 LOGS = "run_logs"
@@ -63,9 +63,13 @@ class Leftovers:
                 canonical / WANDB_FILE,
             ]
             if not keep_checkpoints:
-                numbered = re.compile(rf"{re.escape(child.name)}-\d+\.(pt|onnx)")
+                numbered = re.compile(rf"{re.escape(child.name)}(-\d+|{BEST})\.(pt|onnx)")
                 self._paths += [path for path in child.iterdir() if numbered.fullmatch(path.name)]
-                self._paths += [child / LATEST, child / REPLAY_FILE, folder / f"{child.name}.onnx"]
+                self._paths += [
+                    child / LATEST,
+                    child / REPLAY_FILE,
+                    *(folder / f"{child.name}{end}.onnx" for end in ("", BEST)),
+                ]
 
     def delete(self) -> None:
         paths, self._paths = self._paths, []

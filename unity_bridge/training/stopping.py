@@ -3,7 +3,8 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 # SIGBREAK is Windows' Ctrl+Break, and SIGHUP a closed terminal.
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP") if hasattr(signal, name)]
@@ -22,6 +23,17 @@ def stop_on_signals(stop: threading.Event) -> Iterator[None]:
         if count > 2:
             raise KeyboardInterrupt
 
+    with _handled_by(handle):
+        yield
+
+
+def interrupt_on_signals() -> contextlib.AbstractContextManager[None]:
+    """For the host's loop, which saves on Ctrl+C and on nothing else."""
+    return _handled_by(signal.default_int_handler)
+
+
+@contextlib.contextmanager
+def _handled_by(handle: Callable[[int, Any], None]) -> Iterator[None]:
     numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else []
     # A signal that is being ignored, as under nohup, stays so.
     numbers = [n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN]

@@ -26,6 +26,11 @@ class Summaries:
         self.held: dict[str, float] = {}  # by tag: values that stand until they are changed
         self._behavior, self._writer, self._names = behavior, writer, names
 
+    @property
+    def stage(self) -> int:
+        """The lessons that are done, over all curricula."""
+        return int(sum(self.lessons.values()))
+
     def record(self, measurements: Measurements, reduce: str | None = None) -> None:
         for tag, value in measurements.items():
             rule = reduce or _REDUCTIONS.get(tags.base_tag(tag) or tag, "mean")

@@ -1,0 +1,152 @@
+"""Kill the trainer at random moments, and hold each resume to its promises.
+
+    uv run python benchmarks/soak.py [--kills 50]
+
+Two runs share the kills: PPO in a curriculum, and SAC with saved replay under self-play. Checkpoints are so frequent
+that much of their time goes to saving. Most kills come at a random time after the first summary; one in five comes
+during the start.
+"""
+
+import argparse
+import random
+import re
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+from harness import hardware, learn_command
+
+from unity_bridge.metrics.event_files import event_files, read_rows
+from unity_bridge.networks.unity_rules import check_model
+from unity_bridge.training.checkpoints import read_checkpoint
+
+INTERVAL = 500
+_SHARED = {
+    "network_settings": {"hidden_units": 32},
+    "max_steps": 10**9,
+    "summary_freq": 50,
+    "checkpoint_interval": INTERVAL,
+}
+
+
+def _lessons(count: int) -> dict[str, Any]:
+    def criteria(number: int) -> dict[str, Any]:
+        return {"measure": "progress", "behavior": "Scripted", "threshold": 2e-6 * (number + 1)}
+
+    lessons = [{"name": str(n), "value": n, "completion_criteria": criteria(n)} for n in range(count)]
+    return {"curriculum": [*lessons, {"name": "last", "value": count}]}
+
+
+CONFIGS = {
+    "ppo": {
+        "behaviors": {
+            "Scripted": {
+                "trainer_type": "bridge_ppo",
+                "hyperparameters": {"batch_size": 100, "buffer_size": 200},
+                **_SHARED,
+            }
+        },
+        "environment_parameters": {"pay": _lessons(30)},
+    },
+    "sac": {
+        "behaviors": {
+            "Scripted": {
+                "trainer_type": "bridge_sac",
+                "hyperparameters": {"steps_per_update": 50, "save_replay_buffer": True},
+                "self_play": {"save_steps": 300},
+                **_SHARED,
+            }
+        },
+        "environment_parameters": {"teams": 2},
+    },
+}
+
+
+def _killed(command: list[str], choose: random.Random) -> str:
+    """Its output. Fails if it ends by itself, or if any of its processes outlives it."""
+    lines, under_way = [], threading.Event()
+    with subprocess.Popen(
+        [sys.executable, "-u", *command[1:]],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as trainer:
+
+        def listen() -> None:
+            for line in trainer.stdout or ():
+                lines.append(line)
+                if "Step: " in line:
+                    under_way.set()
+            under_way.set()
+
+        (listener := threading.Thread(target=listen)).start()
+        if choose.random() < 0.2:
+            under_way.wait(choose.uniform(3, 12))
+        else:
+            under_way.wait()
+            time.sleep(choose.uniform(0, 2))
+        assert trainer.poll() is None, "".join(lines)
+        children = psutil.Process(trainer.pid).children(recursive=True)
+        trainer.kill()
+        listener.join()
+    left = psutil.wait_procs(children, timeout=10)[1]
+    assert not [each for each in left if each.status() != psutil.STATUS_ZOMBIE], f"outlived the trainer: {left}"
+    return "".join(lines)
+
+
+def soak(name: str, kills: int, results: Path) -> str:
+    run, choose, saved, most_lost = results / name, random.Random(name), 0, 0
+    shutil.rmtree(run, ignore_errors=True)
+    run.mkdir(parents=True)
+    for _ in range(kills):
+        command = [part for part in learn_command(CONFIGS[name], "Scripted", run, 1, "--resume") if part != "--force"]
+        output = _killed(command, choose)
+        assert not re.search("cannot be read|damaged|Traceback", output), output
+        steps = [int(step) for step in re.findall(r"Step: (\d+)\.", output)]
+        assert not steps or saved < steps[0] <= saved + _SHARED["summary_freq"], (
+            f"it did not go on from {saved}:\n{output}"
+        )
+        if (latest := run / "Scripted" / "checkpoint.pt").exists():
+            saved = read_checkpoint(latest)["step"]
+        if (model := run / "Scripted.onnx").exists():
+            assert not check_model(model.read_bytes()).problems
+        most_lost = max(most_lost, max(steps, default=0) - saved)
+        assert most_lost <= INTERVAL, f"{most_lost} steps were lost"
+        curves = _curves(run / "Scripted")
+        for tag, points in curves.items():
+            assert [step for step, _ in points] == sorted({step for step, _ in points}), f"{tag} doubles back"
+    return (
+        f"{name}: {kills} kills in {saved:,} steps; at most {most_lost} lost; none of {len(curves)} curves doubles back"
+    )
+
+
+def _curves(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """Ours and the host's, in the order in which TensorBoard reads them."""
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for path in (*event_files(folder), *event_files(folder / "canonical")):
+        for row in read_rows(path)[1]:
+            for tag, value in row.scalars.items():
+                curves.setdefault(tag, []).append((row.step, value))
+    return curves
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--results", type=Path, default=Path("results/soak"))
+    arguments = parser.parse_args()
+    print(hardware(), flush=True)
+    with ThreadPoolExecutor(len(CONFIGS)) as pool:
+        for run in [pool.submit(soak, name, arguments.kills // len(CONFIGS), arguments.results) for name in CONFIGS]:
+            print(run.result(), flush=True)
+
+
+if __name__ == "__main__":
+    main()

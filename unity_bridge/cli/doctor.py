@@ -1,0 +1,142 @@
+"""Test this installation, from its versions to a short run on the mock. Exits with 1 if anything fails."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from importlib import metadata
+from pathlib import Path
+
+from unity_bridge.common.errors import BridgeError
+
+REINSTALL = "Install unity-bridge again into a fresh Python 3.10 environment: uv venv --python 3.10"
+RUN_SECONDS = 300
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--torch-device", metavar="DEVICE", help="test this one; default: the GPU if there is one")
+
+
+def _versions(device: str | None) -> str:
+    from packaging.requirements import Requirement
+
+    found = [f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
+    wanted = [Requirement(line) for line in metadata.requires("unity-bridge") or ()]
+    misfits = [] if sys.version_info[:2] == (3, 10) else ["ML-Agents needs Python 3.10"]
+    for requirement in (each for each in wanted if not each.marker or each.marker.evaluate({"extra": ""})):
+        try:
+            version = metadata.version(requirement.name)
+        except metadata.PackageNotFoundError:
+            misfits.append(f"{requirement.name} is missing")
+            continue
+        found.append(f"{requirement.name} {version}")
+        if not requirement.specifier.contains(version, prereleases=True):
+            misfits.append(f"{requirement.name} is {version}, and must be {requirement.specifier}")
+    if misfits:
+        raise BridgeError(f"{'; '.join(misfits)}.")
+    return ", ".join([*found, *(f"{name} {metadata.version(name)}" for name in ("grpcio", "protobuf"))])
+
+
+def _plugin(device: str | None) -> str:
+    from unity_bridge.agents.registry import agent_types
+
+    for group in ("mlagents.trainer_type", "mlagents.stats_writer"):
+        ours = [each for each in metadata.entry_points(group=group) if each.value.startswith("unity_bridge.")]
+        if not ours:
+            raise BridgeError(f"ML-Agents finds no entry point of ours in {group}.")
+        ours[0].load()
+    return ", ".join(agent_types())
+
+
+def _device(device: str | None) -> str:
+    import torch
+
+    from unity_bridge.training.devices import choose_device
+
+    chosen = choose_device(device, heavy=True)
+    if chosen.type == "cuda":
+        return f"{chosen}: {torch.cuda.get_device_name(chosen)}"
+    no_gpu = "this PyTorch is built without CUDA" if torch.version.cuda is None else "PyTorch finds no NVIDIA GPU"
+    return str(chosen) if device else f"cpu; {no_gpu}, which only slows cameras and wide networks"
+
+
+def _export(device: str | None) -> str:
+    from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
+    from unity_bridge.networks.actor import Actor
+    from unity_bridge.networks.export import export_onnx
+    from unity_bridge.networks.heads import GaussianHead
+    from unity_bridge.networks.settings import MemorySettings, NetworkSettings
+    from unity_bridge.networks.unity_rules import check_model
+
+    sensors = (SensorSpec("camera", (3, 36, 36), "image"), SensorSpec("vector", (4,)))
+    actor = Actor(
+        BehaviorSpec("Trial", sensors, ActionSpec(1, (2,))), NetworkSettings(memory=MemorySettings()), GaussianHead
+    )
+    if problems := check_model(export_onnx(actor)).problems:
+        raise BridgeError(" ".join(problems))
+    return "a model with a camera, memory and both kinds of action meets Unity's rules"
+
+
+def _mock_run(device: str | None) -> str:
+    from unity_bridge.wire.ports import any_free_port
+
+    settings = {
+        "trainer_type": "bridge_ppo",
+        "hyperparameters": {"batch_size": 64, "buffer_size": 256},
+        "max_steps": 600,
+    }
+    with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
+        Path(folder, "doctor.yaml").write_text(
+            json.dumps({"bridge": {"wandb": False}, "behaviors": {"Basic": settings}}), "utf-8"
+        )
+        flags = [
+            "--env",
+            "mock:Basic",
+            "--base-port",
+            str(any_free_port()),
+            *(["--torch-device", device] if device else []),
+        ]
+        done = subprocess.run(
+            [sys.executable, "-m", "mlagents.trainers.learn", "doctor.yaml", *flags],
+            cwd=folder,
+            env={**os.environ, "PYTHONUTF8": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=RUN_SECONDS,
+        )
+        if done.returncode or not Path(folder, "results", "ppo", "Basic.onnx").is_file():
+            raise BridgeError(
+                "mlagents-learn ended with:\n" + "\n".join(f"      {x}" for x in done.stdout.splitlines()[-8:])
+            )
+    return f"mlagents-learn trained mock:Basic on the {'direct' if 'direct loop runs' in done.stdout else 'host'} loop"
+
+
+_CHECKS: list[tuple[str, Callable[[str | None], str], str]] = [
+    ("Versions", _versions, REINSTALL),
+    ("Plugin", _plugin, "Install unity-bridge with pip or uv, where mlagents is; a folder on the path is not enough."),
+    ("Device", _device, "Install a PyTorch build for your GPU and driver, or train with --torch-device cpu."),
+    ("Export", _export, 'Install versions that can write opset 9: uv pip install "torch<2.15" onnx==1.15.0'),
+    (
+        "Mock run",
+        _mock_run,
+        "If nothing above failed, let Python accept connections from this machine in the firewall.",
+    ),
+]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    failed = False
+    for name, check, mend in _CHECKS:
+        try:
+            print(f"ok    {name}: {check(arguments.torch_device)}", flush=True)
+        except Exception as error:  # a broken installation fails in any way at all
+            failed = True
+            print(f"FAIL  {name}: {error if isinstance(error, BridgeError) else repr(error)}\n      {mend}", flush=True)
+    if failed:
+        sys.exit(1)

@@ -1,0 +1,40 @@
+"""The keys under `bridge: evaluation` and `bridge: stop`."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from unity_bridge.common.settings import setting
+
+FEWEST_EPISODES = 10  # with fewer, luck would choose the best model
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    interval: int | None = setting(
+        None, "Decisions between evaluations, rounded up to a summary. Unset, `summary_freq`.", at_least=1
+    )
+    episodes: int = setting(20, "Episodes in each.", at_least=FEWEST_EPISODES, at_most=100_000)
+    max_length: int = setting(10_000, "Decisions after which an episode is scored as it stands.", at_least=1)
+
+
+@dataclass(frozen=True)
+class StopRule:
+    reward: float | None = setting(None, "Stop at this mean reward, once every curriculum is in its last lesson.")
+    plateau_steps: int | None = setting(None, "Stop after this many decisions with no better mean reward.", at_least=1)
+    min_improvement: float | None = setting(None, "The least that counts as better. Unset, any rise.", at_least=0)
+    minutes: float | None = setting(None, "Stop after this much training; a resumed run counts afresh.", above=0)
+    episodes: int | None = setting(
+        None,
+        "Without `evaluation`: the latest training episodes that the mean is over. Unset, 100.",
+        at_least=FEWEST_EPISODES,
+        at_most=100_000,
+    )
+
+
+@dataclass(frozen=True)
+class StopSettings(StopRule):
+    behaviors: dict[str, StopRule] | None = setting(None, "By behaviour name: the same keys, for that one alone.")
+
+    def rule_for(self, behavior: str) -> StopRule:
+        own = dataclasses.asdict((self.behaviors or {}).get(behavior, StopRule()))
+        return StopRule(**{key: getattr(self, key) if value is None else value for key, value in own.items()})
