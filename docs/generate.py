@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.agents import OffPolicySettings, OnPolicySettings
+from unity_bridge.agents.adaptive_critic import AdaptiveCriticSettings
 from unity_bridge.agents.base import AgentSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import BridgeSettings
 from unity_bridge.metrics import tags, translation
 from unity_bridge.mock.catalog import SCENES
+from unity_bridge.mock.faults import FAULTS
+from unity_bridge.networks.settings import NetworkSettings
 
 DOCS = Path(__file__).parent
 _MARKED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -39,17 +42,23 @@ def _keys(cls: type, prefix: str = "") -> Iterable[tuple[str, str, str]]:
         default = "" if field.default is dataclasses.MISSING else _shown(field.default)
         yield f"`{prefix}{field.name}`", default, _help(field, hints[field.name])
         for kind in (hints[field.name], *typing.get_args(hints[field.name])):
-            if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+            is_repeat = kind is NetworkSettings and prefix
+            if isinstance(kind, type) and dataclasses.is_dataclass(kind) and not is_repeat:
                 yield from _keys(kind, f"{prefix}{field.name}.")
 
 
 def _hyperparameters() -> str:
     sections = []
-    for family, base in (("On-policy agents", OnPolicySettings), ("Off-policy agents", OffPolicySettings)):
+    families = {
+        OnPolicySettings: "On-policy agents",
+        OffPolicySettings: "Off-policy agents",
+        AdaptiveCriticSettings: "Adaptive critics",
+    }
+    for base, family in families.items():
         members: dict[str, type[AgentSettings]] = {
             name.removeprefix("bridge_"): agent.Settings
             for name, agent in agent_types().items()
-            if issubclass(agent.Settings, base)
+            if next(cls for cls in agent.Settings.__mro__ if cls in families) is base
         }
         helps: dict[str, str] = {}
         for cls in members.values():
@@ -77,6 +86,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "behavior": lambda: _table(("Key", "Default", "Meaning"), _keys(BehaviorSettings)),
     "bridge": lambda: _table(("Key", "Default", "Meaning"), _keys(BridgeSettings)),
     "hyperparameters": _hyperparameters,
+    "faults": lambda: _table(("Fault", "The player"), ((f"`{name}`", does) for name, does in FAULTS.items())),
     "scenes": lambda: _table(("Scene", "Agents", "What it is"), ((s.name, s.agents, s.description) for s in SCENES)),
 }
 
