@@ -52,6 +52,7 @@ def trial(design: str, seed: int, results: Path) -> Errors:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; nothing here is timed")
     parser.add_argument("--results", type=Path, default=Path("results/regulator"))
@@ -59,7 +60,9 @@ def main() -> None:
     print(f"{hardware()}\n| Design | Cost above the optimum | Largest error of a gain |\n|---|---|---|")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         seeds = range(1, arguments.seeds + 1)
-        started = {name: [pool.submit(trial, name, seed, arguments.results) for seed in seeds] for name in DESIGNS}
+        started = {
+            name: [pool.submit(trial, name, seed, arguments.results) for seed in seeds] for name in arguments.designs
+        }
         for name, trials in started.items():
             columns = zip(*(each.result() for each in trials), strict=True)
             print(f"| {name} | {' | '.join(', '.join(f'{x:.1%}' for x in column) for column in columns)} |", flush=True)

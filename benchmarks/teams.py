@@ -7,7 +7,9 @@ uv run python benchmarks/teams.py self-play   # the final model against an early
 """
 
 import argparse
+import functools
 import statistics
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,8 +30,8 @@ def _breach(trainer: str, scheme: str, seed: int, results: Path) -> float:
     return curve(run / "Breach", SOLVED)[-1].value
 
 
-def schemes(seeds: range, results: Path, pool: Executor) -> None:
-    cases = [(trainer, scheme) for scheme in SCHEMES for trainer in ("mappo", "masac")]
+def schemes(seeds: range, results: Path, pool: Executor, chosen: Sequence[str]) -> None:
+    cases = [(trainer, scheme) for scheme in chosen for trainer in ("mappo", "masac")]
     started = {case: [pool.submit(_breach, *case, seed, results) for seed in seeds] for case in cases}
     print("| Trainer | Scheme | Seeds solved | Share of episodes solved at the end |\n|---|---|---|---|")
     for (trainer, scheme), trials in started.items():
@@ -73,8 +75,8 @@ def _wrapped(scheme: str, sensors: int, results: Path) -> str:
     return f"{scheme}, {sensors} sensors: {updates:.0f} updates, {skipped:.0f} skipped, group reward {reward:.2f}"
 
 
-def replay(seeds: range, results: Path, pool: Executor) -> None:
-    for trial in [pool.submit(_wrapped, scheme, sensors, results) for sensors in (1, 4) for scheme in SCHEMES]:
+def replay(seeds: range, results: Path, pool: Executor, chosen: Sequence[str]) -> None:
+    for trial in [pool.submit(_wrapped, scheme, sensors, results) for sensors in (1, 4) for scheme in chosen]:
         print(trial.result(), flush=True)
 
 
@@ -95,13 +97,16 @@ def self_play(seeds: range, results: Path, pool: Executor) -> None:
 
 
 def main() -> None:
-    parts = {"schemes": schemes, "poca": poca, "replay": replay, "self-play": self_play}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=["schemes", "poca", "replay", "self-play"])
+    parser.add_argument("--schemes", nargs="+", choices=SCHEMES, default=SCHEMES)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time, where nothing is timed")
     parser.add_argument("--results", type=Path, default=Path("results/teams"))
     arguments = parser.parse_args()
+    by_scheme = {"schemes": schemes, "replay": replay}
+    parts = {name: functools.partial(part, chosen=arguments.schemes) for name, part in by_scheme.items()}
+    parts |= {"poca": poca, "self-play": self_play}
     print(hardware())
     with ThreadPoolExecutor(arguments.jobs) as pool:
         parts[arguments.part](range(1, arguments.seeds + 1), arguments.results, pool)

@@ -13,6 +13,7 @@ from unity_bridge.agents.base import AgentSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import BridgeSettings
+from unity_bridge.config.sweep import SweepSettings
 from unity_bridge.metrics import tags, translation
 from unity_bridge.mock.catalog import SCENES
 from unity_bridge.mock.faults import FAULTS
@@ -85,6 +86,7 @@ TABLES: dict[str, Callable[[], str]] = {
     "translation": _translation,
     "behavior": lambda: _table(("Key", "Default", "Meaning"), _keys(BehaviorSettings)),
     "bridge": lambda: _table(("Key", "Default", "Meaning"), _keys(BridgeSettings)),
+    "sweep": lambda: _table(("Key", "Default", "Meaning"), _keys(SweepSettings)),
     "hyperparameters": _hyperparameters,
     "faults": lambda: _table(("Fault", "The player"), ((f"`{name}`", does) for name, does in FAULTS.items())),
     "scenes": lambda: _table(("Scene", "Agents", "What it is"), ((s.name, s.agents, s.description) for s in SCENES)),

@@ -2,10 +2,11 @@
 
 import argparse
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, translate
+from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, sweep, translate
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.mock.catalog import MockError
@@ -18,6 +19,7 @@ _COMMANDS = {
     "eval": evaluate,
     "record": record,
     "compare": compare,
+    "sweep": sweep,
     "translate": translate,
 }
 
@@ -29,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     for name, module in _COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = parser.parse_args(argv)
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # ML-Agents' import, and nothing to act on
     log_to(sys.stderr)  # results alone go to standard output, so that --json can be piped
     try:
         _COMMANDS[arguments.command].run(arguments)

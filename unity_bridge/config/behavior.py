@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.agents.base import EXTRINSIC, Signal
+import torch
+
+from unity_bridge.agents.base import EXTRINSIC, Blueprint, Signal
 from unity_bridge.agents.cloning import CloningSettings
 from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import PREFIX, agent_types
@@ -18,6 +20,7 @@ from unity_bridge.config.binding import INVALID, bind, keys_of
 from unity_bridge.config.document import Mistakes, Node
 from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
+from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.settings import NetworkSettings
 
 
@@ -83,6 +86,10 @@ class BehaviorSettings:
     def demo_paths(self) -> set[str]:
         return {each.demo_path for each in (self.reward_signals.gail, self.behavioral_cloning) if each is not None}
 
+    def blueprint(self, spec: BehaviorSpec, device: torch.device) -> Blueprint:
+        shape = (self.hyperparameters, self.network_settings, self.signals, self.time_horizon)
+        return Blueprint(spec, *shape, device, max_steps=self.max_steps)
+
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -103,7 +110,10 @@ def is_for_bridge(node: Node) -> bool:
 
 
 def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collection[str]) -> BehaviorSettings | None:
-    trainer_type, entries = trainer_type_of(node), dict(node.with_bare("self_play").entries())
+    trainer_type, entries = (
+        trainer_type_of(node),
+        dict(with_demos_found(node, Path(mistakes.source)).with_bare("self_play").entries()),
+    )
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
         known = [*agent_types(), *stock_types]
@@ -116,32 +126,30 @@ def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collec
     )
     entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
     if (signals := entries.get("reward_signals")) and signals.entries():
-        entries["reward_signals"] = _signals(signals, Path(mistakes.source))
-    if cloning := entries.get("behavioral_cloning"):
-        entries["behavioral_cloning"] = _with_demo_found(cloning, Path(mistakes.source))
+        entries["reward_signals"] = _signals(signals)
     kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
     settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", mistakes, kinds)
     return None if settings is INVALID else settings
 
 
-def _signals(node: Node, source: Path) -> Node:
+def _signals(node: Node) -> Node:
     entries = {}
     for name, signal in node.with_bare(*node.entries()).entries().items():
         if name == EXTRINSIC and signal.entries():
             # The host writes this into every configuration.yaml, though the scene's reward has no network.
             signal = Node({k: entry for k, entry in signal.entries().items() if k != "network_settings"}, signal.line)
-        entries[name] = _with_demo_found(signal, source)
+        entries[name] = signal
     return Node(entries, node.line)
 
 
-def _with_demo_found(node: Node, source: Path) -> Node:
+def with_demos_found(node: Node, source: Path) -> Node:
     """A `demo_path` that leads nowhere from the working folder, where the host looks, may be meant from the file."""
-    written = node.entries().get("demo_path")
-    if written is None or any(map(os.path.exists, spellings_of(written.text))):
-        return node
-    for path in filter(os.path.exists, (source.parent / spelling for spelling in spellings_of(written.text))):
-        return Node({**node.entries(), "demo_path": Node(str(path), written.line, str(path))}, node.line)
-    return node
+    entries = {key: with_demos_found(entry, source) for key, entry in node.entries().items()}
+    written = entries.get("demo_path")
+    if written is not None and not any(map(os.path.exists, spellings_of(written.text))):
+        for path in filter(os.path.exists, (source.parent / spelling for spelling in spellings_of(written.text))):
+            entries["demo_path"] = Node(str(path), written.line, str(path))
+    return Node(entries, node.line) if entries else node
 
 
 def _own_hyperparameters(node: Node, trainer_type: str, mistakes: Mistakes) -> Node:

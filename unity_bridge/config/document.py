@@ -46,6 +46,13 @@ class Node:
     def entries(self) -> dict[str, "Node"]:
         return self.value if isinstance(self.value, dict) else {}
 
+    def without_lines(self) -> "Node":
+        """For a tree that was put together from several files."""
+        if isinstance(self.value, dict):
+            return Node({key: node.without_lines() for key, node in self.value.items()})
+        is_list = isinstance(self.value, list)
+        return Node([node.without_lines() for node in self.value] if is_list else self.value, text=self.text)
+
     def with_bare(self, *keys: str) -> "Node":
         """A bare `key:` asks for that section's defaults, and only `null` for none."""
         bare = {

@@ -9,6 +9,7 @@ from unity_bridge.common.errors import ConfigError, did_you_mean
 from unity_bridge.common.settings import setting
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind
+from unity_bridge.config.cluster import ClusterSettings
 from unity_bridge.config.document import Mistakes, Node
 from unity_bridge.config.judging import EvaluationSettings, StopRule, StopSettings
 from unity_bridge.config.lessons import GROUP_MEASURE, lessons_to_do
@@ -23,7 +24,7 @@ HOST_SECTIONS = (
     "torch_settings",
     "debug",
 )
-_SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
+SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class BridgeSettings:
     )
     stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
     lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
+    cluster: ClusterSettings | None = setting(None, "Runs the players on a Ray cluster.")
 
     @property
     def evaluates(self) -> EvaluationSettings | None:
@@ -75,6 +77,7 @@ class RunConfig:
             f"A lesson's 'measure: {GROUP_MEASURE}'": self.group_lessons,
             "'bridge: evaluation'": self.bridge.evaluates,
             "'bridge: lockstep'": self.bridge.lockstep,
+            "'bridge: cluster'": self.bridge.cluster,
         }
         for what in (what for what, is_asked in asked.items() if is_asked and reason_for_host_loop):
             raise ConfigError(f"{what} needs the direct loop, but the host loop runs because {reason_for_host_loop}.")
@@ -128,7 +131,7 @@ def behavior_nodes(root: Node) -> dict[str | None, Node]:
 def _check_bridge_section(node: Node, config: RunConfig, names: Collection[str | None], mistakes: Mistakes) -> None:
     """Against the behaviours, which have these `names`."""
     entries = node.entries()
-    for key in ("evaluation", "stop", "lockstep"):
+    for key in ("evaluation", "stop", "lockstep", "cluster"):
         if getattr(config.bridge, key) and len(config.stock) == len(names):
             mistakes.add(entries[key].line, f"{key} is for bridge trainers, and this file names none.")
     if config.bridge.evaluates and any(settings.self_play for settings in config.ours.values()):
@@ -139,6 +142,13 @@ def _check_bridge_section(node: Node, config: RunConfig, names: Collection[str |
         )
     if config.bridge.lockstep and config.asynchronous:
         mistakes.add(entries["lockstep"].line, "bridge_a3c's workers never wait. Use bridge_a2c, or remove lockstep.")
+    obstacles = {
+        "bridge_a3c: its workers share one machine's memory. Use bridge_a2c": config.asynchronous,
+        "self_play: all players must change teams at one moment": any(each.self_play for each in config.ours.values()),
+        "lockstep: collectors never wait for each other": config.bridge.lockstep,
+    }
+    for obstacle in (obstacle for obstacle, is_there in obstacles.items() if is_there and config.bridge.cluster):
+        mistakes.add(entries["cluster"].line, f"a cluster cannot run with {obstacle}.")
     ours = [name for name in names if name is not None and name not in config.stock]
     for name in (config.bridge.stop and config.bridge.stop.behaviors) or ():
         if name not in ours and (None not in config.ours or name in config.stock):
@@ -163,9 +173,9 @@ def bind_config(
         )
     for key, node in root.entries().items():
         if key == "bridge":
-            config.bridge = bind(node.with_bare("evaluation"), BridgeSettings, key, mistakes)
-        elif key not in _SECTIONS:
-            hint = did_you_mean(key, _SECTIONS) or " A behaviour's settings go under 'behaviors:', indented."
+            config.bridge = bind(node.with_bare("evaluation", "cluster"), BridgeSettings, key, mistakes)
+        elif key not in SECTIONS:
+            hint = did_you_mean(key, SECTIONS) or " A behaviour's settings go under 'behaviors:', indented."
             mistakes.add(node.line, f"unknown section '{key[:60]}'.{hint}")
         elif key == "behaviors" and node.value is not None and not isinstance(node.value, dict):
             mistakes.add(node.line, "behaviors must hold one indented section per behaviour name.")

@@ -7,6 +7,7 @@ import yaml
 from mlagents.plugins.trainer_type import register_trainer_plugins
 from mlagents.trainers.settings import TrainerSettings
 
+from unity_bridge.config.document import Node
 from unity_bridge.host import configuration
 from unity_bridge.host.curriculum import check_parameters
 from unity_bridge.host.running import reason_for_host_loop
@@ -14,10 +15,10 @@ from unity_bridge.host.sections import hosts_options
 from unity_bridge.training.demonstrations import Demonstrations
 
 
-def resolved_settings(path: Path) -> dict[str, Any]:
+def resolved_settings(path: Path, changed: Node | None = None) -> dict[str, Any]:
     """As a run's configuration.yaml would have them. Raises ConfigError with the mistakes."""
     register_trainer_plugins()
-    config, for_host = configuration.read_config(path)
+    config, for_host = configuration.read_config(path, changed)
     try:
         options = hosts_options(for_host)
         configuration.attach(options, config)

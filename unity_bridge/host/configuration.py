@@ -42,7 +42,7 @@ def _hosts_share(root: Node, config: RunConfig, has_ours: bool) -> dict[str, Any
     return {**config.host_sections, "behaviors": behaviors, DEFAULTS: config.stock.get(None)}
 
 
-def _check_hosts_share(root: Node, mistakes: Mistakes, has_ours: bool, config: RunConfig) -> None:
+def _check_hosts_share(root: Node, mistakes: Mistakes, has_ours: bool, is_strict: bool, config: RunConfig) -> None:
     """With a bridge trainer in the run, the host gets its sections as we read them. Stock behaviours stay as typed,
     and what we find in such parts is only a warning, unless the host refuses them too.
     """
@@ -64,28 +64,34 @@ def _check_hosts_share(root: Node, mistakes: Mistakes, has_ours: bool, config: R
     refusal = hosts_objection(_hosts_share(root, config, has_ours)) if root.entries() else None
     for line, findings, sections in parts:
         objection = refusal and hosts_objection(sections)
-        if not objection:
+        if not objection and not is_strict:
             for each in findings.lines():
                 log.warning("%s", each)
         elif findings:
             mistakes.extend(findings)
-        else:
+        elif objection:
             mistakes.add(line, f"ML-Agents cannot use this: {objection}")
     if refusal and not mistakes:
         mistakes.add(0, f"ML-Agents cannot use this file: {refusal}")
 
 
-def read_config(path: Path) -> tuple[RunConfig, dict[str, Any]]:
-    """Our settings, and what is left for the host's parser."""
+def read_config(path: Path, changed: Node | None = None) -> tuple[RunConfig, dict[str, Any]]:
+    """Our settings, and what is left for the host's parser.
+
+    `changed` stands in for the file's content. It is a sweep's trial, in which a key that does nothing is a mistake.
+    """
     mistakes = Mistakes(str(path))
-    root = parse(read_text(path), mistakes)
+    root = changed or parse(read_text(path), mistakes)
     has_ours = any(map(is_for_bridge, behavior_nodes(root).values()))
     if not has_ours:
         for line in mistakes.lines():  # the host lets these pass
             log.warning("%s", line)
         mistakes = Mistakes(str(path))
     config = bind_config(
-        root, mistakes, _stock_types(), functools.partial(_check_hosts_share, root, mistakes, has_ours)
+        root,
+        mistakes,
+        _stock_types(),
+        functools.partial(_check_hosts_share, root, mistakes, has_ours, changed is not None),
     )
     return config, _hosts_share(root, config, has_ours)
 

@@ -16,6 +16,7 @@ from mlagents.trainers.stats import StatsReporter
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.timers import get_timer_tree
 
+from unity_bridge.cluster.ray_session import prepare_ray
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.common.files import write_atomically
 from unity_bridge.config.run_config import DEFAULTS, RunConfig
@@ -25,8 +26,10 @@ from unity_bridge.host.session import Session
 from unity_bridge.mock.launcher import SCHEME, resolve_env
 from unity_bridge.training import run_folder
 from unity_bridge.training.devices import require_device
+from unity_bridge.training.direct_loop import Loop
 from unity_bridge.training.examiner import examiners_launch
 from unity_bridge.training.loops import loop_for
+from unity_bridge.training.run import Run
 from unity_bridge.training.stopping import interrupt_on_signals
 from unity_bridge.wire.players import Launch
 from unity_bridge.wire.process import find_build
@@ -53,8 +56,16 @@ def _launch(session: Session, seed: int) -> Launch:
     env, engine = session.options.env_settings, session.options.engine_settings
     if not 1 <= env.num_envs <= MAX_PLAYERS:
         raise ConfigError(f"--num-envs must be from 1 to {MAX_PLAYERS}.")
+    given, bridge = session.recorded_env_settings["env_path"], session.config.bridge
+    is_remote = bridge.cluster is not None and session.run.training
+    if is_remote and given is None:
+        raise ConfigError(
+            "A cluster starts its own players, so it needs --env. For the Editor, remove bridge: cluster."
+        )
+    needs_build_here = given is not None and (not is_remote or bridge.evaluates)
     return Launch(
-        build=None if env.env_path is None else find_build(env.env_path),
+        build=find_build(env.env_path) if needs_build_here else given,
+        env=given if given is None or given.startswith(SCHEME) else os.path.abspath(given),
         numbers=range(env.num_envs),
         base_port=env.base_port,
         seed=seed,
@@ -84,7 +95,8 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
             env.env_path = resolve_env(env.env_path, env.env_args or [], Path(launchers))
         if ours or is_mock:
             launch = _launch(session, seed)
-            launch.require_free_ports()
+            if not session.config.bridge.cluster:
+                launch.require_free_ports()
             if launch.build is not None and session.config.bridge.evaluates:
                 examiners_launch(launch).require_free_ports()
         if ours:
@@ -114,6 +126,15 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
         host_run_training()
 
 
+def _loop_type(run: Run) -> type[Loop]:
+    if (cluster := run.config.bridge.cluster) is None or not run.training:
+        return loop_for(run)
+    prepare_ray(cluster.address)
+    from unity_bridge.cluster.loop import ClusterLoop
+
+    return ClusterLoop
+
+
 def _run_direct_loop(session: Session, launch: Launch) -> None:
     run, options = session.run, session.options
     force = options.checkpoint_settings.force
@@ -131,7 +152,7 @@ def _run_direct_loop(session: Session, launch: Launch) -> None:
     # On a machine with a GPU the host makes it the default, which slows every call. Agents place their own tensors.
     torch.set_default_device(None)
     curriculum = HostCurriculum(options.environment_parameters, run.seed, run.resume, session.config.group_lessons)
-    loop = loop_for(run)(run, launch, curriculum)
+    loop = _loop_type(run)(run, launch, curriculum)
     try:
         loop.train()
     finally:

@@ -35,7 +35,9 @@ class Pace:
     def _between(self, earlier: tuple[int, float, Mapping[str, float]]) -> tuple[float, dict[str, float]]:
         (step, then, spent_then), (last_step, now, spent) = earlier, self._last
         seconds = max(now - then, 1e-9)
-        shares = {name: min((spent[name] - spent_then.get(name, 0.0)) / seconds, 1.0) for name in spent}
+        shares = {
+            name: min((spent[name] - spent_then.get(name, 0.0)) / seconds, 1.0) for name in spent if name in _TAGS
+        }
         return (last_step - step) / seconds, shares
 
     def end_window(self, step: int) -> dict[str, float]:

@@ -79,9 +79,12 @@ class AsyncLoop(Loop):
         self._run.seconds.log_dict({name: spent / count for name, spent in done.seconds.items()}, reduce="lifetime_sum")
         for name, segment in done.segments.items():
             learner = self.learners[name]
-            learner.count_workers_updates(number, segment.data, segment.updates, segment.measurements)
+            learner.count_workers_updates(number, segment.updates, segment.measurements)
         self._deliver(
-            {name: segment.data for name, segment in done.segments.items()}, done.scene_stats, done.lost_a_player
+            {name: segment.data for name, segment in done.segments.items()},
+            done.scene_stats,
+            done.lost_a_player,
+            number,
         )
         for name, shared in self._shared.items():
             shared.progress.fill_(self.learners[name].progress)

@@ -96,12 +96,18 @@ class Loop:
             self._curriculum.go_to(ahead)
             self._set_parameters(self._curriculum.parameters(), reset=True)
 
-    def _deliver(self, transitions: Mapping[str, Transitions], scene_stats: Packet, lost_a_player: bool) -> None:
+    def _deliver(
+        self,
+        transitions: Mapping[str, Transitions],
+        scene_stats: Packet,
+        lost_a_player: bool,
+        collector: int | None = None,
+    ) -> None:
         for name, learner in list(self.learners.items()):  # an evaluation may meet a new behaviour
             learner.summaries.lessons = self._curriculum.lessons()
             learner.summaries.logger.merge(scene_stats)
             if name in transitions:
-                learner.learn(transitions[name])
+                learner.learn(transitions[name], collector)
             if lost_a_player:
                 learner.save()
         changed, must_reset = self._curriculum.advance(self.learners)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from unity_bridge.agents.aids import AidPlan, Aids
-from unity_bridge.agents.base import Blueprint
+from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import BehaviorSpec
@@ -37,6 +37,7 @@ from unity_bridge.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
+SMALLEST_REMOTE_HARVEST = 128
 RECENT_EPISODES = 20  # behind the progress line's mean reward
 
 
@@ -48,6 +49,7 @@ class Learner:
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.lesson_group_rewards: deque[float] = deque(maxlen=lesson_length)
         self._measured = False
+        self.max_lag: float | None = None  # set by a loop whose actors lag: the oldest version that is learned from
         # The state of what stands around a Learner, by name: as its checkpoint had it, and how to get it for the next.
         self.restored: dict[str, Any] = {}
         self.also_saved: dict[str, Callable[[], Any]] = {}
@@ -60,17 +62,7 @@ class Learner:
         device = torch.device("cpu") if has_workers else devices.choose_device(run.device, self._heavy)
         self.random = np.random.default_rng([run.seed % 2**32, zlib.crc32(spec.name.encode())])
         torch.manual_seed(int(self.random.integers(2**63)))
-        self.agent = agent_type.build(
-            Blueprint(
-                spec,
-                settings.hyperparameters,
-                settings.network_settings,
-                settings.signals,
-                settings.time_horizon,
-                device,
-                max_steps=settings.max_steps,
-            )
-        )
+        self.agent = agent_type.build(settings.blueprint(spec, device))
         self._actor_tensors = self.agent.actor.tensors()
         self.aids = Aids(self.agent, run.demonstrations.plan_for(spec, settings) if run.training else AidPlan())
         self._optimizers = optimizers_in(self.agent, self.aids)
@@ -132,10 +124,16 @@ class Learner:
             ]
         return min(due)
 
+    def harvest_size(self, collectors: int) -> int:
+        """For each of several collectors that do not wait for the Learner."""
+        rollout = self.agent.settings.buffer_size if isinstance(self.agent, OnPolicyAgent) else 0
+        return max(rollout // (2 * collectors), SMALLEST_REMOTE_HARVEST)
+
     def _until(self, interval: int) -> int:
         return interval - self.step % interval
 
-    def learn(self, data: Transitions) -> None:
+    def learn(self, data: Transitions, collector: int | None = None) -> None:
+        """A numbered `collector` also gets tags of its own."""
         if self.finished:  # its agents go on acting while other behaviours train
             return
         settings, training = self.settings, self._run.training
@@ -143,15 +141,16 @@ class Learner:
             self._groups.check(data, is_last=self.step + data.size >= settings.max_steps)
             if data.size > settings.max_steps - self.step:
                 data = data.rows(slice(settings.max_steps - self.step))
-            self._update(data)
+            if (fresh := self._fresh(data)).size:
+                self._update(fresh)
         checkpoint_is_due = data.size >= self._until(settings.steps_per_checkpoint)
         # Cut at each summary, so that a point at step N covers exactly the first N decisions.
         while data.size >= (count := self._until(settings.summary_freq)):
-            self._count(data.rows(slice(count)))
+            self._count(data.rows(slice(count)), collector)
             self._judge()
             self._summarize()
             data = data.rows(slice(0) if self.finished else slice(count, None))
-        self._count(data)
+        self._count(data, collector)
         self.judge.watch.check_clock()
         if checkpoint_is_due and not self.finished:
             self.save()
@@ -167,13 +166,18 @@ class Learner:
         if self._run.training:
             self.judge.judge(self.step, self.finished, self.summaries, self._files)
 
-    def count_workers_updates(
-        self, worker: int, data: Transitions, updates: int, measured: list[dict[str, float]]
-    ) -> None:
+    def count_workers_updates(self, worker: int, updates: int, measured: list[dict[str, float]]) -> None:
         """Gradient steps that another process made on this agent. Its data still goes to `learn`."""
         if not self.finished:
             self.updates += updates
-            self.summaries.record_worker(worker, data, updates, measured)
+            self.summaries.record_worker(worker, updates, measured)
+
+    def _fresh(self, data: Transitions) -> Transitions:
+        if self.max_lag is None:
+            return data
+        lag = self.version - data.policy_version
+        self.summaries.record_lag(lag, self.max_lag)
+        return data.rows(lag <= self.max_lag)
 
     def _update(self, data: Transitions) -> None:
         before = self.updates
@@ -192,7 +196,9 @@ class Learner:
                 self._saved_at = self.step
                 raise diverged(self)
 
-    def _count(self, data: Transitions) -> None:
+    def _count(self, data: Transitions, collector: int | None) -> None:
+        if collector is not None:
+            self.summaries.record_share(collector, data)
         self.step += data.size
         rewards = self.summaries.record_episodes(data)
         self.lesson_rewards.extendleft(rewards)

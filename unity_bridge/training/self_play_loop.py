@@ -50,7 +50,13 @@ class SelfPlayLoop(DirectLoop):
         turn = {"team": self.learning_team, "changes": self._changes, "learned": self._learned}
         return {**self.opponents[behavior].get_state(), **turn}
 
-    def _deliver(self, transitions: Mapping[str, Transitions], scene_stats: Packet, lost_a_player: bool) -> None:
+    def _deliver(
+        self,
+        transitions: Mapping[str, Transitions],
+        scene_stats: Packet,
+        lost_a_player: bool,
+        collector: int | None = None,
+    ) -> None:
         learned = dict(transitions)
         for name, opponents in self.opponents.items():
             if (data := learned.pop(name, None)) is None:
@@ -62,7 +68,7 @@ class SelfPlayLoop(DirectLoop):
                 learned[name] = own.compacted()
                 self._rate(name, own)
             opponents.advance(data.size - own.size)
-        super()._deliver(learned, scene_stats, lost_a_player)
+        super()._deliver(learned, scene_stats, lost_a_player, collector)
         if len(self._teams) == 1 and (self._seen > PATIENCE or self._all_finished()) and self._seen:
             raise SceneError(
                 f"{', '.join(map(repr, self.opponents))} has self_play, but all its agents are on team "

@@ -56,18 +56,26 @@ class Summaries:
         self.record(counts, reduce="sum")
         return rewards
 
-    def record_worker(self, worker: int, data: Transitions, updates: int, measured: list[dict[str, float]]) -> None:
-        """Its losses under both the plain tags and its own, and its episodes and counts under its own."""
+    def record_worker(self, worker: int, updates: int, measured: list[dict[str, float]]) -> None:
+        """Its losses under both the plain tags and its own."""
         for each in measured:
             self.record(each | {tags.for_worker(tag, worker): value for tag, value in each.items()})
+        self.record({tags.for_worker(schema.TRAIN_UPDATES, worker): updates}, reduce="lifetime_sum")
+
+    def record_share(self, worker: int, data: Transitions) -> None:
+        """One worker's or collector's steps and episodes, which add up to the plain tags'."""
         ended = np.flatnonzero(data.ending)
         for tag, values in (
             (schema.ROLLOUT_EPISODE_REWARD, data.score),
             (schema.ROLLOUT_EPISODE_LENGTH, data.step + 1),
         ):
             self.logger.log_values((_TAGGED, tags.for_worker(tag, worker)), values[ended].tolist())
-        counts = {schema.ROLLOUT_TOTAL_STEPS: data.size, schema.TRAIN_UPDATES: updates}
-        self.record({tags.for_worker(tag, worker): count for tag, count in counts.items()}, reduce="lifetime_sum")
+        self.record({tags.for_worker(schema.ROLLOUT_EPISODES, worker): len(ended)}, reduce="sum")
+        self.record({tags.for_worker(schema.ROLLOUT_TOTAL_STEPS, worker): data.size}, reduce="lifetime_sum")
+
+    def record_lag(self, lag: np.ndarray, most: float) -> None:
+        self.logger.log_values((_TAGGED, schema.DIAG_POLICY_LAG), lag.tolist())
+        self.record({schema.DIAG_STALE_STEPS: int((lag > most).sum())}, reduce="sum")
 
     @torch.no_grad()
     def write_histograms(self, agent: Agent, step: int) -> None:

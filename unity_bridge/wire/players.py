@@ -44,8 +44,12 @@ class Launch:
     restarts_rate_limit_period_s: float = 60
     log_folder: Path | None = None
     listen: list[str] | None = None
+    env: str | None = None  # `--env` in a form that another machine can look up
+    ports: Mapping[int, int] | None = None  # by player, in place of `base_port`
 
     def port(self, number: int) -> int:
+        if self.ports is not None:
+            return self.ports[number]
         return EDITOR_PORT if self.build is None else self.base_port + number
 
     @property

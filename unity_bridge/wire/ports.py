@@ -1,6 +1,8 @@
 """The addresses that a player's server listens on."""
 
+import contextlib
 import errno
+import random
 import socket
 import sys
 from collections.abc import Sequence
@@ -15,10 +17,26 @@ def _try_binding(address: str, port: int) -> None:
         probe.bind((address, port))
 
 
+def any_free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        probes = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for probe in probes:
+            probe.bind(("127.0.0.1", 0))
+        return [probe.getsockname()[1] for probe in probes]
+
+
 def any_free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return any_free_ports(1)[0]
+
+
+def free_port_range(count: int) -> int:
+    """The first of this many in a row. By chance, because others may be choosing at the same moment."""
+    for first in random.SystemRandom().sample(range(10_000, 32_000 - count, count), 20):
+        with contextlib.suppress(OSError):
+            for port in range(first, first + count):
+                _try_binding("127.0.0.1", port)
+            return first
+    raise PlayerError(f"No {count} ports in a row are free on this machine.")
 
 
 def _loopback() -> list[str]:

@@ -1,0 +1,91 @@
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+import yaml
+
+from tests.command.test_bridge_runs import scripted
+from tests.support import reading
+from tests.support.commands import ROOT, installed
+from unity_bridge.cli import sweep as command
+from unity_bridge.common.errors import ConfigError
+from unity_bridge.host import seams
+from unity_bridge.host.checking import resolved_settings
+
+
+@pytest.fixture(autouse=True)
+def _no_seams(monkeypatch):
+    monkeypatch.setattr(seams, "install", lambda: None)
+
+
+def written(folder, parameters, config=None, **keys):
+    (folder / "base.yaml").write_text(yaml.safe_dump(config or scripted()), "utf-8")
+    sweep = {"config": "base.yaml", "env": "mock:Scripted", **keys, "parameters": parameters}
+    (folder / "sweep.yaml").write_text(yaml.safe_dump(sweep, sort_keys=False), "utf-8")
+    return folder / "sweep.yaml"
+
+
+def test_the_sample_is_sound():
+    assert command._checked(ROOT / "sweeps" / "3dball.yaml").behavior == "3DBall"
+
+
+def test_each_agent_gets_the_keys_that_it_has(tmp_path):
+    parameters = {"trainer_type": ["bridge_ppo", "bridge_a2c"], "hyperparameters.num_epoch": [7], "seed": [4]}
+    sweep = command._checked(written(tmp_path, parameters))
+    ppo, a2c = (sweep.trial_config(dict.fromkeys(parameters, 0) | {"trainer_type": i}).plain() for i in (0, 1))
+    assert ppo["behaviors"]["Scripted"]["hyperparameters"] == {"batch_size": 50, "buffer_size": 200, "num_epoch": 7}
+    assert (a2c["behaviors"]["Scripted"]["hyperparameters"], a2c["env_settings"]) == ({"buffer_size": 200}, {"seed": 4})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "keys", "expected"),
+    [
+        ({"hyperparameters.lerning_rate": [1e-3]}, {}, "unknown key 'lerning_rate'.*Did you mean 'learning_rate'"),
+        ({"trainer_type": ["ppo"], "network_settings.hiden_units": [8]}, {}, "unknown key 'hiden_units'"),
+        ({"hyperparameters.epsilon": {"uniform": [0.1, 2]}}, {"search": "random"}, "epsilon must be at most 1"),
+        ({"hyperparameters.beta": {"uniform": [0, 1]}}, {}, r"sweep.yaml:4: a grid needs a list"),
+        ({"seed": [1]}, {"metric": "rollout/episode_rewrd"}, "Did you mean 'rollout/episode_reward'"),
+        ({f"environment_parameters.p{n}": list(range(10)) for n in range(9)}, {}, "the limit is 10,000"),
+    ],
+)
+def test_a_mistake_is_named_before_any_trial(tmp_path, parameters, keys, expected):
+    with pytest.raises(ConfigError, match=expected):
+        command._checked(written(tmp_path, parameters, **keys))
+
+
+def test_settings_that_clash_only_in_some_trials_are_let_through(tmp_path):
+    parameters = {"hyperparameters.batch_size": [50, 400], "hyperparameters.buffer_size": [200, 800]}
+    assert len(command._checked(written(tmp_path, parameters)).parameters) == 2
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_a_sweep_outlasts_a_crash_and_an_interruption_and_stops_a_poor_trial(tmp_path):
+    """The second trial's player crashes. The third has only Scripted's short episodes, which pay less."""
+    cases = [["--step-ms", 8], ["--fault", "crash"], ["--step-ms", 8, "--agents", 2]]
+    config = scripted(max_steps=2000, summary_freq=200) | {"env_settings": {"max_lifetime_restarts": 0}}
+    written(tmp_path, {"env_settings.env_args": cases}, config, at_once=1, early_stopping={"after_steps": 400})
+    start, folder = [installed("unity-bridge"), "sweep", "sweep.yaml"], tmp_path / "results" / "sweep"
+    with subprocess.Popen(
+        start, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
+    ) as first:
+        log = folder / "trial-00000.log"
+        while first.poll() is None and not (log.exists() and "Step: 600" in log.read_text("utf-8")):
+            time.sleep(0.1)
+        first.send_signal(signal.SIGINT)
+        assert "--resume goes on" in first.communicate()[0]
+
+    done = subprocess.run([*start, "--resume"], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"trial-\d+: (\w+)", done.stdout) == ["finished", "failed", "stopped"]
+    assert "resuming from step" in log.read_text("utf-8")
+    assert (
+        reading.steps(reading.scalars(folder / "trial-00000" / "Scripted" / "canonical")["train/updates"])[-1] == 2000
+    )
+    assert torch.load(folder / "trial-00002" / "Scripted" / "checkpoint.pt")["step"] < 2000
+    assert "final reward" in done.stdout
+    assert (folder / "curves.png").is_file()
+    assert resolved_settings(folder / "best.yaml")["env_settings"]["env_args"] == ["--step-ms", "8"]

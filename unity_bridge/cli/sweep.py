@@ -1,0 +1,88 @@
+"""Search a config's settings with Ray Tune. Ends with a comparison of the trials, and the best config."""
+
+import argparse
+import contextlib
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from unity_bridge.cli import compare
+from unity_bridge.common.console import log_to
+from unity_bridge.common.errors import BridgeError, ConfigError
+from unity_bridge.common.files import safe_name, write_atomically
+
+if TYPE_CHECKING:
+    from unity_bridge.config.sweep import Sweep
+
+JOIN_SECONDS = 60
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sweep", type=Path, metavar="SWEEP.yaml")
+    parser.add_argument("--run-id", help="the sweep's folder, and its group in W&B; default: the file's name")
+    parser.add_argument("--results-dir", type=Path, default=Path("results"))
+    parser.add_argument("--resume", action="store_true", help="go on with an interrupted sweep")
+
+
+def _checked(path: Path) -> "Sweep":
+    """Every choice is tried on the config reader, so that no trial starts with a key that is no setting."""
+    with contextlib.redirect_stdout(sys.stderr):
+        from unity_bridge.config.behavior import with_demos_found
+        from unity_bridge.config.sweep import read_sweep
+        from unity_bridge.host.checking import resolved_settings
+
+        sweep = read_sweep(path)
+        sweep = dataclasses.replace(sweep, base=with_demos_found(sweep.base, sweep.config_path))
+        names = resolved_settings(sweep.config_path)["behaviors"]
+        if sweep.behavior is None or (names and sweep.behavior not in names):
+            raise ConfigError(
+                f"{path}: set behavior to the one whose metric counts: {', '.join(names) or 'its name in Unity'}."
+            )
+
+        def mistakes_in(drawn: dict[str, float]) -> str:
+            try:
+                resolved_settings(sweep.config_path, sweep.trial_config(drawn).without_lines())
+            except ConfigError as error:
+                return f"{path}: the trial {sweep.shown(drawn)} could not run.\n{error}"
+            return ""
+
+        for first, second in sweep.corner_cases():
+            if (mistakes := mistakes_in(first)) and mistakes_in(second):
+                raise ConfigError(mistakes)
+    log_to(sys.stderr)
+    return sweep
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from unity_bridge.cluster.ray_session import prepare_ray, ray_running
+    from unity_bridge.mock.catalog import find_scene
+    from unity_bridge.mock.launcher import SCHEME
+    from unity_bridge.training.run_folder import claim
+    from unity_bridge.wire.process import find_build
+
+    sweep = _checked(arguments.sweep)
+    settings, folder = sweep.settings, arguments.results_dir / safe_name(arguments.run_id or arguments.sweep.stem)
+    prepare_ray(settings.address, "pandas", *["optuna"] * (settings.search == "optuna"))
+    find_scene(settings.env.removeprefix(SCHEME)) if settings.env.startswith(SCHEME) else find_build(settings.env)
+    is_used = any(folder.glob("trial-*"))
+    if is_used and not arguments.resume:
+        raise BridgeError(f"{folder} holds a sweep. Add --resume to go on with it, or choose another --run-id.")
+
+    from unity_bridge.cluster.search import best_of, search
+    from unity_bridge.cluster.trial import config_text
+
+    with claim(folder), ray_running(settings.address, JOIN_SECONDS, settings.at_once):
+        outcomes = search(sweep, folder, arguments.resume)
+    for each in outcomes:
+        score = "" if each.score is None else f", {each.score:.4g}"
+        print(f"{each.name}: {each.state}{score}; {sweep.shown(each.drawn)}")
+    if (best := best_of(outcomes, sweep)) is None:
+        raise BridgeError(f"No trial wrote {settings.metric}. Their logs are in {folder}.")
+    write_atomically(folder / "best.yaml", config_text(sweep, best[0]))
+    runs = [folder / each.name for each in outcomes if each.score is not None]
+    by_group = "group_reward" in settings.metric
+    compare.run(
+        argparse.Namespace(runs=runs, threshold=None, group_reward=by_group, json=False, plot=folder / "curves.png")
+    )
+    print(f"The best config, with {settings.metric} {best[1]:.4g}, is {folder / 'best.yaml'}")

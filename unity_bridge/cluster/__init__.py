@@ -1,0 +1,1 @@
+"""Ray: players on other machines, and sweeps. Nothing else imports it."""

@@ -1,0 +1,75 @@
+"""Starting Ray or joining it, with nothing switched on that was not asked for."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import socket
+from collections.abc import Iterator
+
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.config.cluster import AUTO, LOCAL
+
+
+def prepare_ray(address: str, *also_needed: str) -> None:
+    """Before Ray is imported, which is when it reads these."""
+    if missing := [name for name in ("ray", *also_needed) if importlib.util.find_spec(name) is None]:
+        raise BridgeError(
+            f'This needs {missing[0]}, from an optional extra. Install it: uv pip install "unity-bridge[cluster]" '
+            "(in a checkout: uv sync --extra cluster)."
+        )
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or `uv run` would have it copy the working folder
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or it would hide the GPU from a sweep's trials
+    os.environ.setdefault("RAY_worker_niceness", "0")  # or players and trials would yield to every other program
+    if address == LOCAL:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this keeps it on loopback
+
+
+def no_api_server() -> contextlib.AbstractContextManager[object]:
+    """With the dashboard off, a head node still starts that process for its usage statistics. With those off too, it
+    still asks the clouds' metadata addresses where it is. No public option leaves it out.
+    """
+    from unittest import mock
+
+    from ray._private.node import Node
+
+    return mock.patch.object(Node, "start_api_server", lambda node, **options: setattr(node, "_webui_url", None))
+
+
+def _require_reachable(address: str, seconds: float) -> None:
+    """Ray itself would try for minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), seconds).close()
+    except (OSError, OverflowError, UnicodeError) as error:
+        raise BridgeError(
+            f"No Ray cluster answers at {address} ({error}). Start one with `ray start --head`, and give the address "
+            "that it prints; or use address: local."
+        ) from error
+
+
+@contextlib.contextmanager
+def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = False) -> Iterator[None]:
+    """A local Ray has at least `cpus`, so that all that was asked of it can run."""
+    import ray
+
+    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address not in (LOCAL, AUTO):
+        _require_reachable(address, seconds)
+    try:
+        if address == LOCAL:
+            with contextlib.nullcontext() if dashboard else no_api_server():
+                ray.init(
+                    LOCAL, num_cpus=int(cpus + 0.999), include_dashboard=dashboard, object_store_memory=2**28, **quiet
+                )
+        else:
+            ray.init(address, **quiet)
+    except Exception as error:  # of many kinds: another version, no node on this machine, no dashboard installed
+        raise BridgeError(
+            f"Ray could not be {'started' if address == LOCAL else f'joined at {address}'}: {error}"
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()

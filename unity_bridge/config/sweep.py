@@ -1,0 +1,182 @@
+"""A sweep file, and the config of each of its trials."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from unity_bridge.agents.registry import agent_types
+from unity_bridge.common.errors import ConfigError, did_you_mean
+from unity_bridge.common.settings import SettingsConflict, setting
+from unity_bridge.config.behavior import trainer_type_of
+from unity_bridge.config.binding import INVALID, bind, keys_of, read_value
+from unity_bridge.config.cluster import LOCAL, require_ray_address
+from unity_bridge.config.document import Mistakes, Node, parse, read_text
+from unity_bridge.config.run_config import DEFAULTS, SECTIONS, behavior_nodes
+from unity_bridge.metrics import schema, tags
+
+MAX_TRIALS = 10_000
+SEED = "seed"
+RANGES = ("uniform", "log_uniform", "integer")
+
+
+@dataclass(frozen=True)
+class EarlyStopping:
+    after_steps: int = setting(help="No trial is stopped before this many decisions.", at_least=1)
+    keep_one_in: int = setting(2, "There, and at each multiple of this later, only the best go on.", at_least=2)
+
+
+@dataclass(frozen=True)
+class SweepSettings:
+    config: str = setting(help="The config that each trial changes, relative to this file.")
+    env: str = setting(help="A build, or `mock:<scene>`.")
+    flags: list[str] | None = setting(None, "Further flags of `mlagents-learn`, such as `[--no-graphics]`.")
+    search: Literal["grid", "random", "optuna"] = setting("grid", "How the trials are chosen.")
+    trials: int | None = setting(
+        None, "With `random` and `optuna`: how many. Unset, 10.", at_least=1, at_most=MAX_TRIALS
+    )
+    at_once: int = setting(2, "Trials that run at the same time.", at_least=1, at_most=1024)
+    metric: str = setting(schema.ROLLOUT_EPISODE_REWARD, "The canonical tag that ranks trials.")
+    goal: Literal["max", "min"] = setting("max", "Which way is better.")
+    behavior: str | None = setting(None, "Whose metric counts. Unset, the config's first.")
+    early_stopping: EarlyStopping | None = setting(None, "Stops poor trials, by asynchronous successive halving.")
+    address: str = setting(LOCAL, "As in `bridge: cluster`. On a cluster, all nodes must share the results folder.")
+
+    def __post_init__(self) -> None:
+        require_ray_address(self.address)
+        if tags.base_tag(self.metric) is None:
+            raise SettingsConflict(
+                "metric", f"'{self.metric[:80]}' is no canonical tag.{did_you_mean(self.metric, tags.REGISTRY)}"
+            )
+        if self.search == "grid" and self.trials:
+            raise SettingsConflict(
+                "trials", "a grid has one trial per combination. Remove trials, or set search: random."
+            )
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Either `choices` or a range."""
+
+    line: int
+    choices: tuple[Node, ...] = ()
+    kind: str = ""
+    low: float = 0
+    high: float = 0
+
+    def node(self, drawn: float) -> Node:
+        """What was drawn is a number of the range, or the index of a choice."""
+        if self.choices:
+            return self.choices[int(drawn)]
+        value = int(drawn) if self.kind == "integer" else float(f"{drawn:.4g}")
+        return Node(value, self.line, str(value))
+
+    def corners(self) -> list[float]:
+        return list(range(len(self.choices))) if self.choices else [self.low, self.high]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path
+    settings: SweepSettings
+    parameters: Mapping[str, Parameter]
+    base: Node
+
+    @property
+    def config_path(self) -> Path:
+        return self.path.parent / self.settings.config
+
+    @property
+    def behavior(self) -> str | None:
+        return self.settings.behavior or next(filter(None, behavior_nodes(self.base)), None)
+
+    @property
+    def trial_count(self) -> int:
+        if self.settings.search == "grid":
+            return math.prod(len(parameter.choices) for parameter in self.parameters.values())
+        return self.settings.trials or 10
+
+    def shown(self, drawn: Mapping[str, float]) -> dict[str, Any]:
+        return {key: each.node(drawn[key]).plain() for key, each in self.parameters.items()}
+
+    def trial_config(self, drawn: Mapping[str, float]) -> Node:
+        """A key is a dotted path: from the top of the config, or else from each behaviour."""
+        root, behaviors = (
+            self.base,
+            [[DEFAULTS] if name is None else ["behaviors", name] for name in behavior_nodes(self.base)],
+        )
+        for key, parameter in self.parameters.items():
+            path = ["env_settings", SEED] if key == SEED else key.split(".")
+            for start in [[]] if path[0] in SECTIONS else behaviors:
+                root = _with(root, [*start, *path], parameter.node(drawn[key]))
+        if any(key.split(".")[-1] == "trainer_type" for key in self.parameters):
+            for start, (name, merged) in zip(behaviors, behavior_nodes(root).items(), strict=True):
+                own = root.entries()[DEFAULTS] if name is None else root.entries()["behaviors"].entries()[name]
+                if hyperparameters := own.entries().get("hyperparameters"):
+                    root = _with(root, [*start, "hyperparameters"], _known_to(trainer_type_of(merged), hyperparameters))
+        return root
+
+    def corner_cases(self) -> list[list[dict[str, float]]]:
+        """Each choice and each end of a range, with each agent. Two settings may clash only in some combinations, so
+        each case comes in two forms: beside the other parameters' first values, and beside their last.
+        """
+        corners = {key: parameter.corners() for key, parameter in self.parameters.items()}
+        singles = [{key: corner} for key in corners for corner in corners[key]]
+        agents = [single for single in singles if next(iter(single)).endswith("trainer_type")] or [{}]
+        rests = [{key: each[end] for key, each in corners.items()} for end in (0, -1)]
+        return [[rest | agent | single for rest in rests] for agent, single in itertools.product(agents, singles)]
+
+
+def _with(node: Node, path: list[str], value: Node) -> Node:
+    inner = value if len(path) == 1 else _with(node.entries().get(path[0], Node({}, value.line)), path[1:], value)
+    return Node({**node.entries(), path[0]: inner}, node.line)
+
+
+def _known_to(trainer_type: str, hyperparameters: Node) -> Node:
+    """Without the keys that only other agents have. A key that no agent has stays, to be named as a mistake."""
+    agents = {name: keys_of(agent.Settings) for name, agent in agent_types().items()}
+    if trainer_type not in agents:
+        return hyperparameters
+    foreign = set(itertools.chain(*agents.values())) - set(agents[trainer_type])
+    return Node(
+        {key: each for key, each in hyperparameters.entries().items() if key not in foreign}, hyperparameters.line
+    )
+
+
+def _parameter(key: str, node: Node, search: str, mistakes: Mistakes) -> Parameter:
+    if isinstance(node.value, list) and node.value:
+        return Parameter(node.line, tuple(node.value))
+    kind, ends = next(iter(node.entries().items()), ("", Node(None)))
+    if len(node.entries()) != 1 or kind not in RANGES or not isinstance(ends.value, list) or len(ends.value) != 2:
+        mistakes.add(
+            node.line, f"{key} must be a list of values, or {{KIND: [LOW, HIGH]}} with one of {', '.join(RANGES)}."
+        )
+        return INVALID
+    low, high = (read_value(end, int if kind == "integer" else float, key, mistakes) for end in ends.value)
+    if search == "grid":
+        mistakes.add(node.line, f"a grid needs a list of values for {key}. For a range, set search: random or optuna.")
+    elif INVALID not in (low, high) and not (0 if kind == "log_uniform" else -math.inf) < low < high:
+        mistakes.add(node.line, f"{key}'s range must rise{', from above 0' if kind == 'log_uniform' else ''}.")
+    return Parameter(node.line, (), kind, low, high)
+
+
+def read_sweep(path: Path) -> Sweep:
+    mistakes = Mistakes(str(path))
+    root = parse(read_text(path), mistakes)
+    entries = dict(root.entries())
+    searched = entries.pop("parameters", Node(None, root.line))
+    settings = bind(Node(entries, root.line), SweepSettings, "a sweep", mistakes)
+    if not searched.entries():
+        mistakes.add(searched.line, "a sweep needs parameters, such as 'hyperparameters.learning_rate: [1e-4, 1e-3]'.")
+    search = "" if settings is INVALID else settings.search
+    parameters = {key: _parameter(key, node, search, mistakes) for key, node in searched.entries().items()}
+    mistakes.raise_if_any()
+    base_mistakes = Mistakes(str(path.parent / settings.config))
+    base = parse(read_text(path.parent / settings.config), base_mistakes)
+    base_mistakes.raise_if_any()
+    sweep = Sweep(path, settings, parameters, base)
+    if sweep.trial_count > MAX_TRIALS:
+        raise ConfigError(f"{path}: this grid has {sweep.trial_count:,} trials, and the limit is {MAX_TRIALS:,}.")
+    return sweep
