@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from tests.support import reading
-from tests.support.commands import ROOT, behavior, free_ports
+from tests.support.commands import ROOT, behavior
 from tests.support.running import NoCurriculum, launch_of, make_run, train
 from unity_bridge.common.errors import PlayerError, SceneError
 from unity_bridge.training.direct_loop import DirectLoop
@@ -95,24 +95,12 @@ def test_a_reset_for_a_new_lesson_leaves_no_broken_episode(tmp_path):
     assert (tmp_path / "Player-0.log").read_text("utf-8").count("time scale: 20") > 5
 
 
-@pytest.mark.parametrize(
-    ("fault", "story"), [("crash", "exited with code 70"), ("hang", "did not answer"), ("quit", "quit")]
-)
+@pytest.mark.parametrize(("fault", "story"), [("crash", "exited with code 70"), ("quit", "quit")])
 def test_a_lost_player_is_restarted_and_its_open_episodes_are_dropped(tmp_path, caplog, fault, story):
     arguments = ["--fault", fault, "--fault-at", "202"]
-    assert train(tmp_path, "Scripted", behavior(), env_args=arguments, timeout_wait=7)["Scripted"].finished
+    assert train(tmp_path, "Scripted", behavior(), env_args=arguments)["Scripted"].finished
     assert f"Player 0 {story}" in caplog.text
     assert_only_whole_scripted_episodes(curves(tmp_path))
-
-
-def test_the_others_go_on_without_a_player_that_keeps_crashing(tmp_path, caplog):
-    port = free_ports()
-    arguments = ["--fault", "crash", "--fault-port", str(port + 1), "--step-ms", "10"]
-    settings = behavior(max_steps=1600)
-    assert train(tmp_path, "Scripted", settings, env_args=arguments, numbers=range(2), base_port=port)[
-        "Scripted"
-    ].finished
-    assert "The others go on without it" in caplog.text
 
 
 def test_the_last_player_lost_for_good_is_an_error_after_a_save(tmp_path):

@@ -75,7 +75,8 @@ class ADP(AdaptiveCritic):
         self._takes_action = design.startswith("ad")
         self.model = PlantModel(state, spec.actions.continuous, network)
         inputs = state + spec.actions.continuous * self._takes_action
-        self.critic = CostCritic(inputs, network, has_value=design in ("hdp", "gdhp", "adgdhp"))
+        # Only in hdp and gdhp does J learn from its own estimate of states that the model made up.
+        self.critic = CostCritic(inputs, network, design not in ("dhp", "addhp"), bounded=design in ("hdp", "gdhp"))
         self.model_optimizer, self.critic_optimizer = self.optimizer_for(self.model), self.optimizer_for(self.critic)
         self.target = Target(self.critic)
 

@@ -118,18 +118,19 @@ class ClusterLoop(Loop):
                 self._accept(post, delivery)
                 spent = time.perf_counter() - start - (self._seconds_updating() - updating)
                 self._run.seconds.log_value(RECEIVING, spent * was_known, reduce="lifetime_sum")
-        if not ready:
-            self._watch()
+        self._watch()
 
     def _seconds_updating(self) -> float:
         return self._run.time_spent().get(pace.UPDATING, 0.0)
 
     def _watch(self) -> None:
         for order, post in list(self._on_order.items()):
-            if time.monotonic() > post.deadline and post.node:
+            if time.monotonic() < post.deadline or ray.wait([order], timeout=0, fetch_local=False)[0]:
+                continue
+            if post.node:
                 del self._on_order[order]
                 self._replace(post, "has stopped answering")
-            elif time.monotonic() > post.deadline:
+            else:
                 need = f"Each collector needs {self._settings.cpus_per_collector:g} of a node's CPUs; see `ray status`."
                 if not any(each.node for each in self._posts) and not self.learners:
                     raise PlayerError(f"The cluster has no room for a collector. {need}")

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
 
@@ -57,6 +58,7 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address not in (LOCAL, AUTO):
         _require_reachable(address, seconds)
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == LOCAL:
             with contextlib.nullcontext() if dashboard else no_api_server():
@@ -69,6 +71,8 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
         raise BridgeError(
             f"Ray could not be {'started' if address == LOCAL else f'joined at {address}'}: {error}"
         ) from error
+    if callable(on_sigterm):  # Ray's own would exit in the middle of an update
+        signal.signal(signal.SIGTERM, on_sigterm)
     try:
         yield
     finally:

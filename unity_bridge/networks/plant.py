@@ -35,12 +35,19 @@ class PlantModel(nn.Module):
 class CostCritic(nn.Module):
     """J and its gradient. With `has_value`, the gradient is that of the J it outputs, so the two always agree.
     Without, it outputs the gradient alone, and J reads 0.
+
+    A `bounded` one has layer normalisation, which keeps it from promising too much for states that it has not seen.
     """
 
-    def __init__(self, inputs: int, network: NetworkSettings, has_value: bool) -> None:
+    def __init__(self, inputs: int, network: NetworkSettings, has_value: bool, bounded: bool) -> None:
         super().__init__()
         self.has_value = has_value
         self.layers = _smooth(inputs, 1 if has_value else inputs, network)
+        hidden = self.layers[0]
+        assert isinstance(hidden, nn.Sequential)
+        for index in range(1, len(hidden), 2) if bounded else ():
+            nn.init.uniform_(hidden[index - 1].get_parameter("bias"), -0.3, 0.3)  # or it would be steep around 0
+            hidden[index] = nn.Sequential(nn.LayerNorm(network.hidden_units, elementwise_affine=False), nn.SiLU())
 
     def value(self, z: Tensor) -> Tensor:
         return self.layers(z)[:, 0]

@@ -49,7 +49,7 @@ class Learner:
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.lesson_group_rewards: deque[float] = deque(maxlen=lesson_length)
         self._measured = False
-        self.max_lag: float | None = None  # set by a loop whose actors lag: the oldest version that is learned from
+        self.max_lag: float | None = None  # set by a loop whose actors lag: by how many versions they may
         # The state of what stands around a Learner, by name: as its checkpoint had it, and how to get it for the next.
         self.restored: dict[str, Any] = {}
         self.also_saved: dict[str, Callable[[], Any]] = {}
