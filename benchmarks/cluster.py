@@ -29,6 +29,8 @@ def _config(agent: str, collectors: int, steps: int | None = None) -> dict[str, 
     config = sample(f"3dball/{agent}")
     if steps:
         config["behaviors"]["3DBall"] |= {"max_steps": steps, "summary_freq": steps // 4}
+        # It updates but does not learn: each fall costs a message, so a better policy would also be a faster one.
+        config["behaviors"]["3DBall"]["hyperparameters"]["learning_rate"] = 1e-30
     return config | {"bridge": {"wandb": False, **({"cluster": {"collectors": collectors}} if collectors else {})}}
 
 
@@ -39,7 +41,7 @@ def _steps_per_second(run: Path) -> float:
 
 
 def scaling(results: Path) -> None:
-    cases = {"1 collector": (1, 1, 9_216), "4 collectors": (4, 1, 36_864), "--num-envs 4": (0, 4, 36_864)}
+    cases = {"1 collector": (1, 1, 6_144), "4 collectors": (4, 1, 24_576), "--num-envs 4": (0, 4, 24_576)}
     speeds: dict[str, list[float]] = {name: [] for name in cases}
     for _ in range(ROUNDS):
         for name, (collectors, players, steps) in cases.items():

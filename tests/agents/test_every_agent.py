@@ -19,6 +19,7 @@ from tests.support.experience import (
     random_views,
     spec_of,
 )
+from unity_bridge.agents import OnPolicyAgent
 from unity_bridge.agents.aids import AidPlan
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.agents.rewards.gail import GAILSettings
@@ -113,7 +114,8 @@ def test_memory_carries_a_cue(name):
     probe = Probe(
         lambda sign, age, actions: (age == 1) * sign * actions.continuous[:, 0], length=2, sign_shows_once=True
     )
-    agent = probe.teach(make_agent(name, probe.spec, {"memory": MemorySettings(2, 16)}, learning_rate=5e-3), rounds=300)
+    rate = 5e-3 if issubclass(agent_types()[name], OnPolicyAgent) else 1e-2
+    agent = probe.teach(make_agent(name, probe.spec, {"memory": MemorySettings(2, 16)}, learning_rate=rate), rounds=300)
     first = agent.actor.act(probe.views(SIGNS, 0, agent.actor.state_size), DEVICE, "best")
     answers = best_action(agent, probe.views(SIGNS, 1)._replace(memory=first.memory)).continuous[:, 0]
     assert (answers * SIGNS > 0.45).all()

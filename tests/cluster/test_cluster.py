@@ -1,6 +1,7 @@
 """Collectors on a real Ray, on loopback."""
 
 import importlib.util
+import re
 import socket
 import sys
 
@@ -78,7 +79,7 @@ def test_a_missing_build_is_reported_with_its_node(tmp_path):
     collector = RemoteCollector(Launch("Game", env=str(tmp_path / "Game")), read_config(scripted()), {}, b"")
     delivery = collector.collect(Orders({}, {}, None))
     collector.close()
-    assert "Every node needs the build" in str(delivery.error)
+    assert re.search("There is no Unity build at .* Every node needs the build", str(delivery.error))
     assert delivery.node == socket.gethostname()
 
 

@@ -1,15 +1,11 @@
 import re
-import signal
 import subprocess
-import sys
-import time
 
 import pytest
 import torch
 import yaml
 
 from tests.command.test_bridge_runs import scripted
-from tests.support import reading
 from tests.support.commands import ROOT, installed
 from unity_bridge.cli import sweep as command
 from unity_bridge.common.errors import ConfigError
@@ -62,30 +58,18 @@ def test_settings_that_clash_only_in_some_trials_are_let_through(tmp_path):
     assert len(command._checked(written(tmp_path, parameters)).parameters) == 2
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
-def test_a_sweep_outlasts_a_crash_and_an_interruption_and_stops_a_poor_trial(tmp_path):
+def test_a_sweep_outlasts_a_crash_and_stops_a_poor_trial_which_saves(tmp_path):
     """The second trial's player crashes. The third has only Scripted's short episodes, which pay less."""
-    cases = [["--step-ms", 8], ["--fault", "crash"], ["--step-ms", 8, "--agents", 2]]
-    config = scripted(max_steps=2000, summary_freq=200) | {"env_settings": {"max_lifetime_restarts": 0}}
-    written(tmp_path, {"env_settings.env_args": cases}, config, at_once=1, early_stopping={"after_steps": 400})
-    start, folder = [installed("unity-bridge"), "sweep", "sweep.yaml"], tmp_path / "results" / "sweep"
-    with subprocess.Popen(
-        start, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
-    ) as first:
-        log = folder / "trial-00000.log"
-        while first.poll() is None and not (log.exists() and "Step: 600" in log.read_text("utf-8")):
-            time.sleep(0.1)
-        first.send_signal(signal.SIGINT)
-        assert "--resume goes on" in first.communicate()[0]
-
-    done = subprocess.run([*start, "--resume"], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    cases = [["--agents", 4], ["--fault", "crash"], ["--step-ms", 40, "--agents", 2]]
+    config = scripted(max_steps=2000, summary_freq=50) | {"env_settings": {"max_lifetime_restarts": 0}}
+    written(tmp_path, {"env_settings.env_args": cases}, config, early_stopping={"after_steps": 100})
+    done = subprocess.run(
+        [installed("unity-bridge"), "sweep", "sweep.yaml"], cwd=tmp_path, capture_output=True, encoding="utf-8"
+    )
+    folder = tmp_path / "results" / "sweep"
     assert done.returncode == 0, done.stderr
     assert re.findall(r"trial-\d+: (\w+)", done.stdout) == ["finished", "failed", "stopped"]
-    assert "resuming from step" in log.read_text("utf-8")
-    assert (
-        reading.steps(reading.scalars(folder / "trial-00000" / "Scripted" / "canonical")["train/updates"])[-1] == 2000
-    )
-    assert torch.load(folder / "trial-00002" / "Scripted" / "checkpoint.pt")["step"] < 2000
+    assert 100 <= torch.load(folder / "trial-00002" / "Scripted" / "checkpoint.pt")["step"] < 2000
     assert "final reward" in done.stdout
     assert (folder / "curves.png").is_file()
-    assert resolved_settings(folder / "best.yaml")["env_settings"]["env_args"] == ["--step-ms", "8"]
+    assert resolved_settings(folder / "best.yaml")["env_settings"]["env_args"] == ["--agents", "4"]

@@ -161,11 +161,10 @@ def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
     ("config", "flags", "expected"),
     [
         (scripted(), ["--env", "mock:Scriptd"], "Did you mean 'Scripted'"),
-        (scripted(), ["--env", "builds/Game"], "There is no Unity build at"),
         (scripted(), ["--env", "mock:Basic"], "behaviour named 'Basic'"),
         (scripted(behavioral_cloning={"demo_path": "x.demo"}), ["--env", "mock:Scripted"], "no demonstration at"),
     ],
-    ids=["scene", "build", "behaviour", "setting"],
+    ids=["scene", "behaviour", "demonstration"],
 )
 def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path, config, flags, expected):
     run = Learn(tmp_path, config, *flags).finish(code=1)

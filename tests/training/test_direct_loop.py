@@ -12,6 +12,7 @@ from tests.support import reading
 from tests.support.commands import ROOT, behavior
 from tests.support.running import NoCurriculum, launch_of, make_run, train
 from unity_bridge.common.errors import PlayerError, SceneError
+from unity_bridge.training.collector import MAX_EXCHANGES
 from unity_bridge.training.direct_loop import DirectLoop
 from unity_bridge.wire import players
 from unity_bridge.wire.players import Players
@@ -112,7 +113,7 @@ def test_the_last_player_lost_for_good_is_an_error_after_a_save(tmp_path):
             env_args=["--fault", "crash", "--fault-at", "100"],
             max_lifetime_restarts=0,
         )
-    assert torch.load(tmp_path / "run" / "Scripted" / "checkpoint.pt")["step"] == 4 * 98
+    assert 4 * (98 - MAX_EXCHANGES) < torch.load(tmp_path / "run" / "Scripted" / "checkpoint.pt")["step"] <= 4 * 98
 
 
 def test_a_nan_costs_one_episode_and_one_warning(tmp_path, caplog):

@@ -70,7 +70,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise BridgeError(f"{folder} holds a sweep. Add --resume to go on with it, or choose another --run-id.")
 
     from unity_bridge.cluster.search import best_of, search
-    from unity_bridge.cluster.trial import config_text
 
     with claim(folder), ray_running(settings.address, JOIN_SECONDS, settings.at_once):
         outcomes = search(sweep, folder, arguments.resume)
@@ -79,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"{each.name}: {each.state}{score}; {sweep.shown(each.drawn)}")
     if (best := best_of(outcomes, sweep)) is None:
         raise BridgeError(f"No trial wrote {settings.metric}. Their logs are in {folder}.")
-    write_atomically(folder / "best.yaml", config_text(sweep, best[0]))
+    write_atomically(folder / "best.yaml", sweep.trial_text(best[0]))
     runs = [folder / each.name for each in outcomes if each.score is not None]
     by_group = "group_reward" in settings.metric
     compare.run(

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import statistics
+import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.basic_variant import BasicVariantGenerator
 
-from unity_bridge.cluster.trial import SCORE, STEP, curve_of, run_trial
+from unity_bridge.cluster.trial import SCORE, STEP, Plan, Trial
+from unity_bridge.common.files import write_atomically
 from unity_bridge.config.sweep import SEED, Parameter, Sweep
 
 log = logging.getLogger(__name__)
@@ -40,11 +42,9 @@ def _domain(parameter: Parameter, search: str) -> Any:
 def _tune_config(sweep: Sweep) -> tune.TuneConfig:
     settings, early = sweep.settings, sweep.settings.early_stopping
     if settings.search == "optuna":
-        import optuna
         from ray.tune.search import ConcurrencyLimiter
         from ray.tune.search.optuna import OptunaSearch
 
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         searcher: Any = ConcurrencyLimiter(OptunaSearch(), settings.at_once)
     else:
         searcher = BasicVariantGenerator(max_concurrent=settings.at_once)
@@ -64,11 +64,14 @@ def _name(trial: Any) -> str:
     return f"trial-{trial.trial_id.split('_')[-1]}"
 
 
-class _News(tune.Callback):
+class _Steward(tune.Callback):
+    """Writes each trial's config, and tells how the trials go."""
+
     def __init__(self, sweep: Sweep, folder: Path) -> None:
-        self._sweep, self._folder, self._ended = sweep, folder, 0
+        self._sweep, self._folder = sweep, folder
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        write_atomically(self._folder / f"{_name(trial)}.yaml", self._sweep.trial_text(trial.config))
         log.info("%s starts: %s", _name(trial), json.dumps(self._sweep.shown(trial.config), default=str))
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
@@ -76,46 +79,52 @@ class _News(tune.Callback):
         log.info("%s ends at step %s with %.4g.", _name(trial), result.get(STEP), result.get(SCORE, float("nan")))
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        why = str(trial.get_error()).strip().splitlines()[-1].removeprefix("RuntimeError: ")
-        log.warning("%s failed (%s). See %s.log. The sweep goes on.", _name(trial), why, self._folder / _name(trial))
-
-    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
-        self._ended = sum(trial.is_finished() for trial in trials)  # by the experiment's end, Tune has ended them all
-
-    def on_experiment_end(self, trials: list[Any], **info: Any) -> None:
-        if self._ended < self._sweep.trial_count:
-            log.warning("The sweep was interrupted. The same command with --resume goes on with it.")
+        log.warning("%s failed, and the sweep goes on. See %s.log", _name(trial), self._folder / _name(trial))
 
 
 def search(sweep: Sweep, folder: Path, resume: bool) -> list[Outcome]:
-    """Ctrl+C ends it early, with its state saved."""
+    """Raises KeyboardInterrupt after Ctrl+C, once all has been saved."""
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the older one can be silenced
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="2")  # a trial has its own logs
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    folder, cwd = folder.resolve(), Path.cwd()
+    if sweep.settings.search == "optuna":
+        import optuna
 
-    def trainable(drawn: dict[str, Any]) -> None:
-        run_trial(drawn, sweep, folder, cwd)
-
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        warnings.filterwarnings("ignore", "The reported value is ignored")  # a resumed trial reports its past again
+    folder, settings = folder.resolve(), sweep.settings
+    plan = Plan(folder, Path.cwd(), settings.env, settings.flags or [], sweep.behavior or "", settings.metric)
+    trainable = tune.with_parameters(Trial, plan=plan)
     space = {key: _domain(parameter, sweep.settings.search) for key, parameter in sweep.parameters.items()}
     if resume and tune.Tuner.can_restore(folder / TUNE_FOLDER):
         tuner = tune.Tuner.restore(str(folder / TUNE_FOLDER), trainable, param_space=space, resume_errored=False)
     else:
-        run_config = tune.RunConfig(TUNE_FOLDER, str(folder), verbose=0, callbacks=[_News(sweep, folder)])
+        run_config = tune.RunConfig(
+            TUNE_FOLDER,
+            str(folder),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+            callbacks=[_Steward(sweep, folder)],
+        )
         tuner = tune.Tuner(trainable, param_space=space, tune_config=_tune_config(sweep), run_config=run_config)
-    return [_outcome(result, sweep, folder) for result in tuner.fit() if result.path]
+    results = list(tuner.fit())
+    if sum(bool(each.error or (each.metrics or {}).get("done")) for each in results) < sweep.trial_count:
+        log.warning("The sweep was interrupted. The same command with --resume goes on with it.")
+        raise KeyboardInterrupt
+    return [_outcome(result, plan) for result in results]
 
 
-def _outcome(result: Any, sweep: Sweep, folder: Path) -> Outcome:
+def _outcome(result: Any, plan: Plan) -> Outcome:
     name = Path(result.path).name
-    values = [value for _, value in curve_of(folder / name, sweep)[-LAST_POINTS:]]
-    state = "failed" if result.error else "finished" if _has_finished(folder / name, sweep) else "stopped"
+    values = [value for _, value in plan.curve(name)[-LAST_POINTS:]]
+    state = "failed" if result.error else "finished" if _has_finished(plan.folder / name, plan.behavior) else "stopped"
     return Outcome(name, result.config, state, statistics.fmean(values) if values else None)
 
 
-def _has_finished(run: Path, sweep: Sweep) -> bool:
+def _has_finished(run: Path, behavior: str) -> bool:
     try:
-        status = json.loads((run / "run_logs" / "training_status.json").read_bytes()).get(sweep.behavior, {})
-        settings = yaml.safe_load((run / "configuration.yaml").read_bytes())["behaviors"][sweep.behavior]
+        status = json.loads((run / "run_logs" / "training_status.json").read_bytes()).get(behavior, {})
+        settings = yaml.safe_load((run / "configuration.yaml").read_bytes())["behaviors"][behavior]
         return "stop_reason" in status or status["final_checkpoint"]["steps"] >= settings["max_steps"]
     except (OSError, ValueError, KeyError):
         return False

@@ -1,19 +1,20 @@
-"""One trial of a sweep: an ordinary `mlagents-learn`, whose curve is passed on to Ray Tune as it grows."""
+"""One trial of a sweep: an ordinary `mlagents-learn`, whose curve is passed on to Ray Tune as it grows.
+
+Its process only watches that run, so this file imports nothing that loads torch.
+"""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
 from ray import tune
 
-from unity_bridge.common.files import safe_name, write_atomically
-from unity_bridge.config.sweep import Sweep
+from unity_bridge.common.files import safe_name
 from unity_bridge.metrics.event_files import event_files, read_rows
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
 from unity_bridge.wire.ports import free_port_range
@@ -25,64 +26,74 @@ _EXIT_SECONDS = 60.0
 _PORTS = 64  # tried free for each trial's players; `--num-envs` beyond it take their chance
 
 
-def config_text(sweep: Sweep, drawn: dict[str, Any]) -> str:
-    return yaml.safe_dump(sweep.trial_config(drawn).plain(), sort_keys=False, allow_unicode=True)
+class Plan(NamedTuple):
+    """What all trials share. Each finds its config in `folder`, under its name."""
+
+    folder: Path
+    cwd: Path
+    env: str
+    flags: list[str]
+    behavior: str
+    metric: str
+
+    def event_files(self, trial: str) -> list[Path]:
+        return event_files(self.folder / trial / safe_name(self.behavior) / CANONICAL_FOLDER)
+
+    def curve(self, trial: str) -> list[tuple[int, float]]:
+        rows = [row for path in self.event_files(trial) for row in read_rows(path)[1]]
+        return [(row.step, row.scalars[self.metric]) for row in rows if self.metric in row.scalars]
 
 
-def curve_of(run: Path, sweep: Sweep) -> list[tuple[int, float]]:
-    folder = run / safe_name(sweep.behavior or "") / CANONICAL_FOLDER
-    rows = [row for path in event_files(folder) for row in read_rows(path)[1]]
-    return [(row.step, row.scalars[sweep.settings.metric]) for row in rows if sweep.settings.metric in row.scalars]
+class Trial(tune.Trainable):
+    def setup(self, config: dict[str, Any], plan: Plan) -> None:  # type: ignore[override]
+        self._plan, self._log = plan, plan.folder / f"{self.trial_name}.log"
+        self._process: subprocess.Popen | None = None
+        self._watchdog = Watchdog()
+        self._point, self._waiting, self._bytes_read = (0, math.nan), list[tuple[int, float]](), 0
 
+    def _start(self) -> subprocess.Popen:
+        (folder, cwd, env, flags, *_), name = self._plan, self.trial_name
+        where = ["--results-dir", str(folder), "--run-id", name, "--base-port", str(free_port_range(_PORTS))]
+        arguments = [str(folder / f"{name}.yaml"), "--env", env, *where, *["--resume"] * (folder / name).is_dir()]
+        with self._log.open("ab") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-u", "-m", "mlagents.trainers.learn", *arguments, *flags],
+                cwd=cwd,
+                env={"WANDB_RUN_GROUP": folder.name, **os.environ, "PYTHONUTF8": "1"},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                # If Ctrl+C reached it, it would end well, and be taken for finished.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        self._watchdog.watch(process.pid)
+        return process
 
-@contextlib.contextmanager
-def _running(command: list[str], log: Path, cwd: Path, group: str) -> Iterator[subprocess.Popen]:
-    """Leaving the block asks it to save and end. If this process is killed, so is it."""
-    with log.open("ab") as output, contextlib.closing(Watchdog()) as watchdog:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env={
-                **os.environ,
-                "PYTHONUTF8": "1",
-                "PYTHONUNBUFFERED": "1",
-                "WANDB_RUN_GROUP": os.environ.get("WANDB_RUN_GROUP", group),
-            },
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
-        watchdog.watch(process.pid)
-        try:
-            yield process
-        finally:
-            process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
+    def step(self) -> dict[str, Any]:
+        """The next point, or the last one again. It never waits long, as Tune can stop a trial only between steps."""
+        process = self._process = self._process or self._start()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0 if self._waiting else _POLL_SECONDS)
+        code = process.poll()
+        if (size := sum(path.stat().st_size for path in self._plan.event_files(self.trial_name))) != self._bytes_read:
+            self._bytes_read = size
+            self._waiting = [point for point in self._plan.curve(self.trial_name) if point[0] > self._point[0]]
+        if self._waiting:
+            self._point = self._waiting.pop(0)
+        is_over = code is not None and not self._waiting
+        if is_over and (code or not self._point[0]):
+            why = f"It ended with code {code}." if code else f"It never wrote {self._plan.metric}."
+            with self._log.open("a", encoding="utf-8") as output:
+                print(f"[ERROR] This trial failed. {why}", file=output)
+            raise RuntimeError(why)
+        return {STEP: self._point[0], SCORE: self._point[1], "done": is_over}
+
+    def cleanup(self) -> None:
+        """The run saves before it ends."""
+        if self._process is not None:
+            self._process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_EXIT_SECONDS)
-            process.kill()
-
-
-def run_trial(drawn: dict[str, Any], sweep: Sweep, folder: Path, cwd: Path) -> None:
-    name = tune.get_context().get_trial_name()
-    run, config, log = folder / name, folder / f"{name}.yaml", folder / f"{name}.log"
-    write_atomically(config, config_text(sweep, drawn))
-    where = ["--results-dir", str(folder), "--run-id", name, "--base-port", str(free_port_range(_PORTS))]
-    flags = ["--env", sweep.settings.env, *where, *["--resume"] * run.is_dir(), *(sweep.settings.flags or ())]
-    reported = 0
-    with _running(
-        [sys.executable, "-m", "mlagents.trainers.learn", str(config), *flags], log, cwd, folder.name
-    ) as process:
-        while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_POLL_SECONDS)
-            code = process.poll()
-            for step, value in curve_of(run, sweep):
-                if step > reported:
-                    reported = step
-                    tune.report({SCORE: value, STEP: step})  # it raises SystemExit to stop a poor trial
-            if code is not None:
-                break
-    if code or not reported:
-        last = log.read_text("utf-8", "replace").strip().splitlines()[-1:]
-        raise RuntimeError(f"exit code {code}: {' '.join(last)}" if code else f"it never wrote {sweep.settings.metric}")
+                self._process.wait(_EXIT_SECONDS)
+            self._process.kill()
+        self._watchdog.close()

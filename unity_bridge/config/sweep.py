@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import yaml
+
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean
 from unity_bridge.common.settings import SettingsConflict, setting
@@ -117,6 +119,9 @@ class Sweep:
                 if hyperparameters := own.entries().get("hyperparameters"):
                     root = _with(root, [*start, "hyperparameters"], _known_to(trainer_type_of(merged), hyperparameters))
         return root
+
+    def trial_text(self, drawn: Mapping[str, float]) -> str:
+        return yaml.safe_dump(self.trial_config(drawn).plain(), sort_keys=False, allow_unicode=True)
 
     def corner_cases(self) -> list[list[dict[str, float]]]:
         """Each choice and each end of a range, with each agent. Two settings may clash only in some combinations, so

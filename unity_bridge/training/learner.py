@@ -227,8 +227,8 @@ class Learner:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
         if not self._run.training or self.step == self._saved_at:
             return
-        self._saved_at = self.step  # also if it fails, so that the way out does not try again
         kept = self._checkpoints.save(self.step, *self._files())
+        self._saved_at = self.step
         self._feed.save(self._checkpoints.folder)
         self._run.listener.saved(self.name, kept, self.final_model, self.recent_reward)
 
