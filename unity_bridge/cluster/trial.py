@@ -45,7 +45,7 @@ class Plan(NamedTuple):
 
 
 class Trial(tune.Trainable):
-    def setup(self, config: dict[str, Any], plan: Plan) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], plan: Plan) -> None:
         self._plan, self._log = plan, plan.folder / f"{self.trial_name}.log"
         self._process: subprocess.Popen | None = None
         self._watchdog = Watchdog()
