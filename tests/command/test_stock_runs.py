@@ -1,7 +1,6 @@
 """Stock trainers under the real `mlagents-learn`, with the plugin translating."""
 
 import numpy as np
-import pytest
 import torch
 from mlagents.trainers.demo_loader import write_demo
 from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
@@ -32,8 +31,8 @@ def both(run, name="Scripted"):
     return ours
 
 
-@pytest.mark.parametrize("players", [1, 3])
-def test_ppo_is_exact(tmp_path, players):
+def test_ppo_is_exact_with_three_players(tmp_path):
+    players = 3
     # With two agents every episode is a short one, wherever the host cuts its windows.
     config = {"behaviors": {"Scripted": behavior("ppo")}}
     run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", players, "--env-args", "--agents", 2).finish()

@@ -101,6 +101,7 @@ def test_bad_files_are_named(tmp_path):
         expert_for(spec_of(), read_demos(str(SAMPLE)))
 
 
+@pytest.mark.filterwarnings("ignore:Unexpected end-group tag")
 def test_any_damage_gives_a_clear_error_or_sound_data(tmp_path):
     random, refused = np.random.default_rng(0), 0
     for _ in range(300):

@@ -50,7 +50,8 @@ class ClusterLoop(Loop):
     def _players_running(self) -> Iterator[None]:
         settings = self._run.config.bridge.cluster
         assert settings is not None
-        self._settings, self._players_started = settings, 0
+        self._settings = settings
+        self._players_started = len(self._launch.numbers) + 1 if self._examiner else 0  # past the evaluation's player
         self._posts = [_Post(number) for number in range(settings.collectors)]
         self._on_order: dict[Any, _Post] = {}
         self._specs: dict[str, BehaviorSpec] = {}
