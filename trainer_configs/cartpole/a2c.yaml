@@ -1,3 +1,4 @@
+# Unreliable: it often ends on a model that drives off the track. ppo.yaml and dqn.yaml do better.
 behaviors:
   CartPole:
     trainer_type: bridge_a2c
