@@ -1,4 +1,4 @@
-# Unreliable: it often ends on a model that drives off the track. ppo.yaml and dqn.yaml do better.
+# Unreliable: it ended on a poor model on the one reported seed. ppo.yaml and dqn.yaml do better.
 behaviors:
   CartPole:
     trainer_type: bridge_a2c
