@@ -38,6 +38,8 @@ class Evaluation:
     def __init__(
         self, model: OnnxModel, behavior: str | None, deterministic: bool, opponent: OnnxModel | None = None
     ) -> None:
+        if deterministic and not all(each.can_be_deterministic for each in (model, opponent or model)):
+            raise BridgeError("This model has no deterministic outputs. Leave out --deterministic.")
         self._model, self._named, self._deterministic, self._opponent = model, behavior, deterministic, opponent
         self._playing: BehaviorSpec | None = None
         self._own: tuple[int, Decider] | None = None  # with its team
@@ -90,13 +92,15 @@ class Evaluation:
                     if self._misfits:
                         self._require_a_behavior(harvest)
                 elif (data := harvest.transitions.get(self._playing.name)) is not None:
-                    if data.step.max() >= max_length:
+                    # An opponent's episodes are numbered among the model's, so then any might be counted.
+                    counted = data if self._opponent else data.rows(data.stream < count)
+                    if counted.size and counted.step.max() >= max_length:
                         raise BridgeError(
                             f"An episode has passed {max_length:,} decisions. Give the agents a Max Step in Unity, "
                             "or raise --max-length."
                         )
                     episodes.add(data)
-                    if keep is not None and (counted := data.rows(data.stream < count)).size:
+                    if keep is not None and counted.size:
                         keep(counted)
                 if collector.has_seen_absurd_numbers:
                     raise SceneError("The scene sent NaN or infinity, so its episodes cannot be scored.")

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.joint import joint_spec
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Actions, Views
@@ -20,8 +19,6 @@ def _as_the_model_sees(model: OnnxModel, spec: BehaviorSpec) -> BehaviorSpec:
 
 class ModelDecider:
     def __init__(self, model: OnnxModel, spec: BehaviorSpec, deterministic: bool, version: int = 0) -> None:
-        if deterministic and not model.can_be_deterministic:
-            raise BridgeError("This model has no deterministic outputs. Leave out --deterministic.")
         self._model, self._spec, self._deterministic = model, _as_the_model_sees(model, spec), deterministic
         self.state_size, self.version, self.seats = model.memory_size, version, self._spec.seats
 
