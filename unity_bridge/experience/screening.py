@@ -14,9 +14,10 @@ LARGEST = 1e12
 
 def absurd_rows(values: np.ndarray) -> np.ndarray | None:
     """Which rows hold NaN, infinity or a number past LARGEST. None if, as is usual, none does."""
-    if values.dtype == np.uint8 or np.abs(values).max() <= LARGEST:
+    if values.dtype == np.uint8 or np.vdot(values, values) <= LARGEST**2:  # the quickest look at all of them
         return None
-    return ~(np.abs(values).reshape(len(values), -1).max(axis=1) <= LARGEST)
+    rows = ~(np.abs(values).reshape(len(values), -1).max(axis=1) <= LARGEST)
+    return rows if rows.any() else None
 
 
 class Screen:

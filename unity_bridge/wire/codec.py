@@ -14,6 +14,8 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import BehaviorSpec, split_team
 from unity_bridge.experience.steps import Actions, Steps
 from unity_bridge.wire.entries import read_spec, read_steps
+from unity_bridge.wire.packed_reading import PackedReader, open_envelope
+from unity_bridge.wire.packed_writing import step_message
 from unity_bridge.wire.side_channels import STATS_CHANNEL, Stat, frames, read_stat
 
 log = logging.getLogger(__name__)
@@ -78,6 +80,7 @@ class Conversation:
         self._flat_actions = not hello.capabilities.hybridActions
         self._brains: dict[str, Any] = {}
         self._specs: dict[str, BehaviorSpec] = {}
+        self._readers: dict[bytes, PackedReader] = {}
         self._unknown_channels: set[bytes] = set()
         self._tick = 0
 
@@ -98,17 +101,20 @@ class Conversation:
 
     def step(self, actions: Mapping[str, Actions], side_channels: bytes) -> bytes:
         """Actions carry no ids: Unity matches them to the deciding entries by position."""
-        message = _answer()
-        rl_input = message.unity_input.rl_input
-        rl_input.side_channel = side_channels
-        for wire_name, (continuous, discrete) in actions.items():
-            add = rl_input.agent_actions[wire_name].value.add
-            for floats, choices in zip(continuous.tolist(), discrete.tolist(), strict=True):
-                if self._flat_actions:
-                    add(vector_actions_deprecated=floats + choices)
-                else:
-                    add(continuous_actions=floats, discrete_actions=choices)
-        return message.SerializeToString()
+        return step_message(actions, side_channels, self._flat_actions)
+
+    def read_packed(self, content: bytes) -> Report | None:
+        """A step message in which there is nothing new, compressed or wrong. Any other is for `read`."""
+        if (opened := open_envelope(content)) is None:
+            return None
+        teams = []
+        for name, span in sorted(opened[0].items()):
+            reader = self._readers.get(name)
+            if reader is None or (steps := reader.read(content, span, self._tick + 1)) is None:
+                return None
+            teams.append(Team(name.decode(), reader.spec, steps))
+        self._tick += 1
+        return Report(self._player, teams, self._stats(opened[1]) if opened[1] else [])
 
     def read(self, message: Any) -> Report:
         self._tick += 1
@@ -121,6 +127,8 @@ class Conversation:
             if entries := infos[wire_name].value[:]:
                 spec = self._specs.get(wire_name) or self._learn_spec(wire_name, entries[0])
                 teams.append(Team(wire_name, spec, read_steps(spec, entries, self._player, self._tick)))
+                if wire_name.encode() not in self._readers and PackedReader.can_read(entries[0]):
+                    self._readers[wire_name.encode()] = PackedReader(spec, entries[0], self._player)
         return Report(self._player, teams, self._stats(output.rl_output.side_channel))
 
     def _learn_spec(self, wire_name: str, first_entry: Any) -> BehaviorSpec:

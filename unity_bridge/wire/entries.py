@@ -9,7 +9,7 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec, channels_last_error, sensor_from_unity
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Steps, Views, in_player
 from unity_bridge.experience.tables import as_bytes_if_exact
-from unity_bridge.wire.images import decode_into, png_size
+from unity_bridge.wire.images import decode_all, png_size
 
 _GOAL = 1
 _OLD_CONTINUOUS = 1
@@ -90,13 +90,11 @@ def _read_sensor(behavior: str, sensor: SensorSpec, observations: Sequence[Any])
         if each.shape[:] != shape:
             raise misfit(f"it now sends the shape {list(each.shape)}")
     if observations[0].compression_type and sensor.kind == "image":
-        images = np.empty((len(observations), *shape), np.uint8)
-        for image, each in zip(images, observations, strict=True):
-            try:
-                decode_into(image, each.compressed_data, each.compressed_channel_mapping)
-            except ValueError as error:
-                raise misfit(str(error)) from error
-        return images
+        try:
+            files = [(each.compressed_data, each.compressed_channel_mapping[:]) for each in observations]
+            return decode_all(sensor.shape, files)
+        except ValueError as error:
+            raise misfit(str(error)) from error
     # Packed floats are the tail of their message, and slicing bytes is far quicker than iterating over numbers.
     packed = [each.float_data.SerializeToString() for each in observations]
     expected = 1 + (size.bit_length() + 6) // 7 + size

@@ -185,7 +185,12 @@ class Players:
                 f"Player {call.player} sent a message of {len(call.content) / 2**20:,.0f} MiB, and the limit is "
                 f"{MAX_MESSAGE_BYTES / 2**20:,.0f} MiB. Use fewer agents per player, or compress their images."
             )
-        player, message = self._players.get(call.player), codec.parse(call.content)
+        player = self._players.get(call.player)
+        conversation = player.conversation if player and player.running and player.call is None else None
+        if player and conversation and (report := conversation.read_packed(call.content)):
+            player.call, player.deadline = call, math.inf
+            return report
+        message = codec.parse(call.content)
         greets = codec.is_greeting(message)
         if player is None or player.call is not None or (player.conversation is None and not greets):
             call.reply(codec.FAREWELL)  # from a process that was given up, or a second one on this port
