@@ -24,6 +24,7 @@ from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.heads import DeterministicHead
+from unity_bridge.networks.recording.steps import recorded
 
 SATURATED = 0.98
 
@@ -75,23 +76,24 @@ class AdaptiveCritic(OffPolicyAgent):
         since = self._updates - settings.warmup_updates
         return since >= 0 and since % (settings.actor_phase + settings.critic_phase) < settings.actor_phase
 
-    def renew_target(self) -> None:
-        """Not in the warm-up. The first policy need not hold the plant, and then its cost-to-go has no bound."""
-        if self._updates >= self.settings.warmup_updates:
+    def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        raise NotImplementedError
+
+    def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        raise NotImplementedError
+
+    @recorded
+    def _step(self, batch: ReplayBatch, rate: Tensor, is_actors: bool, is_warm: bool) -> Update:
+        if is_actors:
+            return self.actor_step(batch, rate * self.settings.actor_rate_share)
+        update = self.critic_step(batch, rate)
+        if is_warm:  # the first policy need not hold the plant, and then its cost-to-go has no bound
             self.target.follow(self.settings.tau)
-
-    def critic_step(self, batch: ReplayBatch, rate: float) -> Update:
-        raise NotImplementedError
-
-    def actor_step(self, batch: ReplayBatch, rate: float) -> Update:
-        raise NotImplementedError
+        return update
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         rate, was_actors = self.settings.learning_rate_at(progress), self.in_actor_phase
-        if was_actors:
-            update = self.actor_step(batch, rate * self.settings.actor_rate_share)
-        else:
-            update = self.critic_step(batch, rate)
+        update = self._step(batch, rate, was_actors, self._updates >= self.settings.warmup_updates)
         self._updates += 1
         if self.in_actor_phase != was_actors:
             self._phase_episodes = 0

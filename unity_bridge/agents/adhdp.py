@@ -46,7 +46,7 @@ class ADHDP(AdaptiveCritic):
         cost = self.utility(self.actor.normalizer, batch.now.picked_sensors(), batch.action.continuous)
         return cost + self.utility.ending_cost * (batch.discount == 0)
 
-    def critic_step(self, batch: ReplayBatch, rate: float) -> Update:
+    def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         nothing = self.one_hot(batch.action.discrete)
         with torch.no_grad():
             critic, action = self.target.network, self.actor(batch.later).mode().continuous
@@ -54,13 +54,12 @@ class ADHDP(AdaptiveCritic):
         predicted = self.critic(self.critic.features(batch.now), batch.action.continuous, nothing)[0, :, 0]
         loss = (batch.weight * (predicted - target).square()).mean()
         self.critic_optimizer.step(loss, rate)
-        self.renew_target()
         return Update(
             lambda: {**self.measure_errors(batch, -predicted, -target), schema.LOSS_CRITIC: loss},
             priorities=target - predicted.detach(),
         )
 
-    def actor_step(self, batch: ReplayBatch, rate: float) -> Update:
+    def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         with torch.no_grad():
             features = self.critic.features(batch.now)
         action = self.actor(batch.now).mode().continuous

@@ -108,7 +108,7 @@ class ADP(AdaptiveCritic):
             cost = self.utility(self.actor.normalizer, self._sensors(x), u) + self.utility.ending_cost * ending
         return cost + float(self.gammas[0]) * (1 - ending) * cost_to_go
 
-    def _fit_model(self, batch: ReplayBatch, rate: float) -> Tensor:
+    def _fit_model(self, batch: ReplayBatch, rate: Tensor) -> Tensor:
         x = _state(batch.now)
         outcome = self.model(x, batch.action.continuous)
         # Collisions are rare and large, and squared they would bend the model everywhere else.
@@ -118,7 +118,7 @@ class ADP(AdaptiveCritic):
         self.model_optimizer.step(loss, rate)
         return loss
 
-    def critic_step(self, batch: ReplayBatch, rate: float) -> Update:
+    def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         design, model_loss = self.settings.design, self._fit_model(batch, rate)
         x, u = _state(batch.now).detach(), batch.action.continuous.detach()
         inputs = self._critic_input(x, u)
@@ -137,7 +137,6 @@ class ADP(AdaptiveCritic):
                 errors = self.settings.derivative_weight * errors + (value - target.detach()).square()
         loss = (batch.weight * errors).mean()
         self.critic_optimizer.step(loss, rate)
-        self.renew_target()
 
         def measure() -> Measurements:
             tag = _CRITIC_TAGS.get(design, schema.ADP.LOSS_CRITIC_GDHP)
@@ -146,7 +145,7 @@ class ADP(AdaptiveCritic):
 
         return Update(measure, priorities=errors.detach().sqrt())
 
-    def actor_step(self, batch: ReplayBatch, rate: float) -> Update:
+    def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         x = _state(batch.now)
         u = self.policy(x)
         if self._takes_action:

@@ -26,6 +26,11 @@ def scheduled(value: float, schedule: Schedule, progress: float, floor: float) -
     return value if schedule == "constant" else value + (min(floor, value) - value) * min(progress, 1.0)
 
 
+def batches_per_gather(values_per_batch: int) -> int:
+    """Picking the rows of a small batch costs a good part of its step, so those of several are picked at once."""
+    return max(2**18 // values_per_batch, 1)
+
+
 @dataclass(frozen=True)
 class AgentSettings:
     """The keys under `hyperparameters` that all agents share."""
@@ -67,7 +72,7 @@ class Blueprint:
 
 
 class Update(NamedTuple):
-    """What one gradient step leaves."""
+    """What one gradient step leaves. It holds until the next."""
 
     measure: Callable[[], Measurements]  # by tag; a function, so that steps which nobody records pay nothing
     priorities: Tensor | None = None  # for replay: how wrong the critic was on each row
@@ -95,6 +100,11 @@ class Agent(nn.Module):
         self.gammas = np.array([signal.gamma for signal in blueprint.signals], np.float32)
         self.strengths = np.array([signal.strength for signal in blueprint.signals], np.float32)
         self.scene_strength = float(self.strengths[0]) if blueprint.signals[0].name == EXTRINSIC else 0.0
+
+    @property
+    def may_record(self) -> bool:
+        """Another package's subclass may count or branch in Python where a recording would not notice."""
+        return type(self).__module__.startswith("unity_bridge.") and not self.asynchronous
 
     def optimizer_for(self, *modules: nn.Module) -> Adam:
         """Moves the modules to the device, and returns their optimiser."""

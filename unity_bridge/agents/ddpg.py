@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unity_bridge.agents.base import Blueprint, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
@@ -20,6 +20,7 @@ from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.heads import DeterministicHead
+from unity_bridge.networks.recording.steps import recorded
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,12 @@ class DDPG(OffPolicyAgent):
         self.target_actor, self.target_critic = Target(self.actor), Target(self.critic)
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
-        settings, rate = self.settings, self.settings.learning_rate_at(progress)
-        no_choices = self.one_hot(batch.action.discrete)
+        moves_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
+        return self._step(batch, self.settings.learning_rate_at(progress), moves_actor)
+
+    @recorded
+    def _step(self, batch: ReplayBatch, rate: Tensor, moves_actor: bool) -> Update:
+        settings, no_choices = self.settings, self.one_hot(batch.action.discrete)
         with torch.no_grad():
             action = self.target_actor.network(batch.later).mode().continuous
             if settings.target_noise:
@@ -70,10 +75,10 @@ class DDPG(OffPolicyAgent):
         critic_loss = (batch.weight * (predicted - target).square()).mean()
         self.critic_optimizer.step(critic_loss, rate)
 
-        def actor_loss() -> torch.Tensor:
+        def actor_loss() -> Tensor:
             return -self.critic(features.detach(), self.actor(batch.now).mode().continuous, no_choices)[0].mean()
 
-        if int(self.critic_optimizer.steps) % settings.policy_delay == 0:
+        if moves_actor:
             self.actor_optimizer.step(actor_loss(), rate)
             self.target_actor.follow(settings.tau)
             self.target_critic.follow(settings.tau)

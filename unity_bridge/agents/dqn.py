@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unity_bridge.agents.base import Blueprint, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
@@ -18,6 +18,7 @@ from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.q_head import QHead
+from unity_bridge.networks.recording.steps import recorded
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,13 @@ class DQN(OffPolicyAgent):
         self.target = Target(self.actor)
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
-        settings, head = self.settings, self.actor.head
+        settings = self.settings
+        moves_target = self.optimizer.announce_step() % settings.target_update_interval == 0
+        return self._step(batch, settings.learning_rate_at(progress), settings.epsilon_at(progress), moves_target)
+
+    @recorded
+    def _step(self, batch: ReplayBatch, rate: Tensor, epsilon: Tensor, moves_target: bool) -> Update:
+        head = self.actor.head
         assert isinstance(head, QHead)
         with torch.no_grad():
             # The learning network chooses the next action, and the target network says what it is worth.
@@ -62,10 +69,10 @@ class DQN(OffPolicyAgent):
             target = batch.reward + batch.discount * head.value(self.target.network(batch.later), best)
         predicted = head.value(self.actor(batch.now), batch.action)
         loss = (batch.weight * (predicted - target).square()).mean()
-        self.optimizer.step(loss, settings.learning_rate_at(progress))
-        if int(self.optimizer.steps) % settings.target_update_interval == 0:
-            self.target.follow(settings.tau)
-        head.epsilon.fill_(settings.epsilon_at(progress))
+        self.optimizer.step(loss, rate)
+        if moves_target:
+            self.target.follow(self.settings.tau)
+        head.epsilon.copy_(epsilon)
 
         return Update(
             lambda: {
@@ -81,7 +88,7 @@ class DQN(OffPolicyAgent):
         return {
             **super().standing(progress),
             schema.DQN.EPSILON: float(self.actor.head.get_buffer("epsilon")),
-            schema.DQN.TARGET_UPDATE: int(self.optimizer.steps) // self.settings.target_update_interval,
+            schema.DQN.TARGET_UPDATE: self.optimizer.announced // self.settings.target_update_interval,
         }
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:

@@ -30,6 +30,7 @@ from unity_bridge.networks.body import Body, Observed
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.policies import HybridPolicy
+from unity_bridge.networks.recording.steps import recorded
 
 _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images takes
 
@@ -94,10 +95,14 @@ class OnPolicyAgent(Agent):
 
     def policy_gradient_step(self, batch: Batch, progress: float) -> Update:
         """Ascend E[log pi(a|s) A] and the entropy bonus, and fit the critic."""
+        return self._plain_step(batch, self.settings.learning_rate_at(progress), self.settings.beta_at(progress))
+
+    @recorded
+    def _plain_step(self, batch: Batch, rate: Tensor, beta: Tensor) -> Update:
         policy, critic_loss = self.evaluate(batch)
         actor_loss = -(policy.log_prob(batch.targets.action) * batch.targets.advantage).mean()
-        entropy_loss = -self.settings.beta_at(progress) * policy.entropy()
-        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, self.settings.learning_rate_at(progress))
+        entropy_loss = -beta * policy.entropy()
+        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
         return Update(lambda: self.measure_losses(policy, actor_loss, critic_loss, entropy_loss))
 
     def measure_losses(self, policy: HybridPolicy, actor: Tensor, critic: Tensor, entropy: Tensor) -> Measurements:

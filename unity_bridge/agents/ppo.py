@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from unity_bridge.agents.base import (
     Measurements,
@@ -21,6 +22,7 @@ from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Batch, Rollout
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
+from unity_bridge.networks.recording.steps import recorded
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,21 @@ class PPO(OnPolicyAgent):
             yield from rollout.minibatches(self.settings.batch_size, random)
 
     def update(self, batch: Batch, progress: float) -> Update:
-        settings, targets = self.settings, batch.targets
+        settings = self.settings
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
+        return self._step(batch, settings.learning_rate_at(progress), settings.beta_at(progress), clip)
 
+    @recorded
+    def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor) -> Update:
+        targets = batch.targets
         policy, critic_loss = self.evaluate(batch)
         log_ratio = policy.log_prob(targets.action) - targets.log_prob
         ratio = log_ratio.exp()
         actor_loss = -torch.minimum(
             ratio * targets.advantage, ratio.clamp(1 - clip, 1 + clip) * targets.advantage
         ).mean()
-        entropy_loss = -settings.beta_at(progress) * policy.entropy()
-        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, settings.learning_rate_at(progress))
+        entropy_loss = -beta * policy.entropy()
+        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
 
         return Update(
             lambda: {

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unity_bridge.agents.base import Measurements
+from unity_bridge.agents.base import Measurements, batches_per_gather
 from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Observed, Sequences
@@ -45,8 +45,14 @@ class Rollout:
         """One epoch: every row once, in batches of about `size` rows."""
         units = len(self.pieces[0] if self.pieces else self.view)
         count = min(max(len(self.view) // size, 1), units)
-        for chosen in np.array_split(random.permutation(units), count):
-            yield self._batch(chosen)
+        parts = np.array_split(random.permutation(units), count)
+        if self.pieces:
+            yield from map(self._batch, parts)
+            return
+        together = batches_per_gather(len(parts[0]) * sum(x[0].numel() for x in self.views.sensors))
+        for start in range(0, count, together):
+            chosen = parts[start : start + together]
+            yield from tables.split(self._batch(np.concatenate(chosen)), [len(each) for each in chosen])
 
     def _batch(self, chosen: np.ndarray) -> Batch:
         *indices, sequences = gather(chosen, self.pieces, self.view.device)

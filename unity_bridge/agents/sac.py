@@ -22,6 +22,7 @@ from unity_bridge.networks.body import Observed
 from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join
 from unity_bridge.networks.policies import HybridPolicy
+from unity_bridge.networks.recording.steps import recorded
 
 BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-Agents' figure
 
@@ -109,7 +110,11 @@ class SAC(OffPolicyAgent):
         return 0.0, {}
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
-        rate, log_alpha = self.settings.learning_rate_at(progress), self.temperature["log_alpha"]
+        return self._step(batch, self.settings.learning_rate_at(progress))
+
+    @recorded
+    def _step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        log_alpha = self.temperature["log_alpha"]
         alpha = log_alpha.detach().exp()
         with torch.no_grad():
             later = self.draw(batch.later)

@@ -1,6 +1,6 @@
 """Row operations on tables: nested tuples of arrays that share their first axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,13 @@ def map_arrays(function: Callable[..., Any], table: Table, *others: Table) -> Ta
 
 def take(table: Table, rows: Any) -> Table:
     return map_arrays(lambda array: array[rows], table)
+
+
+def split(table: Any, sizes: list[int]) -> Iterator[Any]:
+    """A table of tensors as consecutive parts of these sizes."""
+    if not isinstance(table, tuple):
+        return iter([None] * len(sizes) if table is None else table.split(sizes))
+    return map(getattr(table, "_make", tuple), zip(*(split(column, sizes) for column in table), strict=True))
 
 
 def concatenate(tables: Sequence[Table]) -> Table:

@@ -1,7 +1,6 @@
 """The network that acts in training and is exported to Unity."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -51,7 +50,7 @@ class Actor(nn.Module):
         return self.head(self.body(observed), observed.mask)
 
     def decide(self, manner: Manner, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The fields of Decisions, flat, from `inputs_of`. Tensor operations only, so that it can be traced."""
+        """The fields of Decisions, flat, from `inputs_of`. Tensor operations only, so that it can be recorded."""
         *sensors, mask, state = inputs
         head, split = self.head, self.network.memory_size
         features, memory = self.body.step(self.normalizer(sensors), state[:, :split] if head.state_size else state)
@@ -68,16 +67,12 @@ class Actor(nn.Module):
         return (*action, *head.to_unity(action), policy.log_prob(action), memory)
 
     def act(self, views: Views, device: torch.device, manner: Manner = "explore") -> Decisions:
-        return decisions_from(functools.partial(self.decide, manner), views, device)
+        with torch.no_grad():
+            results = [tensor.numpy(force=True) for tensor in self.decide(manner, *inputs_of(views, device))]
+        return Decisions(Actions(*results[:2]), Actions(*results[2:4]), *results[4:])
 
 
 def inputs_of(views: Views, device: torch.device) -> list[Tensor]:
     """The sensors, the mask and the state."""
     tensors = [torch.from_numpy(array) for array in (*views.sensors, views.mask.astype(np.float32), views.memory)]
     return tensors if device.type == "cpu" else [tensor.to(device) for tensor in tensors]
-
-
-def decisions_from(decide: Callable[..., Sequence[Tensor]], views: Views, device: torch.device) -> Decisions:
-    with torch.no_grad():
-        results = [tensor.numpy(force=True) for tensor in decide(*inputs_of(views, device))]
-    return Decisions(Actions(*results[:2]), Actions(*results[2:4]), *results[4:])

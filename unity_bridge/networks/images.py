@@ -65,6 +65,6 @@ class ImageEncoder(nn.Module):
         self.dense = nn.Sequential(linear(self._flat_size, width, gain=math.sqrt(2)), nn.LeakyReLU())
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.dtype == torch.uint8:
-            images = images.float().div_(255)
+        if images.dtype == torch.uint8:  # with its channels last, a convolution takes half the time on a CPU
+            images = images.contiguous(memory_format=torch.channels_last).float().div_(255)
         return self.dense(self.convolutions(images).reshape(-1, self._flat_size))

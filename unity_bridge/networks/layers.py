@@ -1,6 +1,5 @@
 """Building blocks. Those of an actor use only operators that every Unity importer reads."""
 
-import itertools
 import math
 import warnings
 
@@ -32,9 +31,9 @@ def join(parts: list[Tensor]) -> Tensor:
 def one_hot(discrete: Tensor, branches: tuple[int, ...]) -> Tensor:
     """[rows, branches] indices as [rows, sum of branches] of 0 and 1."""
     choices = discrete.new_zeros(len(discrete), sum(branches), dtype=torch.float32)
-    if not branches:
-        return choices
-    return choices.scatter_(1, discrete + discrete.new_tensor([0, *itertools.accumulate(branches[:-1])]), 1.0)
+    for index, own in enumerate(choices.split(list(branches), dim=1) if branches else ()):
+        own.scatter_(1, discrete[:, index : index + 1], 1.0)
+    return choices
 
 
 def standardize(x: Tensor) -> Tensor:

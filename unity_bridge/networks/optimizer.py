@@ -39,9 +39,18 @@ class Adam(nn.Module):
         self._gradient = torch.zeros_like(self.flat)
         self.register_buffer("first_moment", torch.zeros_like(self.flat))
         self.register_buffer("second_moment", torch.zeros_like(self.flat))
-        # On the CPU whatever the device, so that reading it never waits for one.
-        self.steps = torch.zeros(1, dtype=torch.int64, device="cpu")
-        self.skipped = 0
+        # Tensors, so that a step never waits for its device. Floats, because the fused kernel takes those.
+        self.steps, self._skipped = self.flat.new_zeros(()), self.flat.new_zeros(())
+        self.announced = 0
+
+    @property
+    def skipped(self) -> int:
+        return int(self._skipped)
+
+    def announce_step(self) -> int:
+        """The next step's number, from 1. For Python that must count steps, and may not ask the device."""
+        self.announced += 1
+        return self.announced
 
     def _parts(self, flat: Tensor) -> list[Tensor]:
         parts = flat.split([parameter.numel() for parameter in self._trained])
@@ -51,33 +60,42 @@ class Adam(nn.Module):
         """Of the last step, before clipping."""
         return dict(zip(self._trained, self._parts(self._gradient), strict=True))
 
-    def step(self, loss: Tensor, rate: float) -> None:
+    def step(self, loss: Tensor, rate: float | Tensor) -> None:
         """Descend the loss. A gradient that is not finite is skipped and counted."""
         parts = torch.autograd.grad(loss, self._trained, allow_unused=True, materialize_grads=True)
         torch.cat([part.reshape(-1) for part in parts], out=self._gradient)
-        norm = math.sqrt(self._gradient.dot(self._gradient).item())
-        if not math.isfinite(norm):
-            self.skipped += 1
-            return
-        self._descend(self._gradient * (self._max_norm / norm) if norm > self._max_norm else self._gradient, rate)
+        norm = self._gradient.dot(self._gradient).sqrt()
+        is_broken = (norm < math.inf).logical_not().float()
+        self._skipped.add_(is_broken)
+        self._descend(self._gradient * (self._max_norm / norm).clamp(max=1), rate, is_broken)
 
-    def _descend(self, gradient: Tensor, rate: float) -> None:
-        spread, correction = self._absorb(gradient)
-        self.flat.addcdiv_(self.first_moment, spread, value=-rate * correction)
-
-    def _absorb(self, gradient: Tensor) -> tuple[Tensor, float]:
-        """Update the moments. The step is then the first one over the spread, times the correction of their bias."""
-        steps = int(self.steps.add_(1))
-        self.first_moment.lerp_(gradient, 1 - BETAS[0])
-        self.second_moment.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-        correction = math.sqrt(1 - BETAS[1] ** steps)
-        return self.second_moment.sqrt().add_(EPSILON * correction), correction / (1 - BETAS[0] ** steps)
+    def _descend(self, gradient: Tensor, rate: float | Tensor, is_broken: Tensor) -> None:
+        self.steps.add_(1 - is_broken)
+        torch._fused_adam_(
+            [self.flat],
+            [gradient],
+            [self.first_moment],
+            [self.second_moment],
+            [],
+            [self.steps],
+            lr=rate,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            weight_decay=0.0,
+            eps=EPSILON,
+            amsgrad=False,
+            maximize=False,
+            found_inf=is_broken,
+        )
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor([int(self.steps), self.skipped], device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
-        self.steps[0], self.skipped = state.tolist()
+        steps, skipped = state.tolist()
+        self.steps.fill_(steps)
+        self._skipped.fill_(skipped)
+        self.announced = steps + skipped
 
 
 def optimizers_in(*modules: nn.Module) -> list[Adam]:
@@ -94,10 +112,17 @@ class SharedAdam(Adam):
         self.shared = shared
         self.flat.copy_(shared.flat)
 
-    def _descend(self, gradient: Tensor, rate: float) -> None:
+    def _descend(self, gradient: Tensor, rate: float | Tensor, is_broken: Tensor) -> None:
+        if is_broken:
+            return
         shared = self.shared
+        gradient = gradient.cpu()
         shared._gradient.copy_(gradient)
-        spread, correction = shared._absorb(gradient.cpu())
+        steps = int(shared.steps.add_(1))
+        shared.first_moment.lerp_(gradient, 1 - BETAS[0])
+        shared.second_moment.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+        correction = math.sqrt(1 - BETAS[1] ** steps)
+        spread = shared.second_moment.sqrt().add_(EPSILON * correction)
+        step = (shared.first_moment / spread).mul_(correction / (1 - BETAS[0] ** steps))
         # Another worker may be between its two moments, which would make a step far longer than Adam's ever are.
-        step = (shared.first_moment / spread).mul_(correction).clamp_(-self.LONGEST_STEP, self.LONGEST_STEP)
-        self.flat.copy_(shared.flat.sub_(step, alpha=rate))
+        self.flat.copy_(shared.flat.sub_(step.clamp_(-self.LONGEST_STEP, self.LONGEST_STEP), alpha=float(rate)))

@@ -1,8 +1,6 @@
 """The line between learning and collecting: numbered snapshots of an actor."""
 
 import copy
-import warnings
-from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +11,8 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.experience import tables
 from unity_bridge.experience.joint import joint_views
 from unity_bridge.experience.steps import Views
-from unity_bridge.networks.actor import Actor, Decisions, Manner, decisions_from, inputs_of
+from unity_bridge.networks.actor import Actor, Decisions, Manner
+from unity_bridge.networks.recording.decisions import RecordedActor
 
 OPPONENT = -1  # versions from it downward are not the learner's, and their experience is not learned from
 EXAMINED = 2**62  # the version of an actor that is being evaluated
@@ -38,39 +37,22 @@ class ActorCopy:
     """Acts on the last snapshot that it was given, whatever the Learner does meanwhile."""
 
     def __init__(self, actor: Actor, version: int, device: torch.device, manner: Manner = "explore") -> None:
-        self._actor = copy.deepcopy(actor).requires_grad_(False)
-        self._tensors = self._actor.tensors()
-        self._device, self._manner = device, manner
+        own = copy.deepcopy(actor).requires_grad_(False).to(device)
+        self._tensors, self._recorded = own.tensors(), RecordedActor(own, device, manner)
         self.state_size = actor.state_size
         self.version, self.seats = version, actor.spec.seats
-        self._traced: Callable[..., Sequence[Tensor]] | None = None
-        # A small network's time goes to Python's overhead, which a trace leaves out. Images come as bytes or as
-        # floats, which one trace could not follow, and their time goes to arithmetic anyway.
-        self._is_traceable = all(sensor.kind != "image" for sensor in actor.spec.sensors)
 
     def load(self, snapshot: Snapshot) -> None:
+        """Unless it has that version already."""
         if snapshot.version != self.version:
-            self.version = snapshot.version
-            for own, new in zip(self._tensors, snapshot.tensors, strict=True):
-                own.copy_(new)
+            self.replace(snapshot)
+
+    def replace(self, snapshot: Snapshot) -> None:
+        self.version = snapshot.version
+        torch._foreach_copy_(self._tensors, snapshot.tensors)
 
     def decide(self, views: Views) -> Decisions:
-        if not self._is_traceable:
-            return self._actor.act(views, self._device, self._manner)
-        if self._traced is None:
-            self._traced = self._trace(views)
-        with torch.jit.optimized_execution(False):  # it would compile again for each number of agents
-            return decisions_from(self._traced, views, self._device)
-
-    def _trace(self, example: Views) -> Callable[..., Sequence[Tensor]]:
-        """The trace refers to this copy's tensors, so it follows `load`."""
-
-        def decide(*inputs: Tensor) -> tuple[Tensor, ...]:
-            return self._actor.decide(self._manner, *inputs)
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return torch.jit.trace(decide, tuple(inputs_of(example, self._device)), check_trace=False)
+        return self._recorded.decide(views)
 
 
 def decide_for_teams(decider: Decider, behavior: str, views: Views, groups: np.ndarray) -> Decisions:

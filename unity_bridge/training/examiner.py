@@ -69,8 +69,7 @@ class Examiner:
         if collector is None:
             return None
         for each, actor in self._actors.items():
-            actor.version = 0
-            actor.load(Snapshot(EXAMINED, each.snapshot().tensors))
+            actor.replace(Snapshot(EXAMINED, each.snapshot().tensors))
         trainings = collector.decider_for
         collector.recast(self._actor_for)
         collector.set_parameters(self._parameters(), reset=True)

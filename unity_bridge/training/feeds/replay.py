@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from unity_bridge.agents.base import Update
+from unity_bridge.agents.base import Update, batches_per_gather
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import atomic_file
+from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Replay, Sample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
@@ -37,6 +38,11 @@ class ReplayFeed(Feed):
         self._seen = 0
         self._owed = 0.0
         self._replay = self._new_replay()
+        # Only where a batch is plain rows, and does not depend on the step before it.
+        spec, memory = agent.blueprint.spec, agent.blueprint.network.memory
+        is_plain = type(agent).prepare is OffPolicyAgent.prepare and not (memory or agent.settings.prioritized_replay)
+        values = agent.settings.batch_size * sum(sensor.size for sensor in spec.sensors)
+        self._batches_per_draw = batches_per_gather(values) if is_plain else 1
 
     def _stored(self) -> tuple[BehaviorSpec, int]:
         """What a view in replay is, and the size of its memory."""
@@ -76,23 +82,29 @@ class ReplayFeed(Feed):
         self._seen += decisions
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
         self._owed += min(max(past_warm_up, 0), decisions) / settings.steps_per_update
-        memory = agent.blueprint.network.memory
-        length = memory.sequence_length if memory else None
         while self._owed >= 1 and replay.size:
-            self._owed -= 1
-            sample = replay.sample(
-                settings.batch_size // (length or 1),
-                self._random,
-                float(agent.gammas[0]),
-                settings.n_step,
-                settings.priority_beta_at(progress),
-                length,
-                settings.burn_in,
-            )
-            update = agent.update(self._batch(sample, progress, record), progress)
-            if settings.prioritized_replay and update.priorities is not None:
-                replay.set_priorities(sample, update.priorities.numpy(force=True))
-            yield update
+            count = min(int(self._owed), self._batches_per_draw)
+            sample = self._draw(count, progress)
+            drawn = self._batch(sample, progress, record)
+            for batch in tables.split(drawn, [settings.batch_size] * count) if count > 1 else [drawn]:
+                self._owed -= 1
+                update = agent.update(batch, progress)
+                if settings.prioritized_replay and update.priorities is not None:
+                    replay.set_priorities(sample, update.priorities.numpy(force=True))
+                yield update
+
+    def _draw(self, batches: int, progress: float) -> Sample:
+        settings, memory = self._settings, self._agent.blueprint.network.memory
+        length = memory.sequence_length if memory else None
+        return self._replay.sample(
+            batches * settings.batch_size // (length or 1),
+            self._random,
+            float(self._agent.gammas[0]),
+            settings.n_step,
+            settings.priority_beta_at(progress),
+            length,
+            settings.burn_in,
+        )
 
     def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
         return self._agent.prepare(sample)

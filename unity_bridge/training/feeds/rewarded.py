@@ -8,13 +8,14 @@ import torch
 from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import EXTRINSIC, Agent, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, ReplayBatch
-from unity_bridge.experience import tables, transitions
+from unity_bridge.experience import tables
 from unity_bridge.experience.moves import Moves, moves_of
 from unity_bridge.experience.replay import Sample
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema, tags
 from unity_bridge.training.feeds.base import MEASURE_EVERY, Feed, Record, Wrapper, numbers_of
 from unity_bridge.training.feeds.replay import ReplayFeed
+from unity_bridge.training.feeds.rollouts import RolloutFeed
 
 ROWS_PER_PASS = 1024
 MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
@@ -23,7 +24,7 @@ MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
 def _train_rewards(aids: Aids, moves: Moves, random: np.random.Generator, record: Record) -> None:
     for reward in aids.rewards.values():
         update = reward.update(reward.see(moves), random)
-        if int(reward.optimizer.steps) % MEASURE_EVERY == 1:
+        if reward.optimizer.announce_step() % MEASURE_EVERY == 1:
             record(numbers_of(update))
 
 
@@ -71,18 +72,17 @@ class PayingFeed(Wrapper):
 class RolloutRewardsFeed(Wrapper):
     """The learned rewards take a gradient step for each of an on-policy agent's, on the same rollout."""
 
-    def __init__(self, inner: Feed, agent: Agent, aids: Aids, random: np.random.Generator) -> None:
+    inner: RolloutFeed
+
+    def __init__(self, inner: RolloutFeed, agent: Agent, aids: Aids, random: np.random.Generator) -> None:
         super().__init__(inner)
         self._aids, self._random = aids, random
         self._batch_size = getattr(agent.settings, "batch_size", ROWS_PER_PASS)
-        self._chunks: list[Transitions] = []
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
-        self._chunks.append(data)
-        rollout = None
         for update in self.inner.learn(data, progress, record):
-            if rollout is None:
-                rollout, self._chunks = transitions.join(self._chunks), []
+            rollout = self.inner.in_use
+            assert rollout is not None
             rows = self._random.choice(rollout.size, min(self._batch_size, rollout.size), replace=False)
             _train_rewards(self._aids, moves_of(rollout, rows), self._random, record)
             yield update
@@ -93,7 +93,7 @@ class RewardedReplayFeed(ReplayFeed):
 
     def __init__(self, agent: OffPolicyAgent, aids: Aids, random: np.random.Generator) -> None:
         super().__init__(agent, random)
-        self._aids, self._batches = aids, 0
+        self._aids, self._batches, self._batches_per_draw = aids, 0, 1
         interval = getattr(agent.settings, "reward_signal_steps_per_update", None) or agent.settings.steps_per_update
         self._reward_steps_per_batch, self._reward_steps_owed = agent.settings.steps_per_update / interval, 0.0
 

@@ -8,7 +8,7 @@ import numpy as np
 from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Agent, Update
 from unity_bridge.agents.on_policy import OnPolicyAgent
-from unity_bridge.experience import transitions
+from unity_bridge.experience.pile import Pile
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.training.feeds.base import Feed, Record
 
@@ -21,7 +21,8 @@ class RolloutFeed(Feed):
     def __init__(self, agent: OnPolicyAgent, random: np.random.Generator, owns_normalizer: bool = True) -> None:
         self._agent, self._random, self._owns_normalizer = agent, random, owns_normalizer
         self._size: int = agent.settings.buffer_size
-        self._chunks: list[Transitions] = []
+        self._pile = Pile()
+        self.in_use: Transitions | None = None  # the rollout, while it is learned from
         self._ready = 0
         self._progress: float | None = None
 
@@ -29,21 +30,21 @@ class RolloutFeed(Feed):
         return max(self._size - self._ready, 1)
 
     def _gather(self, data: Transitions) -> Transitions | None:
-        """A whole rollout, if this data, the last of the chunks, completes one."""
+        """A whole rollout, if this data, the last on the pile, completes one."""
         self._ready += data.size * (self._agent.blueprint.spec.seats or 1)
-        return self._take_chunks() if self._ready >= self._size else None
+        return self._take_all() if self._ready >= self._size else None
 
-    def _take_chunks(self) -> Transitions:
-        everything, self._chunks, self._ready = transitions.join(self._chunks), [], 0
-        return everything
+    def _take_all(self) -> Transitions:
+        self._ready = 0
+        return self._pile.take()
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         # Schedules go by the rollout's start, or the last one would be learned at a rate of 0.
         start = self._progress = progress if self._progress is None else self._progress
-        self._chunks.append(data)
+        self._pile.add(data)
         if (gathered := self._gather(data)) is None:
             return
-        self._progress = None
+        self._progress, self.in_use = None, gathered
         agent, normalizer = self._agent, self._agent.actor.normalizer
         # The normaliser must not move between acting and the update. The exception is its first data: the untrained
         # policy barely depends on its input, and would otherwise be fitted to a scale that is about to vanish.
@@ -56,6 +57,7 @@ class RolloutFeed(Feed):
             yield agent.update(batch, start)
         if not is_first and self._owns_normalizer:
             normalizer.update(gathered.views.sensors, gathered.view)
+        self.in_use = None
 
 
 class EpisodeFeed(RolloutFeed):
@@ -77,7 +79,7 @@ class EpisodeFeed(RolloutFeed):
         enough = self._ready >= self._size
         if not enough and self._open.total() < max(MAX_HELD_BACK, 2 * self._size):
             return None
-        everything = self._take_chunks()
+        everything = self._take_all()
         ended = np.isin(everything.stream, list(self._open), invert=True)
         self._open.clear()
         return everything.rows(ended).compacted() if enough else everything

@@ -1,0 +1,121 @@
+"""A recording does what the code that it stands for does, autograd included. TEST_DEVICE=cuda tests CUDA graphs."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.agents.probes import DEVICE, make_agent
+from tests.agents.test_every_agent import CONTINUOUS_ONLY
+from tests.networks.test_export import MEMORY, assert_allowed
+from tests.support.experience import BUFFER, CAMERA, GOAL, HYBRID, VECTOR, random_views, spec_of, steps_of
+from tests.support.experience import Actor as Answerer
+from unity_bridge.agents.ppo import PPO
+from unity_bridge.experience.specs import ActionSpec
+from unity_bridge.networks.recording import steps
+from unity_bridge.networks.recording.decisions import RecordedActor
+from unity_bridge.networks.recording.steps import RecordedStep
+from unity_bridge.training.feeds.base import numbers_of
+from unity_bridge.training.feeds.choice import feed_for
+
+EVERYTHING = (CAMERA, BUFFER, VECTOR, GOAL)
+ROWS = 16
+CASES = [
+    *[(name, (VECTOR,), {}) for name in ("ppo", "a2c", "sac", "masac", "adhdp")],
+    ("ppo", EVERYTHING, {}),
+    ("sac", EVERYTHING, {}),
+    ("dsac", (VECTOR,), {"caps_spatial": 0.1, "risk": "wang"}),
+    ("dqn", (VECTOR,), {"target_update_interval": 2}),
+    ("ddpg", (VECTOR,), {"policy_delay": 2, "twin_critics": True, "target_noise": 0.2}),
+    *[("adp", (VECTOR,), {"design": each, "warmup_updates": 2}) for each in ("hdp", "dhp", "gdhp", "addhp", "adgdhp")],
+]
+
+
+def agent_for(name, sensors, network=None, **changes):
+    torch.manual_seed(0)
+    spec = spec_of(*sensors, actions=ActionSpec(2) if f"bridge_{name}" in CONTINUOUS_ONLY else HYBRID)
+    sizes = {"buffer_size": ROWS} if name in ("ppo", "a2c") else {"steps_per_update": ROWS}
+    sizes |= {} if name == "a2c" else {"batch_size": ROWS}
+    network = {"normalize": True, "num_layers": 2, **(network or {})}
+    return make_agent(f"bridge_{name}", spec, network, **{"learning_rate": 1e-3, **sizes, **changes})
+
+
+def trained(agent, rounds=16):
+    """What it measured at each step, as its schedules ran down."""
+    random, actor, measured = np.random.default_rng(0), Answerer(agent), []
+    feed = feed_for(agent, random)
+    for tick in range(rounds):
+        views = random_views(agent.blueprint.spec, ROWS, random)
+        actor.answer(
+            steps_of(range(ROWS), [0] * ROWS, random.normal(size=ROWS), views, np.arange(ROWS) // 2 + 1, 0, tick)
+        )
+        if (data := actor.assembler.take()) is not None:
+            measured += [numbers_of(update) for update in feed.learn(data, tick / rounds, lambda _: None)]
+    return measured
+
+
+def recordings_of(agent):
+    return sum(len(each.recordings) for each in vars(agent).values() if isinstance(each, RecordedStep))
+
+
+@pytest.mark.parametrize(("name", "sensors", "changes"), CASES)
+def test_recorded_steps_equal_autograd(name, sensors, changes, monkeypatch):
+    monkeypatch.setattr(steps, "PATIENCE", 10**9)
+    expected = trained(plain := agent_for(name, sensors, **changes))
+    monkeypatch.setattr(steps, "PATIENCE", 2)
+    found = trained(agent := agent_for(name, sensors, **changes))
+    assert (recordings_of(plain), recordings_of(agent) > 0, len(found) > 12) == (0, True, True)
+    assert found == [pytest.approx(each, rel=1e-3, abs=1e-5) for each in expected]
+    # Adam makes whole steps of rounding errors where the true gradient is 0, so the weights are compared on average.
+    for own, other in zip(agent.optimizers(), plain.optimizers(), strict=True):
+        assert (own.flat - other.flat).abs().mean() < 1e-5
+        assert int(own.steps) == int(other.steps) > 1
+
+
+def test_what_cannot_be_recorded_runs_plainly(monkeypatch):
+    monkeypatch.setattr(steps, "PATIENCE", 1)
+    branching = RecordedStep(lambda batch: batch[0] * (2 if batch[0].sum() > 0 else 3), DEVICE)
+    assert [branching((torch.tensor([x], device=DEVICE),)).item() for x in (1.0, -1.0, 2.0)] == [2, -3, 4]
+    with_array = RecordedStep(lambda batch: batch[0] * len(batch[1]), DEVICE)
+    assert [with_array((torch.ones(1, device=DEVICE), np.zeros(n))).item() for n in (1, 2, 3)] == [1, 2, 3]
+    monkeypatch.setitem(steps.MOST_BYTES, DEVICE.type, 100)
+    large = RecordedStep(lambda batch: batch[0] + 1, DEVICE)
+    assert [large((torch.ones(n, device=DEVICE),)).sum().item() for n in (20, 10, 20, 10)] == [40, 20, 40, 20]
+    assert (len(branching.recordings), len(with_array.recordings), len(large.recordings)) == (0, 0, 1)
+
+
+def test_another_packages_subclass_keeps_its_python():
+    class Counting(PPO):
+        calls = 0
+
+        def evaluate(self, batch):
+            self.calls += 1
+            return super().evaluate(batch)
+
+    agent = Counting(agent_for("ppo", (VECTOR,)).blueprint)
+    assert len(trained(agent)) == agent.calls > steps.PATIENCE
+
+
+def test_a_recorded_step_skips_a_broken_gradient():
+    agent = agent_for("a2c", (VECTOR,))
+    trained(agent)
+    (recording,) = agent._plain_step.recordings.values()
+    before = {key: value.clone() for key, value in agent.state_dict().items() if "extra_state" not in key}
+    recording.inputs[0].fill_(np.nan)
+    recording.play()
+    assert agent.optimizer.skipped == 1
+    assert all(torch.equal(agent.state_dict()[key], value) for key, value in before.items())
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac", "dqn", "ddpg"])
+def test_a_recorded_actor_equals_its_actor_for_any_number_of_agents(name):
+    agent = agent_for(name, EVERYTHING, {"memory": MEMORY})
+    actor, spec, random = agent.actor, agent.blueprint.spec, np.random.default_rng(0)
+    best, exploring = RecordedActor(actor, DEVICE, "best"), RecordedActor(actor, DEVICE, "explore")
+    for rows in (1, 18, 17, 1, 18):
+        agent.optimizers()[0].flat.add_(0.05 * torch.randn_like(agent.optimizers()[0].flat))
+        views = random_views(spec, rows, random, actor.state_size)
+        torch.testing.assert_close(best.decide(views), actor.act(views, DEVICE, "best"), rtol=1e-3, atol=1e-4)
+        first, second = exploring.decide(views), exploring.decide(views)
+        assert_allowed(spec, views, first.for_unity.discrete)
+    assert not np.array_equal(first.action.continuous, second.action.continuous)
+    assert len(best.recordings) == 2

@@ -1,0 +1,103 @@
+"""Gradient steps that are recorded once for each shape of batch."""
+
+import functools
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from unity_bridge.experience import tables
+from unity_bridge.networks.recording.playback import as_cuda_graph, playback
+from unity_bridge.networks.recording.tape import Tape
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+PATIENCE = 8  # a recording costs about this many plain steps, so a shape must have come that often
+MOST_SHAPES = 1024  # that are counted
+MOST_BYTES = {"cpu": 64 * 2**20, "cuda": 2**30}  # kept by all recordings of a step; other devices record nothing
+
+
+class _Recording(NamedTuple):
+    inputs: list[Tensor]
+    play: Callable[[], None]
+    result: Any
+
+
+def _gather(value: Any, tensors: list[Tensor], signature: list[Hashable]) -> bool:
+    """False if something in it may change in a way that a recording would miss."""
+    for item in value:
+        if isinstance(item, Tensor):
+            tensors.append(item)
+            signature += item.shape, item.dtype
+        elif isinstance(item, tuple):
+            if not _gather(item, tensors, signature):
+                return False
+        elif item is None or isinstance(item, bool):
+            signature.append(item)
+        else:
+            return False
+    return True
+
+
+class RecordedStep(Generic[Result]):
+    """Calls `step(batch, *settings)`, where a float among the settings arrives as a tensor, and may vary.
+
+    The step's Python runs only now and then, so it must count nothing and may branch only on shapes and on its bool
+    settings. Tensors in what it returns hold until the next call.
+    """
+
+    def __init__(self, step: Callable[..., Result], device: torch.device, may_record: bool = True) -> None:
+        self._step, self._device = step, device
+        self._bytes_left = MOST_BYTES.get(device.type, 0) if may_record else 0
+        self._dials: dict[int, Tensor] = {}
+        self._seen: Counter[Hashable] = Counter()
+        self.recordings: dict[Hashable, _Recording] = {}
+
+    def __call__(self, batch: tuple, *settings: float | bool) -> Result:
+        dialled = [each if isinstance(each, bool) else self._dial(i, each) for i, each in enumerate(settings)]
+        tensors: list[Tensor] = []
+        signature: list[Hashable] = [each for each in settings if isinstance(each, bool)]
+        if not _gather(batch, tensors, signature):
+            return self._step(batch, *dialled)
+        key = tuple(signature)
+        if (recording := self.recordings.get(key)) is not None:
+            torch._foreach_copy_(recording.inputs, tensors)
+            recording.play()
+            return recording.result
+        if len(self._seen) > MOST_SHAPES:
+            self._seen.clear()
+        self._seen[key] += 1
+        if self._seen[key] < PATIENCE or not self._bytes_left:
+            return self._step(batch, *dialled)
+        return self._record(key, batch, dialled)
+
+    def _dial(self, place: int, value: float) -> Tensor:
+        if place not in self._dials:
+            self._dials[place] = torch.zeros((), device=self._device)
+        return self._dials[place].fill_(value)
+
+    def _record(self, key: Hashable, batch: tuple, settings: list[Any]) -> Result:
+        batch = tables.map_arrays(lambda tensor: tensor.detach().clone(), batch)
+        inputs: list[Tensor] = []
+        _gather(batch, inputs, [])
+        with Tape(self._device, self._bytes_left) as tape:
+            result = self._step(batch, *settings)
+        try:
+            play = playback(tape)
+        except NotImplementedError as reason:
+            log.debug("No more is recorded of %s: %s.", self._step.__qualname__, reason)
+            self._bytes_left = 0
+            return result
+        self._bytes_left -= tape.bytes
+        play = as_cuda_graph(play, self._device) if self._device.type == "cuda" else play
+        self.recordings[key] = _Recording(inputs, play, result)
+        return result
+
+
+def recorded(method: Callable[..., Result]) -> "functools.cached_property[RecordedStep[Result]]":
+    """Makes a method a RecordedStep. Its object has a `device`, and says by `may_record` whether it keeps the rules."""
+    return functools.cached_property(lambda self: RecordedStep(method.__get__(self), self.device, self.may_record))
