@@ -156,7 +156,7 @@ class ClusterLoop(Loop):
         assert harvest is not None
         shares = {name: spent / len(self._posts) for name, spent in harvest.seconds.items()}
         self._run.seconds.log_dict(shares, reduce="lifetime_sum")
-        self._deliver(harvest.transitions, harvest.scene_stats, harvest.lost_a_player, post.number)
+        self._deliver(harvest, post.number)
 
     def _replace(self, post: _Post, what: str) -> None:
         ray.kill(post.actor)

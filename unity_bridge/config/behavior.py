@@ -39,7 +39,7 @@ class BehaviorSettings:
     keep_checkpoints: int = setting(5, "Numbered checkpoints that are kept; 0 keeps all.", at_least=0)
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
-    threaded: bool = setting(False, "Accepted for stock configs; bridge agents take turns with Unity either way.")
+    threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
 
     def __post_init__(self) -> None:
         memory, batch_size = self.network_settings.memory, getattr(self.hyperparameters, "batch_size", None)

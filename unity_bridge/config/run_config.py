@@ -67,6 +67,10 @@ class RunConfig:
         return any(agent_types()[settings.trainer_type].asynchronous for settings in self.ours.values())
 
     @property
+    def threaded(self) -> bool:
+        return all(settings.threaded for settings in self.ours.values())
+
+    @property
     def last_stage(self) -> int:
         """How many lessons the curricula have to get through, all told."""
         return lessons_to_do(self.host_sections.get("environment_parameters"))

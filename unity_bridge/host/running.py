@@ -52,6 +52,17 @@ def reason_for_host_loop(config: RunConfig) -> str | None:
     return None
 
 
+def _explain_threaded(config: RunConfig, on_host_loop: bool) -> None:
+    if on_host_loop:
+        log.info("threaded: true has no effect on bridge agents on the host loop.")
+    elif config.asynchronous or config.bridge.cluster:
+        log.info("threaded: true has no effect here, because the players have processes of their own already.")
+    elif not config.threaded:
+        log.warning("threaded: true has no effect until every behaviour has it, because they share the players.")
+    else:
+        log.info("threaded: true: Unity goes on during updates, so a seed does not fix the result.")
+
+
 def _launch(session: Session, seed: int) -> Launch:
     env, engine = session.options.env_settings, session.options.engine_settings
     if not 1 <= env.num_envs <= MAX_PLAYERS:
@@ -105,9 +116,9 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
                 run.demonstrations.announce()
             if run.device is not None:
                 require_device(run.device)
-            if any(settings.threaded for settings in ours.values()):
-                log.info("threaded: true has no effect on bridge agents; they take turns with Unity.")
             reason = reason_for_host_loop(session.config)
+            if run.training and any(settings.threaded for settings in ours.values()):
+                _explain_threaded(session.config, on_host_loop=reason is not None)
             session.config.require_possible_loop(reason)
             if launch.build is None and session.config.asynchronous and session.config.bridge.evaluates:
                 raise ConfigError(

@@ -15,6 +15,7 @@ from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.training.async_worker import NewParameters, Shared, Work, work
+from unity_bridge.training.collector import Harvest
 from unity_bridge.training.direct_loop import Loop
 
 log = logging.getLogger(__name__)
@@ -80,12 +81,8 @@ class AsyncLoop(Loop):
         for name, segment in done.segments.items():
             learner = self.learners[name]
             learner.count_workers_updates(number, segment.updates, segment.measurements)
-        self._deliver(
-            {name: segment.data for name, segment in done.segments.items()},
-            done.scene_stats,
-            done.lost_a_player,
-            number,
-        )
+        transitions = {name: segment.data for name, segment in done.segments.items()}
+        self._deliver(Harvest(transitions, done.scene_stats, done.seconds, done.lost_a_player), number)
         for name, shared in self._shared.items():
             shared.progress.fill_(self.learners[name].progress)
 

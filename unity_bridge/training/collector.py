@@ -1,11 +1,14 @@
 """Runs players and turns what they report into Transitions."""
 
+import contextlib
 import dataclasses
 import logging
 import math
 import re
+import threading
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -36,13 +39,21 @@ class Harvest(NamedTuple):
 class Collector:
     """`decider_for` is asked once per behaviour and team, when its first agent appears.
 
-    A harvest ends with the players waiting for their actions, so that those come from the newest snapshot.
+    A harvest ends with the players waiting for their actions, so that those come from the newest snapshot, unless
+    it `answers_at_once`.
     """
 
-    def __init__(self, players: Players, decider_for: DeciderFor, lockstep: bool = False) -> None:
+    def __init__(
+        self, players: Players, decider_for: DeciderFor, lockstep: bool = False, answers_at_once: bool = False
+    ) -> None:
         self._players, self.decider_for, self._lockstep = players, decider_for, lockstep
+        self._answers_at_once = answers_at_once
         self._early: list[Report] = []
-        self._exchanges = 0  # since the last harvest
+        self._unseen: list[Report] = []
+        # Since the last harvest.
+        self._exchanges, self._has_lost, self._has_met = 0, False, False
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # by player and name on the wire
         self._behaviors: dict[str, Roster] = {}
         self._waiting: list[int] = []
         self._to_reset: set[int] = set()
@@ -77,32 +88,66 @@ class Collector:
         If the players are slow, it comes back empty-handed and goes on at the next call. So where a harvest ends never
         depends on the clock, and a seed fixes what is learned.
         """
-        start, waited_before, known = time.perf_counter(), self._players.waited_seconds, len(self._behaviors)
-        while True:
-            reports, lost = self._exchange()
-            self._exchanges += bool(reports)
-            enough = any(each.assembler.fresh >= wanted.get(name, math.inf) for name, each in self._behaviors.items())
-            is_ripe = enough or bool(lost) or len(self._behaviors) > known or self._exchanges >= MAX_EXCHANGES
-            if is_ripe or not reports:
-                break
-        taken = {}
-        if is_ripe:
-            self._exchanges = 0
-            taken = {name: data for name, behavior in self._behaviors.items() if (data := behavior.take()) is not None}
-        self._scene_stats.flush()
-        waited = self._players.waited_seconds - waited_before
-        seconds = {pace.WAITING: waited, pace.ACTING: time.perf_counter() - start - waited}
-        # Before the first behaviour is known, the time goes to starting up.
-        return Harvest(taken, self._scene_logger.reduce(), seconds if known else {}, bool(lost))
+        with self._timed():
+            self._see_all()
+            while not self._is_ripe(wanted):
+                self._answer()
+                if not self._receive():
+                    break
+                self._see_all()
+            if self._answers_at_once:
+                self._answer()
+            taken, lost = {}, self._has_lost
+            if self._is_ripe(wanted):
+                self._exchanges, self._has_lost, self._has_met = 0, False, False
+                taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
+            self._scene_stats.flush()
+        seconds, self._seconds = dict(self._seconds), defaultdict(float)
+        return Harvest(taken, self._scene_logger.reduce(), seconds, lost)
 
-    def _exchange(self) -> tuple[list[Report], list[int]]:
-        self._answer()
-        reports, lost = self._receive_from_all() if self._lockstep else self._players.receive()
+    def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
+        """For another thread: gathers for the next harvest until `done`, or until a behaviour is at its limit.
+
+        It also stops for a lost player, after which the run saves, and for a new behaviour or team, because only the
+        loop's own thread may call `decider_for`.
+        """
+        with self._timed():
+            while not self._unseen and all(each.is_cast for each in self._behaviors.values()):
+                self._answer()
+                if done.is_set() or self._has_lost or self._has_enough(limits):
+                    return
+                self._receive()
+                if all(team.spec.name in self._behaviors for report in self._unseen for team in report.teams):
+                    self._see_all()
+
+    @contextlib.contextmanager
+    def _timed(self) -> Iterator[None]:
+        start, waited_before, has_begun = time.perf_counter(), self._players.waited_seconds, bool(self._behaviors)
+        yield
+        if has_begun:  # before the first behaviour is known, the time goes to starting up
+            waited = self._players.waited_seconds - waited_before
+            self._seconds[pace.WAITING] += waited
+            self._seconds[pace.ACTING] += time.perf_counter() - start - waited
+
+    def _has_enough(self, counts: Mapping[str, int]) -> bool:
+        return any(each.assembler.fresh >= counts.get(name, math.inf) for name, each in self._behaviors.items())
+
+    def _is_ripe(self, wanted: Mapping[str, int]) -> bool:
+        return self._has_lost or self._has_met or self._exchanges >= MAX_EXCHANGES or self._has_enough(wanted)
+
+    def _receive(self) -> bool:
+        """Whether any report came."""
+        self._unseen, lost = self._receive_from_all() if self._lockstep else self._players.receive()
         for player in lost:
+            self._has_lost = True
             self._abandon(player)
+        self._exchanges += bool(self._unseen)
+        return bool(self._unseen)
+
+    def _see_all(self) -> None:
+        reports, self._unseen = self._unseen, []
         for report in reports:
             self._see(report)
-        return reports, lost
 
     def _receive_from_all(self) -> tuple[list[Report], list[int]]:
         """No reports until every player has sent one."""
@@ -144,8 +189,10 @@ class Collector:
                 sizes = np.unique(steps.group[(steps.group != 0) & (steps.ending == CONTINUES)], return_counts=True)[1]
                 first = dataclasses.replace(spec, group_size=int(sizes.max(initial=0)))
                 behavior = self._behaviors[spec.name] = Roster(first, wire_name, lambda *who: self.decider_for(*who))
-            if spec != behavior.spec:
+                self._has_met = True
+            if self._checked.get((report.player, wire_name)) is not spec:
                 behavior.spec.require_layout_of(spec, f"'{wire_name}' of player {report.player}")
+                self._checked[report.player, wire_name] = spec
             behavior.see(report.player, wire_name, steps)
         for stat in report.stats:
             # "Most recent" means little over several players, so, as in ML-Agents, it is the first one's.

@@ -1,6 +1,7 @@
 """Where an agent computes."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 
 import psutil
@@ -35,12 +36,17 @@ def choose_device(requested: str | None, heavy: bool) -> torch.device:
     return require_device(requested or ("cuda" if heavy and torch.cuda.is_available() else "cpu"))
 
 
+@functools.cache
+def _cores() -> int:
+    return psutil.cpu_count(logical=False) or 1
+
+
 @contextlib.contextmanager
-def update_threads(heavy: bool) -> Iterator[None]:
-    """The players wait during an update, so a heavy one may have all the cores."""
+def update_threads(heavy: bool, players_wait: bool) -> Iterator[None]:
+    """A heavy update has all the cores, or all but one if the players go on."""
     before = torch.get_num_threads()
     if heavy:
-        torch.set_num_threads(min(psutil.cpu_count(logical=False) or 1, MAX_THREADS))
+        torch.set_num_threads(max(min(_cores() - (not players_wait), MAX_THREADS), 1))
     try:
         yield
     finally:

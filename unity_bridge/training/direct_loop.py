@@ -1,18 +1,18 @@
-"""The direct loop: one Collector and a Learner per behaviour, taking turns in one process."""
+"""The direct loop: one Collector and a Learner per behaviour, in one process."""
 
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Iterator, Mapping
 from typing import Protocol
 
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.experience.transitions import Transitions
-from unity_bridge.metrics.logger import Packet
 from unity_bridge.training.acting import EXAMINED, ActorCopy, Decider
-from unity_bridge.training.collector import Collector
+from unity_bridge.training.collector import Collector, Harvest
 from unity_bridge.training.examiner import Examiner
 from unity_bridge.training.learner import Learner
+from unity_bridge.training.meanwhile import Meanwhile
 from unity_bridge.training.progress import Progress
 from unity_bridge.training.run import Run
 from unity_bridge.training.stopping import stop_on_signals
@@ -96,19 +96,13 @@ class Loop:
             self._curriculum.go_to(ahead)
             self._set_parameters(self._curriculum.parameters(), reset=True)
 
-    def _deliver(
-        self,
-        transitions: Mapping[str, Transitions],
-        scene_stats: Packet,
-        lost_a_player: bool,
-        collector: int | None = None,
-    ) -> None:
+    def _deliver(self, harvest: Harvest, collector: int | None = None) -> None:
         for name, learner in list(self.learners.items()):  # an evaluation may meet a new behaviour
             learner.summaries.lessons = self._curriculum.lessons()
-            learner.summaries.logger.merge(scene_stats)
-            if name in transitions:
-                learner.learn(transitions[name], collector)
-            if lost_a_player:
+            learner.summaries.logger.merge(harvest.scene_stats)
+            if name in harvest.transitions:
+                learner.learn(harvest.transitions[name], collector)
+            if harvest.lost_a_player:
                 learner.save()
         changed, must_reset = self._curriculum.advance(self.learners)
         if changed:
@@ -118,27 +112,37 @@ class Loop:
 class DirectLoop(Loop):
     @contextlib.contextmanager
     def _players_running(self) -> Iterator[None]:
-        with contextlib.closing(Players(self._launch, self._curriculum.parameters())) as players:
+        config, threaded = self._run.config, self._run.training and self._run.config.threaded
+        with contextlib.ExitStack() as stack:
+            players = stack.enter_context(contextlib.closing(Players(self._launch, self._curriculum.parameters())))
             self._actors: dict[str, ActorCopy] = {}
-            self._collector = Collector(players, self._decider_for, self._run.config.bridge.lockstep)
+            self._collector = Collector(players, self._decider_for, config.bridge.lockstep, answers_at_once=threaded)
+            self._meanwhile: Meanwhile | None = None
+            if threaded:
+                self._meanwhile = stack.enter_context(contextlib.closing(Meanwhile(self._collector, self.learners)))
             if self._examiner is not None and self._launch.build is None:
                 self._examiner.borrow(self._collector)
             yield
 
     def _decider_for(self, spec: BehaviorSpec, team: int) -> Decider:
         if spec.name not in self._actors:
-            self._actors[spec.name] = self._learner_for(spec).actor_copy()
+            learner = self._learner_for(spec)
+            self._actors[spec.name] = learner.actor_copy()
+            if self._meanwhile is not None:  # `Learner.lead` bounds the lag, so nothing need be dropped
+                learner.meanwhile, learner.max_lag = self._meanwhile.collecting, math.inf
         return self._actors[spec.name]
 
     def _take_turn(self) -> None:
         wanted = {name: learner.wanted() for name, learner in self.learners.items() if not learner.finished}
         harvest = self._collector.collect(wanted)
         self._run.seconds.log_dict(harvest.seconds, reduce="lifetime_sum")
-        transitions = harvest.transitions
-        if self._examiner is not None:  # the Editor may still have owed an answer when the evaluation ended
-            kept = {name: data.rows(data.policy_version != EXAMINED) for name, data in transitions.items()}
-            transitions = {name: data for name, data in kept.items() if data.size}
-        self._deliver(transitions, harvest.scene_stats, harvest.lost_a_player)
+        if self._examiner is not None and self._launch.build is None:
+            # The Editor may still have owed an answer when the evaluation ended.
+            kept = {name: data.rows(data.policy_version != EXAMINED) for name, data in harvest.transitions.items()}
+            harvest = harvest._replace(transitions={name: data for name, data in kept.items() if data.size})
+        self._deliver(harvest)
+        if self._meanwhile is not None:
+            self._meanwhile.raise_failure()
         for name, actor in self._actors.items():
             actor.load(self.learners[name].snapshot())
 

@@ -5,6 +5,7 @@ import math
 import zlib
 from collections import deque
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ from unity_bridge.training.warm_start import warm_start
 log = logging.getLogger(__name__)
 
 SMALLEST_REMOTE_HARVEST = 128
+OFF_POLICY_LEAD = 256
 RECENT_EPISODES = 20  # behind the progress line's mean reward
 
 
@@ -50,6 +52,7 @@ class Learner:
         self.lesson_group_rewards: deque[float] = deque(maxlen=lesson_length)
         self._measured = False
         self.max_lag: float | None = None  # set by a loop whose actors lag: by how many versions they may
+        self.meanwhile: Callable[[], AbstractContextManager[None]] | None = None  # what goes on during an update
         # The state of what stands around a Learner, by name: as its checkpoint had it, and how to get it for the next.
         self.restored: dict[str, Any] = {}
         self.also_saved: dict[str, Callable[[], Any]] = {}
@@ -107,7 +110,9 @@ class Learner:
         return self._checkpoints.final_model
 
     def actor_copy(self, manner: Manner = "explore") -> ActorCopy:
-        return ActorCopy(self.agent.actor, self.version, self.agent.device, manner if self._run.training else "sample")
+        """A small network answers sooner from the CPU, wherever it learns."""
+        device = self.agent.device if self._heavy else torch.device("cpu")
+        return ActorCopy(self.agent.actor, self.version, device, manner if self._run.training else "sample")
 
     def snapshot(self) -> Snapshot:
         """It shares the actor's memory, so it holds until the next `learn`."""
@@ -124,10 +129,14 @@ class Learner:
             ]
         return min(due)
 
+    @property
+    def lead(self) -> int:
+        """The most decisions that may be gathered during an update. On-policy, the lag is then one update."""
+        return self.agent.settings.buffer_size if isinstance(self.agent, OnPolicyAgent) else OFF_POLICY_LEAD
+
     def harvest_size(self, collectors: int) -> int:
         """For each of several collectors that do not wait for the Learner."""
-        rollout = self.agent.settings.buffer_size if isinstance(self.agent, OnPolicyAgent) else 0
-        return max(rollout // (2 * collectors), SMALLEST_REMOTE_HARVEST)
+        return max(self.lead // (2 * collectors), SMALLEST_REMOTE_HARVEST)
 
     def _until(self, interval: int) -> int:
         return interval - self.step % interval
@@ -181,7 +190,11 @@ class Learner:
 
     def _update(self, data: Transitions) -> None:
         before = self.updates
-        with self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"), devices.update_threads(self._heavy):
+        with (
+            self.meanwhile() if self.meanwhile else nullcontext(),
+            self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
+            devices.update_threads(self._heavy, players_wait=self.meanwhile is None),
+        ):
             for update in self._feed.learn(data, self.progress, self.summaries.record):
                 self.updates += 1
                 if self.updates % MEASURE_EVERY == 0 or not self._measured:

@@ -1,5 +1,6 @@
 """All agents of one behaviour, over every player and team: who waits for an action, and what each has been through."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -51,15 +52,20 @@ class Roster:
             steps = steps._replace(views=steps.views._replace(memory=self._memories.recall(steps.agent, steps.ending)))
         self.assembler.saw(steps)
         deciding = (steps.agent, steps.group, steps.views)
-        if steps.ending.any():
+        if np.count_nonzero(steps.ending):
             deciding = tables.take(deciding, steps.ending == CONTINUES)
         if len(deciding[0]):
             self._requests.append(_Request(player, wire_name, *deciding))
 
+    @property
+    def is_cast(self) -> bool:
+        """Whether it can answer without asking for a decider."""
+        return all(request.wire_name in self.deciders for request in self._requests)
+
     def _decide(self, decider: Decider, groups: np.ndarray, views: Views) -> tuple[Decisions, np.ndarray]:
         """With the decider's version for each row."""
         decisions = decide_for_teams(decider, self.spec.name, views, groups) if decider.seats else decider.decide(views)
-        return decisions, np.full(len(groups), decider.version)
+        return decisions, np.array([decider.version]).repeat(len(groups))
 
     def answer(self, replies: Mapping[int, dict[str, Actions]]) -> None:
         """One forward pass per decider, for all of its waiting agents."""
@@ -78,7 +84,7 @@ class Roster:
         if self._memories is not None:
             self._memories.store(agents, decisions.memory)
         continuous, discrete = decisions.for_unity
-        if not np.isfinite(continuous).all():
+        if not math.isfinite(np.vdot(continuous, continuous)):
             continuous = np.nan_to_num(continuous, posinf=1, neginf=-1)
         start = 0
         for request in requests:

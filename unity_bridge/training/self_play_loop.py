@@ -3,15 +3,14 @@
 import functools
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
 from typing import Any
 
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
-from unity_bridge.metrics.logger import Packet
 from unity_bridge.training.acting import Decider
+from unity_bridge.training.collector import Harvest
 from unity_bridge.training.direct_loop import DirectLoop
 from unity_bridge.training.opponents import Opponents, game_results
 
@@ -50,14 +49,8 @@ class SelfPlayLoop(DirectLoop):
         turn = {"team": self.learning_team, "changes": self._changes, "learned": self._learned}
         return {**self.opponents[behavior].get_state(), **turn}
 
-    def _deliver(
-        self,
-        transitions: Mapping[str, Transitions],
-        scene_stats: Packet,
-        lost_a_player: bool,
-        collector: int | None = None,
-    ) -> None:
-        learned = dict(transitions)
+    def _deliver(self, harvest: Harvest, collector: int | None = None) -> None:
+        learned = dict(harvest.transitions)
         for name, opponents in self.opponents.items():
             if (data := learned.pop(name, None)) is None:
                 continue
@@ -68,7 +61,7 @@ class SelfPlayLoop(DirectLoop):
                 learned[name] = own.compacted()
                 self._rate(name, own)
             opponents.advance(data.size - own.size)
-        super()._deliver(learned, scene_stats, lost_a_player, collector)
+        super()._deliver(harvest._replace(transitions=learned), collector)
         if len(self._teams) == 1 and (self._seen > PATIENCE or self._all_finished()) and self._seen:
             raise SceneError(
                 f"{', '.join(map(repr, self.opponents))} has self_play, but all its agents are on team "
