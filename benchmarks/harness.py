@@ -16,7 +16,7 @@ import yaml
 from unity_bridge.metrics.stored_runs import read_behavior, rows_with_seconds
 
 CONFIGS = Path(__file__).parents[1] / "trainer_configs"
-_PORTS = itertools.count(10_000 + os.getpid() % 20 * 500, 4)  # runs may overlap, and have several players
+_PORTS = itertools.count(10_000 + os.getpid() % 20 * 1000, 10)  # runs may overlap, and have several players
 
 
 class Point(NamedTuple):
@@ -58,6 +58,20 @@ def unitys_3dball_config(trainer_type: str, max_steps: int, summary_freq: int = 
     return {"behaviors": {"3DBall": settings}}
 
 
+def unitys_gridworld_config(trainer_type: str, max_steps: int, summary_freq: int = 20_000) -> dict[str, Any]:
+    """Unity's for GridWorld, but with the goal as a plain input: the two hypernetworks are not the same size."""
+    settings = {
+        "trainer_type": trainer_type,
+        "hyperparameters": {"batch_size": 32, "buffer_size": 256, "learning_rate": 3e-4, "beta": 0.005, "num_epoch": 3},
+        "network_settings": {"hidden_units": 128, "num_layers": 1, "goal_conditioning_type": "none"},
+        "reward_signals": {"extrinsic": {"gamma": 0.9}},
+        "max_steps": max_steps,
+        "time_horizon": 5,
+        "summary_freq": summary_freq,
+    }
+    return {"behaviors": {"GridWorld": settings}}
+
+
 def sample(name: str) -> dict[str, Any]:
     """`3dball/adp:design=hdp,tau=1` is that sample config, with those hyperparameters changed."""
     name, _, changes = name.partition(":")
@@ -71,11 +85,15 @@ def sample(name: str) -> dict[str, Any]:
     return config
 
 
+def next_port() -> int:
+    return next(_PORTS)
+
+
 def learn_command(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str) -> list[str]:
     run.parent.mkdir(parents=True, exist_ok=True)
     path = run.with_name(f"{run.name}.yaml")
     path.write_text(yaml.safe_dump({"bridge": {"wandb": False}, **config}), encoding="utf-8")
-    where = ["--results-dir", str(run.parent), "--run-id", run.name, "--force", "--base-port", str(next(_PORTS))]
+    where = ["--results-dir", str(run.parent), "--run-id", run.name, "--force", "--base-port", str(next_port())]
     return [
         sys.executable,
         "-m",

@@ -1,54 +1,136 @@
-"""Steps per second of a stock trainer and its bridge twin, in turn, on the same mock player with the same settings.
+"""Steps per second of each contender, in turn, on the same mock player with the same network and settings.
 
-    uv run python benchmarks/speed.py [--agent ppo] [--rounds 3]
+    uv run --group benchmarks python benchmarks/speed.py [CASE ...] [--rounds 3]
 
-The settings are Unity's own for 3DBall. Speed is taken from the second summary to the last: whole cycles of
-collecting and updating, without the start-up, which is shown apart.
+The players' own tallies are the clock. A measurement spans whole cycles of collecting and updating, and leaves the
+start-up out. The learning rate is next to 0: the work is the same, and so are the episodes' lengths, which decide how
+many messages a step takes.
 """
 
 import argparse
 import statistics
+import sys
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from harness import curve, hardware, learn, unitys_3dball_config
+import numpy as np
+import yaml
+from harness import curve, hardware, learn_command, next_port, unitys_3dball_config, unitys_gridworld_config
+from watching import TALLY, watching
 
 from unity_bridge.metrics import schema
 
-WINDOWS = {"ppo": 12_000, "sac": 3_000}  # steps per summary: for PPO, one whole buffer
+CONTENDERS = Path(__file__).parent / "contenders"
+CONFIGS = {"3DBall": unitys_3dball_config, "GridWorld": unitys_gridworld_config}
+EDITOR = ("--step-ms", "4")
+STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, not threaded", "limit"
+
+
+class Case(NamedTuple):
+    contenders: tuple[str, ...] = (STOCK, OURS, LIMIT)
+    trainer: str = "ppo"
+    scene: str = "3DBall"
+    cycle: int = 12_000  # decisions from one update to the next, or a multiple
+    env_args: tuple[str, ...] = ()
+    players: int = 1
+    threaded: bool = False
+
+
+CASES = {
+    "ppo": Case((STOCK, SB3, OURS, LIMIT)),
+    "ppo-256": Case(env_args=("--agents", "256")),
+    "sac": Case((STOCK, OURS), "sac", cycle=1200),
+    "editor": Case((STOCK, IN_TURNS, OURS, LIMIT), env_args=EDITOR, threaded=True),
+    "editor-4": Case(env_args=EDITOR, players=4, threaded=True),
+    "editor-8": Case(env_args=EDITOR, players=8, threaded=True),
+    "camera": Case((STOCK, OURS), scene="GridWorld", cycle=1024),
+}
+
+
+class Measurement(NamedTuple):
+    steps: float  # per second
+    messages: float
+    start_up: float  # seconds from the launch until every player has had ten answers
+    work: str  # by the trainer's last summary
+
+
+def config_for(case: Case, contender: str) -> dict[str, Any]:
+    trainer = f"bridge_{case.trainer}" if contender in (OURS, IN_TURNS) else case.trainer
+    config = CONFIGS[case.scene](trainer, 10**8, case.cycle // 2 if case.cycle > 2000 else 2 * case.cycle)
+    settings = config["behaviors"][case.scene]
+    settings["hyperparameters"]["learning_rate"] = 1e-9
+    settings["threaded"] = case.threaded and contender != IN_TURNS
+    return config
+
+
+def command_for(case: Case, contender: str, run: Path, seed: int) -> list[str]:
+    config, env_args = config_for(case, contender), (*case.env_args, *TALLY)
+    if contender not in (SB3, LIMIT):
+        return learn_command(config, case.scene, run, seed, "--num-envs", str(case.players), "--env-args", *env_args)
+    run.parent.mkdir(parents=True, exist_ok=True)
+    run.with_suffix(".yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    given = case.players if contender == LIMIT else run.with_suffix(".yaml")
+    return [*map(str, (sys.executable, CONTENDERS / f"{contender}.py", case.scene, run, next_port(), given)), *env_args]
+
+
+def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float, float] | None:
+    """Steps and messages per second, if there is enough yet. The ends lie late in a cycle, well clear of updates."""
+    if not len(tallies):
+        return None
+    times, messages, decisions = tallies.T
+    marks = cycle * (np.arange(np.ceil(decisions[0] / cycle - 0.75), decisions[-1] / cycle - 0.75) + 0.75)
+    at = np.interp(marks, decisions, times)
+    if len(marks) < 2 or (spent := at[-1] - at[0]) < seconds:
+        return None
+    first, last = np.interp(at[[0, -1]], times, messages)
+    return (marks[-1] - marks[0]) / spent, (last - first) / spent
+
+
+def measure(case: Case, contender: str, run: Path, seed: int, seconds: float) -> Measurement:
+    with watching(command_for(case, contender, run, seed), run, case.players) as watched:
+        while (speeds := whole_cycles(tallies := watched.tallies(), case.cycle, seconds)) is None:
+            watched.wait(2)
+    counts = curve(run / case.scene, schema.TRAIN_UPDATES) if contender not in (SB3, LIMIT) else []
+    work = f", {counts[-1].value:,.0f} gradient steps by step {counts[-1].step:,}" if counts else ""
+    return Measurement(*speeds, tallies[0, 0] - watched.launched, work)
+
+
+def table(results: dict[str, dict[str, list[Measurement]]]) -> str:
+    lines = ["| Case | Contender | Steps/s | Ours over it | Messages/s | Start-up, s |", "|---|---|---|---|---|---|"]
+    for name, contenders in results.items():
+        ours = statistics.median(each.steps for each in contenders[OURS])
+        for contender, measured in contenders.items():
+            steps, messages, start_up, _ = zip(*measured, strict=True)
+            cells = (
+                f"{statistics.median(steps):,.0f} ({min(steps):,.0f} to {max(steps):,.0f})",
+                "" if contender == OURS else f"{ours / statistics.median(steps):.2f}",
+                f"{statistics.median(messages):,.0f}",
+                f"{statistics.median(start_up):.1f}",
+            )
+            lines.append(f"| {name} | {contender} | {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--agent", choices=("ppo", "sac"), default="ppo")
+    parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--windows", type=int, default=2, help="summaries that are timed in each run")
+    parser.add_argument("--seconds", type=float, default=10, help="the least that a measurement spans")
+    parser.add_argument("--without", nargs="+", default=[], choices=(STOCK, SB3, IN_TURNS, LIMIT))
     parser.add_argument("--results", type=Path, default=Path("results/speed"))
-    parser.add_argument("--env-args", nargs=argparse.REMAINDER, default=[])
     arguments = parser.parse_args()
-    window = WINDOWS[arguments.agent]
-    steps = (arguments.windows + 2) * window
-    stock, ours = arguments.agent, f"bridge_{arguments.agent}"
-    speeds: dict[str, list[float]] = {stock: [], ours: []}
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"{unknown.pop()} is none of {', '.join(CASES)}")
     print(hardware())
-    for seed in range(1, arguments.rounds + 1):
-        for trainer, measured in speeds.items():
-            run = arguments.results / f"{trainer}-{seed}"
-            seconds = learn(
-                unitys_3dball_config(trainer, steps, window), "3DBall", run, seed, "--env-args", *arguments.env_args
-            )
-            points = [
-                point for point in curve(run / "3DBall", schema.TRAIN_UPDATES) if 2 * window <= point.step <= steps
-            ]
-            first, last = points[0], points[-1]
-            measured.append((last.step - first.step) / (last.seconds - first.seconds))
-            print(
-                f"round {seed}, {trainer}: {measured[-1]:,.0f} steps/s over {last.value - first.value:,.0f} gradient "
-                f"steps; {seconds - last.seconds:.1f} s to start and end",
-                flush=True,
-            )
-    medians = {trainer: statistics.median(measured) for trainer, measured in speeds.items()}
-    print(f"median: {stock} {medians[stock]:,.0f} steps/s, {ours} {medians[ours]:,.0f} steps/s")
-    print(f"ratio: {medians[ours] / medians[stock]:.2f}")
+    results: dict[str, dict[str, list[Measurement]]] = {}
+    for name in arguments.cases:
+        results[name] = {each: [] for each in CASES[name].contenders if each not in arguments.without}
+        for seed in range(1, arguments.rounds + 1):
+            for index, (contender, measured) in enumerate(results[name].items()):
+                run = arguments.results.resolve() / f"{name}-{index}-{seed}"
+                measured.append(last := measure(CASES[name], contender, run, seed, arguments.seconds))
+                print(f"{name}, {contender}: {last.steps:,.0f} steps/s{last.work}", flush=True)
+    print(table(results))
 
 
 if __name__ == "__main__":

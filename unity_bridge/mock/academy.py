@@ -46,6 +46,7 @@ class Academy:
         self._world, self._exchange = world, exchange
         self._behaviors = {f"{agents.behavior}?team={agents.team}": agents for agents in behaviors}
         self._encoders = {name: EntryEncoder(agents) for name, agents in self._behaviors.items()}
+        self.decisions = 0  # that the trainer has answered
         self._announced: set[str] = set()
         self._reset()
 
@@ -105,6 +106,7 @@ class Academy:
                 actions = command.agent_actions[name].value[:]
                 if len(actions) != len(rows):
                     raise ValueError(f"{len(rows)} agents of {name} asked for a decision, and {len(actions)} got one.")
+                self.decisions += len(rows)
                 if agents.continuous_size:
                     agents.continuous[rows] = [action.continuous_actions[:] for action in actions]
                 if agents.branches:

@@ -51,6 +51,8 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
                 inject(fault.kind, message, call)
         if options.step_ms:
             time.sleep(options.step_ms / 1000)
+        if options.tally and (sent - 1) % options.tally == 0:
+            log(f"Tally: {time.time():.4f} s, {sent - 1} messages, {academy.decisions} decisions")
         return call(message)
 
     behaviors = build(world, count)

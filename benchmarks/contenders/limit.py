@@ -1,0 +1,52 @@
+"""The limit: mock players answered with constant actions, over the same gRPC server, until this is killed.
+
+python benchmarks/contenders/limit.py SCENE FOLDER PORT PLAYERS [the players' arguments]
+"""
+
+import functools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from unity_bridge.experience.steps import Actions
+from unity_bridge.mock.launcher import write_launcher
+from unity_bridge.wire import codec
+from unity_bridge.wire.process import PlayerProcess, find_build
+from unity_bridge.wire.server import Servers
+
+
+def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> None:
+    build = find_build(str(write_launcher(scene, Path(folder))))
+    ports = {number: int(port) + number for number in range(int(players))}
+    servers = Servers(ports, None)
+    for number, own in ports.items():
+        PlayerProcess(build, own, False, Path(folder) / f"Player-{number}.log", list(env_args))
+    conversations: dict[int, codec.Conversation] = {}
+    was_reset, brains = set(), {}
+
+    @functools.cache
+    def answer(player: int, name: str, rows: int) -> bytes:
+        spec = brains[name].action_spec
+        continuous = np.zeros((rows, spec.num_continuous_actions), np.float32)
+        actions = Actions(continuous, np.zeros((rows, spec.num_discrete_actions), np.int64))
+        return conversations[player].step({name: actions} if rows else {}, b"")
+
+    while True:
+        for call in servers.receive(1.0):
+            message = codec.parse(call.content)
+            if call.player not in conversations:
+                conversations[call.player] = codec.Conversation(call.player, message)
+                call.reply(conversations[call.player].welcome(call.player, 1))
+            elif call.player not in was_reset:
+                was_reset.add(call.player)
+                call.reply(conversations[call.player].reset(b""))
+            else:
+                output = message.unity_output
+                brains = brains or {each.brain_name: each for each in output.rl_initialization_output.brain_parameters}
+                ((name, entries),) = output.rl_output.agentInfos.items()
+                call.reply(answer(call.player, name, [entry.done for entry in entries.value].count(False)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

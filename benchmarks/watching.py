@@ -1,0 +1,69 @@
+"""A trainer seen from outside: by its players' tallies, its console and its memory."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+TALLY = ("--tally", "10")
+_PATIENCE_SECONDS = 900
+
+
+class Watched:
+    def __init__(self, process: subprocess.Popen, run: Path, players: int) -> None:
+        self.process, self.launched, self._run, self._players = process, time.time(), run, players
+
+    def console(self) -> str:
+        return self._run.with_suffix(".txt").read_text("utf-8", "replace")
+
+    def wait(self, seconds: float) -> None:
+        if self.process.poll() is not None or time.time() > self.launched + _PATIENCE_SECONDS:
+            sys.exit(f"{' '.join(self.process.args)} failed:\n{self.console()[-3000:]}")
+        time.sleep(seconds)
+
+    def tallies(self) -> np.ndarray:
+        """Rows of time, messages and decisions over all players, for as long as all of them have been answered."""
+        logs = [path.read_text("utf-8") for path in self._run.rglob("Player-*.log")]
+        each = [np.array(re.findall(r"Tally: (\S+) s, (\d+) messages, (\d+) decisions", log), float) for log in logs]
+        if len(each) < self._players or min(map(len, each)) < 2:
+            return np.zeros((0, 3))
+        times = np.unique(np.concatenate([own[:, 0] for own in each]))
+        times = times[(times >= max(own[1, 0] for own in each)) & (times <= min(own[-1, 0] for own in each))]
+        return np.column_stack([times, *(sum(np.interp(times, own[:, 0], own[:, i]) for own in each) for i in (1, 2))])
+
+    def memory(self) -> float:
+        """MiB of the trainer's processes, without the players. A page that they share counts once where PSS exists."""
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self.process.pid)
+            for process in (root, *root.children(recursive=True)):
+                if "--mlagents-port" not in process.cmdline():
+                    info = process.memory_full_info()
+                    total += getattr(info, "pss", info.uss)
+        return total / 2**20
+
+
+@contextlib.contextmanager
+def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watched]:
+    """Whatever of it still runs at the end is killed."""
+    shutil.rmtree(run, ignore_errors=True)
+    run.parent.mkdir(parents=True, exist_ok=True)
+    environment = {**os.environ, "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
+    with run.with_suffix(".txt").open("wb") as console:
+        process = psutil.Popen(command, stdout=console, stderr=subprocess.STDOUT, env=environment)
+    try:
+        yield Watched(process, run, players)
+    finally:
+        family = [process, *process.children(recursive=True)] if process.poll() is None else []
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.kill()
+        psutil.wait_procs(family, timeout=1)
