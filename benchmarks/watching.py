@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import psutil
@@ -24,15 +25,26 @@ class Watched:
     def console(self) -> str:
         return self._run.with_suffix(".txt").read_text("utf-8", "replace")
 
+    def fail(self) -> NoReturn:
+        sys.exit(f"{' '.join(self.process.args)} failed or ended too soon:\n{self.console()[-3000:]}")
+
     def wait(self, seconds: float) -> None:
         if self.process.poll() is not None or time.time() > self.launched + _PATIENCE_SECONDS:
-            sys.exit(f"{' '.join(self.process.args)} failed:\n{self.console()[-3000:]}")
+            self.fail()
         time.sleep(seconds)
+
+    def _tallies_by_player(self) -> list[np.ndarray]:
+        logs = [path.read_text("utf-8") for path in self._run.rglob("Player-*.log")]
+        return [np.array(re.findall(r"Tally: (\S+) s, (\d+) messages, (\d+) decisions", log), float) for log in logs]
+
+    @property
+    def first_step(self) -> float:
+        """When a player first asked for actions. The trainer may still have its networks to build."""
+        return min(own[0, 0] for own in self._tallies_by_player())
 
     def tallies(self) -> np.ndarray:
         """Rows of time, messages and decisions over all players, for as long as all of them have been answered."""
-        logs = [path.read_text("utf-8") for path in self._run.rglob("Player-*.log")]
-        each = [np.array(re.findall(r"Tally: (\S+) s, (\d+) messages, (\d+) decisions", log), float) for log in logs]
+        each = self._tallies_by_player()
         if len(each) < self._players or min(map(len, each)) < 2:
             return np.zeros((0, 3))
         times = np.unique(np.concatenate([own[:, 0] for own in each]))

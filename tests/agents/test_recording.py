@@ -33,7 +33,7 @@ CASES = [
 def agent_for(name, sensors, network=None, **changes):
     torch.manual_seed(0)
     spec = spec_of(*sensors, actions=ActionSpec(2) if f"bridge_{name}" in CONTINUOUS_ONLY else HYBRID)
-    sizes = {"buffer_size": ROWS} if name in ("ppo", "a2c") else {"steps_per_update": ROWS}
+    sizes = {"buffer_size": ROWS} if name in ("ppo", "mappo", "a2c") else {"steps_per_update": ROWS}
     sizes |= {} if name == "a2c" else {"batch_size": ROWS}
     network = {"normalize": True, "num_layers": 2, **(network or {})}
     return make_agent(f"bridge_{name}", spec, network, **{"learning_rate": 1e-3, **sizes, **changes})
@@ -69,6 +69,27 @@ def test_recorded_steps_equal_autograd(name, sensors, changes, monkeypatch):
     for own, other in zip(agent.optimizers(), plain.optimizers(), strict=True):
         assert (own.flat - other.flat).abs().mean() < 1e-5
         assert int(own.steps) == int(other.steps) > 1
+
+
+@pytest.mark.skipif(DEVICE.type != "cuda", reason="needs TEST_DEVICE=cuda")
+@pytest.mark.parametrize(
+    ("name", "sensors", "changes"),
+    [*CASES, *[(name, EVERYTHING, {"network": {"memory": MEMORY}}) for name in ("ppo", "mappo", "sac", "dqn")]],
+)
+def test_no_update_waits_for_the_gpu(name, sensors, changes, monkeypatch):
+    monkeypatch.setattr(steps, "PATIENCE", 10**9)
+    agent = agent_for(name, sensors, **changes)
+    update = agent.update
+
+    def strictly(batch, progress):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return update(batch, progress)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    agent.update = strictly
+    assert trained(agent, rounds=6)
 
 
 def test_what_cannot_be_recorded_runs_plainly(monkeypatch):

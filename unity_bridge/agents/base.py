@@ -12,6 +12,7 @@ from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.metrics import schema
 from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.optimizer import Adam, optimizers_in
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -115,7 +116,7 @@ class Agent(nn.Module):
         return optimizers_in(self)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return on_device(array, self.device)
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
         """The networks whose weights and gradients are drawn, by their group in the schema."""

@@ -12,6 +12,7 @@ from unity_bridge.agents.base import Measurements, batches_per_gather
 from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Observed, Sequences
+from unity_bridge.networks.layers import on_device
 
 
 class Targets(NamedTuple):
@@ -56,7 +57,7 @@ class Rollout:
 
     def _batch(self, chosen: np.ndarray) -> Batch:
         *indices, sequences = gather(chosen, self.pieces, self.view.device)
-        rows, first_rows = (torch.from_numpy(index).to(self.view.device) for index in indices)
+        rows, first_rows = (on_device(index, self.view.device) for index in indices)
         view = self.view.index_select(0, rows)
         sensors, mask = _select((self.views.sensors, self.views.mask), view)
         memory = self.views.memory.index_select(0, view if sequences is None else self.view[first_rows])
@@ -74,7 +75,7 @@ def gather(
     time = np.arange(lengths.max())
     real = time < lengths[:, None]
     layout, pick = np.cumsum(real).reshape(real.shape) - 1, np.flatnonzero(real)
-    sequences = Sequences(torch.from_numpy(layout).to(device), torch.from_numpy(pick).to(device))
+    sequences = Sequences(on_device(layout, device), on_device(pick, device))
     return (starts[:, None] + time)[real], starts, sequences
 
 

@@ -11,6 +11,7 @@ from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import Actions, Views
 from unity_bridge.networks.body import Body, Observed
 from unity_bridge.networks.heads import Head
+from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.normalizer import Normalizer
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -74,5 +75,4 @@ class Actor(nn.Module):
 
 def inputs_of(views: Views, device: torch.device) -> list[Tensor]:
     """The sensors, the mask and the state."""
-    tensors = [torch.from_numpy(array) for array in (*views.sensors, views.mask.astype(np.float32), views.memory)]
-    return tensors if device.type == "cpu" else [tensor.to(device) for tensor in tensors]
+    return [on_device(array, device) for array in (*views.sensors, views.mask.astype(np.float32), views.memory)]

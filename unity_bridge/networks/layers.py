@@ -3,6 +3,7 @@
 import math
 import warnings
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +23,11 @@ def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
     for index in range(depth):
         layers += [linear(width if index else inputs, width), nn.SiLU()]
     return nn.Sequential(*layers)
+
+
+def on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """CUDA takes its own copy of ordinary memory at once, so there is no need to wait for the work queued before."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def join(parts: list[Tensor]) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unity_bridge.experience.steps import Actions, Views
 from unity_bridge.networks.actor import Actor, Decisions, Manner, inputs_of
+from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.recording.playback import CAPTURE_LOCK, playback
 from unity_bridge.networks.recording.steps import MOST_BYTES
 from unity_bridge.networks.recording.tape import Tape
@@ -46,7 +47,7 @@ class RecordedActor:
             if (recording := self.recordings.get(key)) is not None:
                 # Rows are independent, so those past the last may hold anything.
                 for own, array in zip(recording.inputs, (*views.sensors, views.mask, views.memory), strict=True):
-                    own[:rows] = array if self._on_cpu else torch.from_numpy(array)
+                    own[:rows] = array if self._on_cpu else on_device(array, self._device)
                 recording.play()
                 outputs = recording.outputs
             elif self._bytes_left:
