@@ -58,11 +58,13 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
         for key in arguments.without:
             settings.pop(key, None)
             settings["network_settings"].pop(key, None)
+        settings["threaded"] = arguments.threaded
         if arguments.demo:
             settings["reward_signals"]["gail"]["demo_path"] = str(arguments.demo.resolve())
         settings["max_steps"] = arguments.max_steps or settings["max_steps"]
     label = name + "".join(f" without {key}" for key in arguments.without)
     label += f" on {arguments.demo.name}" if arguments.demo else ""
+    label += ", threaded" * arguments.threaded
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     runs = [arguments.results / f"{re.sub(r'[^a-z0-9]+', '-', label)}-{seed}" for seed in seeds]
     trials = [pool.submit(_trial, config, scene, run, seed) for run, seed in zip(runs, seeds, strict=True)]
@@ -92,6 +94,7 @@ def main() -> None:
     parser.add_argument("--target", type=float, help="instead of the scene's own")
     parser.add_argument("--max-steps", type=int, help="instead of the config's own")
     parser.add_argument("--demo", type=Path, help="instead of the config's own")
+    parser.add_argument("--threaded", action="store_true", help="learn while the players go on")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; more than one lengthens each")
     parser.add_argument("--results", type=Path, default=Path("results/learning"))
     arguments = parser.parse_args()
