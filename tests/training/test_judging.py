@@ -39,7 +39,8 @@ def test_evaluation_leaves_training_exactly_as_it_was(tmp_path):
     assert found["eval/episode_reward"] == found["eval/episode_length"] != found["rollout/episode_length"][1::2]
 
 
-def test_in_the_editor_it_takes_turns_with_training(tmp_path, monkeypatch):
+@pytest.mark.parametrize("threaded", [False, True])
+def test_in_the_editor_it_takes_turns_with_training(tmp_path, monkeypatch, threaded):
     launch = launch_of(tmp_path, "Scripted")
     monkeypatch.setattr(players, "EDITOR_PORT", launch.base_port)
     editors = []
@@ -51,7 +52,8 @@ def test_in_the_editor_it_takes_turns_with_training(tmp_path, monkeypatch):
                 editors.append(subprocess.Popen(play, stderr=subprocess.DEVNULL))
             return False, False
 
-    run = make_run(tmp_path / "run", behavior(max_steps=2000), {"evaluation": {"episodes": 10, "max_length": 6}})
+    settings = behavior(max_steps=2000, threaded=threaded)
+    run = make_run(tmp_path / "run", settings, {"evaluation": {"episodes": 10, "max_length": 6}})
     DirectLoop(run, players.Launch(None), PressesPlay()).train()
     run.metrics.close()
     editors[0].wait()

@@ -74,7 +74,7 @@ def test_off_policy_keeps_its_update_ratio_and_saves_when_the_last_player_is_los
     assert saved["updates"] == pytest.approx((saved["step"] - 20) / 10, abs=1)
 
 
-def test_a_new_behaviour_waits_for_the_loops_own_thread(tmp_path):
+def test_a_new_behaviour_waits_for_the_loops_own_thread_and_a_reset_drops_the_lead(tmp_path):
     run, asked = make_run(tmp_path / "run", behavior()), []
 
     def decider_for(spec, team):
@@ -89,6 +89,12 @@ def test_a_new_behaviour_waits_for_the_loops_own_thread(tmp_path):
         assert asked == ["Scripted"]
         collector.run_ahead({"Scripted": 100}, threading.Event())
         assert 50 < collector.collect({"Scripted": 1}).transitions["Scripted"].size <= 100 + 4 * AGENTS
+
+        collector.run_ahead({"Scripted": 100}, threading.Event())
+        collector.set_parameters(b"", reset=True)
+        while not (after := collector.collect({"Scripted": 20}).transitions):
+            pass
+        assert after["Scripted"].size <= 20 + 4 * AGENTS
 
 
 def test_self_play_changes_teams(tmp_path):

@@ -68,6 +68,9 @@ class Collector:
         self._players.set_parameters(parameters)
         if reset:
             self._to_reset = set(self._players.numbers)
+            # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
+            for behavior in self._behaviors.values() if self._answers_at_once else ():
+                behavior.take()
 
     @property
     def is_resetting(self) -> bool:
