@@ -50,6 +50,7 @@ class Servers:
         self._queue = cygrpc.CompletionQueue()
         self._servers: dict[int, Any] = {}
         self._calls: list[Call] = []
+        self._unattended: list[int] = []
         self._lock = threading.Lock()
         self._closed = threading.Event()
         try:
@@ -69,11 +70,18 @@ class Servers:
         self._servers[player] = server
         if not all(bound):
             raise PlayerError(f"Cannot listen on port {port} of {', '.join(addresses)}. Try another --base-port.")
-        server.request_call(self._queue, self._queue, (_ARRIVED, player, None))
+        self._unattended.append(player)
+
+    def _attend(self) -> None:
+        """Asks for each player's next call. That can wait until its last one is answered and it is busy."""
+        while self._unattended:
+            player = self._unattended.pop()
+            self._servers[player].request_call(self._queue, self._queue, (_ARRIVED, player, None))
 
     def receive(self, seconds: float) -> list[Call]:
         """All calls that are ready, waiting up to `seconds` for the first."""
         with self._lock:
+            self._attend()
             deadline = time.time() + seconds
             while not self._calls and self._poll(deadline):
                 pass
@@ -86,6 +94,7 @@ class Servers:
         """Nothing moves unless the queue is polled, and a player that connects during a long update would give up."""
         while not self._closed.wait(_IDLE_SECONDS):
             with self._lock:
+                self._attend()
                 while not self._closed.is_set() and self._poll(0):
                     pass
 
@@ -98,7 +107,7 @@ class Servers:
         if kind == _STOPPED:
             del self._servers[player]
         elif kind == _ARRIVED and event.success and not self._closed.is_set():
-            self._servers[player].request_call(self._queue, self._queue, event.tag)
+            self._unattended.append(player)
             if event.call_details.method == _METHOD:
                 event.call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), (_RECEIVED, player, event.call))
             else:
@@ -115,6 +124,7 @@ class Servers:
             if self._closed.is_set():
                 return
             self._closed.set()
+            self._unattended.clear()
             for player, server in self._servers.items():
                 server.shutdown(self._queue, (_STOPPED, player, None))
                 server.cancel_all_calls()
