@@ -1,4 +1,4 @@
-"""Milliseconds per gradient step, plain and recorded, on each device. It needs no ML-Agents and no player.
+"""Milliseconds per gradient step, on each device, and recorded on the CPU. It needs no ML-Agents and no player.
 
     uv run python benchmarks/updates.py [--devices cpu cuda]
 
@@ -83,7 +83,9 @@ def main() -> None:
     gpu = torch.cuda.get_device_name() if "cuda" in arguments.devices else "no GPU"
     print(f"{platform.system()} {platform.machine()}, {gpu}, torch {torch.__version__}")
     manners = {"plain": 10**18, "recorded": steps.PATIENCE}
-    columns = [(device, manner) for device in arguments.devices for manner in manners]
+    columns = [
+        (device, manner) for device in arguments.devices for manner in manners if device == "cpu" or manner == "plain"
+    ]
     print(f"| ms per step | {' | '.join(map(', '.join, columns))} |\n|{'---|' * (len(columns) + 1)}")
     for case in CASES:
         found: dict[tuple[str, str], list[float]] = {column: [] for column in columns}

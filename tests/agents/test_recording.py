@@ -1,4 +1,6 @@
-"""A recording does what the code that it stands for does, autograd included. TEST_DEVICE=cuda tests CUDA graphs."""
+"""A recording does what the code that it stands for does, autograd included."""
+
+import dataclasses
 
 import numpy as np
 import pytest
@@ -11,12 +13,15 @@ from tests.support.experience import BUFFER, CAMERA, GOAL, HYBRID, VECTOR, rando
 from tests.support.experience import Actor as Answerer
 from unity_bridge.agents.ppo import PPO
 from unity_bridge.experience.specs import ActionSpec
+from unity_bridge.experience.tables import map_arrays
 from unity_bridge.networks.recording import steps
 from unity_bridge.networks.recording.decisions import RecordedActor
 from unity_bridge.networks.recording.steps import RecordedStep
+from unity_bridge.networks.recording.tape import tensors_in
 from unity_bridge.training.feeds.base import numbers_of
 from unity_bridge.training.feeds.choice import feed_for
 
+pytestmark = pytest.mark.skipif(DEVICE.type != "cpu", reason="only the CPU records")
 EVERYTHING = (CAMERA, BUFFER, VECTOR, GOAL)
 ROWS = 16
 CASES = [
@@ -71,25 +76,28 @@ def test_recorded_steps_equal_autograd(name, sensors, changes, monkeypatch):
         assert int(own.steps) == int(other.steps) > 1
 
 
-@pytest.mark.skipif(DEVICE.type != "cuda", reason="needs TEST_DEVICE=cuda")
 @pytest.mark.parametrize(
     ("name", "sensors", "changes"),
     [*CASES, *[(name, EVERYTHING, {"network": {"memory": MEMORY}}) for name in ("ppo", "mappo", "sac", "dqn")]],
 )
-def test_no_update_waits_for_the_gpu(name, sensors, changes, monkeypatch):
-    monkeypatch.setattr(steps, "PATIENCE", 10**9)
+def test_no_update_reads_a_value_or_leaves_its_device(name, sensors, changes, monkeypatch):
+    """Either would stall or fail on a GPU. A twin repeats each update on torch's `meta` device, which refuses both."""
     agent = agent_for(name, sensors, **changes)
-    update = agent.update
+    twin, update = type(agent)(dataclasses.replace(agent.blueprint, device=torch.device("meta"))), agent.update
 
-    def strictly(batch, progress):
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            return update(batch, progress)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
+    def fused_adam(*lists, **options):  # which has no kernel there
+        (device,) = {tensor.device.type for tensor in tensors_in([lists, *options.values()])}
+        return device == "meta" or real_adam(*lists, **options)
 
-    agent.update = strictly
-    assert trained(agent, rounds=6)
+    real_adam = torch._fused_adam_
+    monkeypatch.setattr(torch, "_fused_adam_", fused_adam)
+
+    def both(batch, progress):
+        twin.update(map_arrays(lambda x: x.to("meta") if torch.is_tensor(x) else x, batch), progress)
+        return update(batch, progress)
+
+    agent.update = both
+    assert trained(agent, rounds=5)
 
 
 def test_what_cannot_be_recorded_runs_plainly(monkeypatch):
@@ -98,7 +106,7 @@ def test_what_cannot_be_recorded_runs_plainly(monkeypatch):
     assert [branching((torch.tensor([x], device=DEVICE),)).item() for x in (1.0, -1.0, 2.0)] == [2, -3, 4]
     with_array = RecordedStep(lambda batch: batch[0] * len(batch[1]), DEVICE)
     assert [with_array((torch.ones(1, device=DEVICE), np.zeros(n))).item() for n in (1, 2, 3)] == [1, 2, 3]
-    monkeypatch.setitem(steps.MOST_BYTES, DEVICE.type, 100)
+    monkeypatch.setattr(steps, "MOST_BYTES", 100)
     large = RecordedStep(lambda batch: batch[0] + 1, DEVICE)
     assert [large((torch.ones(n, device=DEVICE),)).sum().item() for n in (20, 10, 20, 10)] == [40, 20, 40, 20]
     assert (len(branching.recordings), len(with_array.recordings), len(large.recordings)) == (0, 0, 1)

@@ -49,7 +49,8 @@ class ActorCopy:
 
     def replace(self, snapshot: Snapshot) -> None:
         self.version = snapshot.version
-        torch._foreach_copy_(self._tensors, snapshot.tensors)
+        for own, new in zip(self._tensors, snapshot.tensors, strict=True):
+            own.copy_(new)
 
     def decide(self, views: Views) -> Decisions:
         return self._recorded.decide(views)

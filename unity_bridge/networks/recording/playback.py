@@ -1,7 +1,6 @@
 """A tape as one call, which holds no GIL while it runs. All use of TorchScript's private graph API is in this file."""
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -10,8 +9,6 @@ from torch import Tensor
 
 from unity_bridge.networks.recording.tape import Operation, Tape, tensors_in
 
-# While a CUDA graph is captured, no other thread may draw random numbers on the GPU.
-CAPTURE_LOCK = threading.Lock()
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # what an `out` tensor settles by itself
 _TENSOR = torch._C.TensorType.get()
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)  # by their numbers
@@ -112,20 +109,13 @@ def playback(tape: Tape) -> Callable[[], None]:
     function, tensors = torch._C._create_function_from_graph("play", script.graph), script.tensors
 
     def play() -> None:
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
-            function(tensors)
+        # `torch.jit.optimized_execution(False)` and `torch.inference_mode()`, without their Python.
+        optimizes = torch._C._get_graph_executor_optimize()
+        torch._C._set_graph_executor_optimize(False)
+        try:
+            with torch._C._InferenceMode(True):
+                function(tensors)
+        finally:
+            torch._C._set_graph_executor_optimize(optimizes)
 
     return play
-
-
-def as_cuda_graph(play: Callable[[], None], device: torch.device) -> Callable[[], None]:
-    """Capturing runs nothing."""
-    graph = torch.cuda.CUDAGraph()
-    capture = torch.cuda.graph(graph, stream=torch.cuda.Stream(device), capture_error_mode="thread_local")
-    with CAPTURE_LOCK, torch.cuda.device(device), capture:
-        play()
-    return functools.partial(_replay, graph, play)
-
-
-def _replay(graph: Any, owner_of_its_tensors: object) -> None:
-    graph.replay()

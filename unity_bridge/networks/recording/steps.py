@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from unity_bridge.experience import tables
-from unity_bridge.networks.recording.playback import as_cuda_graph, playback
+from unity_bridge.networks.recording.playback import playback
 from unity_bridge.networks.recording.tape import Tape
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 PATIENCE = 8  # a recording costs about this many plain steps, so a shape must have come that often
 MOST_SHAPES = 1024  # that are counted
-MOST_BYTES = {"cpu": 64 * 2**20, "cuda": 2**30}  # kept by all recordings of a step; other devices record nothing
+MOST_BYTES = 64 * 2**20  # kept by all recordings of a step
 
 
 class _Recording(NamedTuple):
@@ -52,8 +52,8 @@ class RecordedStep(Generic[Result]):
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_record: bool = True) -> None:
         self._step, self._device = step, device
-        self._bytes_left = MOST_BYTES.get(device.type, 0) if may_record else 0
-        self._dials: dict[int, Tensor] = {}
+        self._bytes_left = MOST_BYTES if may_record and device.type == "cpu" else 0
+        self._dials: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.recordings: dict[Hashable, _Recording] = {}
 
@@ -76,15 +76,16 @@ class RecordedStep(Generic[Result]):
         return self._record(key, batch, dialled)
 
     def _dial(self, place: int, value: float) -> Tensor:
-        if place not in self._dials:
-            self._dials[place] = torch.zeros((), device=self._device)
-        return self._dials[place].fill_(value)
+        before, dial = self._dials.get(place) or (None, torch.zeros((), device=self._device))
+        if value != before:
+            self._dials[place] = value, dial.fill_(value)
+        return dial
 
     def _record(self, key: Hashable, batch: tuple, settings: list[Any]) -> Result:
         batch = tables.map_arrays(lambda tensor: tensor.detach().clone(), batch)
         inputs: list[Tensor] = []
         _gather(batch, inputs, [])
-        with Tape(self._device, self._bytes_left) as tape:
+        with Tape(self._bytes_left) as tape:
             result = self._step(batch, *settings)
         try:
             play = playback(tape)
@@ -93,7 +94,6 @@ class RecordedStep(Generic[Result]):
             self._bytes_left = 0
             return result
         self._bytes_left -= tape.bytes
-        play = as_cuda_graph(play, self._device) if self._device.type == "cuda" else play
         self.recordings[key] = _Recording(inputs, play, result)
         return result
 

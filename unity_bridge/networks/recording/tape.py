@@ -39,12 +39,12 @@ class Tape(TorchDispatchMode):
     If playing it again would not be the same as running the code again, `refusal` says why.
     """
 
-    def __init__(self, device: torch.device, most_bytes: int) -> None:
+    def __init__(self, most_bytes: int) -> None:
         super().__init__()
         self.operations: list[Operation] = []
         self.refusal: str | None = None
         self.bytes = 0  # of intermediate results, which it keeps alive
-        self.device, self._most_bytes = device, most_bytes
+        self._most_bytes = most_bytes
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -66,8 +66,6 @@ class Tape(TorchDispatchMode):
             self.refusal = f"{name} hands a tensor's values to Python"
         elif "rnn" in name or "lstm" in name:
             self.refusal = f"{name} has memory of its own"
-        elif any(tensor.device.type != self.device.type for tensor in given + made if tensor.dim()):
-            self.refusal = f"{name} leaves the device"
         elif not (torch.Tag.inplace_view in operator.tags or name.startswith(("aten::empty", "aten::new_empty"))):
             known = {_address(tensor) for tensor in given}
             new = [tensor for tensor in made if tensor.numel() and _address(tensor) not in known]
