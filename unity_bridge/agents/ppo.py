@@ -61,7 +61,7 @@ class PPO(OnPolicyAgent):
         log_ratio = policy.log_prob(targets.action) - targets.log_prob
         ratio = log_ratio.exp()
         gain, clipped = ratio * targets.advantage, ratio.detach().clamp(1 - clip, 1 + clip) * targets.advantage
-        # The smaller of the two. `minimum` gives the same gradient in thirty more operations.
+        # The smaller of the two. `minimum` gives the same gradient in twenty more operations.
         actor_loss = -torch.where(gain <= clipped, gain, clipped).mean()
         entropy_loss = -beta * policy.entropy()
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)

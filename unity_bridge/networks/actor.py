@@ -25,6 +25,11 @@ class Decisions(NamedTuple):
     log_prob: np.ndarray
     memory: np.ndarray
 
+    @classmethod
+    def of(cls, flat: list[np.ndarray]) -> "Decisions":
+        """From arrays in the order that `Actor.decide` gives them."""
+        return cls(Actions(*flat[:2]), Actions(*flat[2:4]), *flat[4:])
+
 
 class Actor(nn.Module):
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings, head: Callable[[int, ActionSpec], Head]) -> None:
@@ -70,7 +75,7 @@ class Actor(nn.Module):
     def act(self, views: Views, device: torch.device, manner: Manner = "explore") -> Decisions:
         with torch.no_grad():
             results = [tensor.numpy(force=True) for tensor in self.decide(manner, *inputs_of(views, device))]
-        return Decisions(Actions(*results[:2]), Actions(*results[2:4]), *results[4:])
+        return Decisions.of(results)
 
 
 def inputs_of(views: Views, device: torch.device) -> list[Tensor]:

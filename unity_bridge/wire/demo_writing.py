@@ -16,18 +16,15 @@ from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES
+from unity_bridge.wire.varints import varint
 
 MAX_NAME_BYTES = 12  # the header has a fixed size
 _PROPERTIES = {"entities": [4, 1], "image": [1, 2, 2]}
 
 
 def _delimited(message: Any) -> bytes:
-    content, prefix = message.SerializeToString(), bytearray()
-    length = len(content)
-    while length >= 0x80:
-        prefix.append(length & 0x7F | 0x80)
-        length >>= 7
-    return bytes([*prefix, length]) + content
+    content = message.SerializeToString()
+    return varint(len(content)) + content
 
 
 def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from unity_bridge.experience import tables
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Views
 from unity_bridge.networks.actor import Actor, Decisions, Manner, inputs_of
 from unity_bridge.networks.recording.playback import playback
 from unity_bridge.networks.recording.steps import MOST_BYTES
@@ -49,8 +49,7 @@ class RecordedActor:
             outputs = self._record(key, views)
         else:
             return self._actor.act(views, self._device, self._manner)
-        out = [own[:rows].copy() for own in outputs]
-        return Decisions(Actions(out[0], out[1]), Actions(out[2], out[3]), out[4], out[5])
+        return Decisions.of([own[:rows].copy() for own in outputs])
 
     def _record(self, key: tuple, views: Views) -> list[np.ndarray]:
         """Gives the outputs for these views."""

@@ -36,7 +36,7 @@ def _gather(value: Any, tensors: list[Tensor], signature: list[Hashable]) -> boo
         elif isinstance(item, tuple):
             if not _gather(item, tensors, signature):
                 return False
-        elif item is None or isinstance(item, bool):
+        elif item is None:
             signature.append(item)
         else:
             return False
