@@ -10,7 +10,7 @@ from unity_bridge.mock.launcher import SCHEME, write_launcher
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group(required=True)
-    choice.add_argument("scene", nargs="?")
+    choice.add_argument("scene", nargs="?", help="a scene's name, or gym:<id>")
     choice.add_argument("--list", action="store_true", help="describe the scenes")
     parser.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the current folder")
 

@@ -19,7 +19,7 @@ MAX_EPISODES = 100_000
 
 def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
-    parser.add_argument("--env", metavar="BUILD_OR_MOCK", help="a build, or mock:<scene>; without it, the Editor")
+    parser.add_argument("--env", metavar="BUILD_OR_MOCK", help="a build, mock:<scene> or gym:<id>; default: the Editor")
     parser.add_argument("--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--deterministic", action="store_true", help="take the most likely actions")
     parser.add_argument("--behavior", "--behaviour", metavar="NAME", help="default: the first one that the model fits")

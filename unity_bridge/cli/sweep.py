@@ -57,14 +57,14 @@ def _checked(path: Path) -> "Sweep":
 def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.cluster.ray_session import prepare_ray, ray_running
     from unity_bridge.mock.catalog import find_scene
-    from unity_bridge.mock.launcher import SCHEME
+    from unity_bridge.mock.launcher import SCHEME, is_mock
     from unity_bridge.training.run_folder import claim
     from unity_bridge.wire.process import find_build
 
     sweep = _checked(arguments.sweep)
     settings, folder = sweep.settings, arguments.results_dir / safe_name(arguments.run_id or arguments.sweep.stem)
     prepare_ray(settings.address, "pandas", *["optuna"] * (settings.search == "optuna"))
-    find_scene(settings.env.removeprefix(SCHEME)) if settings.env.startswith(SCHEME) else find_build(settings.env)
+    find_scene(settings.env.removeprefix(SCHEME)) if is_mock(settings.env) else find_build(settings.env)
     is_used = any(folder.glob("trial-*"))
     if is_used and not arguments.resume:
         raise BridgeError(f"{folder} holds a sweep. Add --resume to go on with it, or choose another --run-id.")

@@ -33,7 +33,7 @@ class EarlyStopping:
 @dataclass(frozen=True)
 class SweepSettings:
     config: str = setting(help="The config that each trial changes, relative to this file.")
-    env: str = setting(help="A build, or `mock:<scene>`.")
+    env: str = setting(help="A build, `mock:<scene>` or `gym:<id>`.")
     flags: list[str] | None = setting(None, "Further flags of `mlagents-learn`, such as `[--no-graphics]`.")
     search: Literal["grid", "random", "optuna"] = setting("grid", "How the trials are chosen.")
     trials: int | None = setting(

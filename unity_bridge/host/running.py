@@ -23,7 +23,7 @@ from unity_bridge.config.run_config import DEFAULTS, RunConfig
 from unity_bridge.host.curriculum import HostCurriculum, check_parameters
 from unity_bridge.host.reports import STATUS_FILE
 from unity_bridge.host.session import Session
-from unity_bridge.mock.launcher import SCHEME, resolve_env
+from unity_bridge.mock.launcher import is_mock, resolve_env
 from unity_bridge.training import run_folder
 from unity_bridge.training.devices import require_device
 from unity_bridge.training.direct_loop import Loop
@@ -76,7 +76,7 @@ def _launch(session: Session, seed: int) -> Launch:
     needs_build_here = given is not None and (not is_remote or bridge.evaluates)
     return Launch(
         build=find_build(env.env_path) if needs_build_here else given,
-        env=given if given is None or given.startswith(SCHEME) else os.path.abspath(given),
+        env=given if given is None or is_mock(given) else os.path.abspath(given),
         numbers=range(env.num_envs),
         base_port=env.base_port,
         seed=seed,
@@ -98,13 +98,13 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
     run, env, ours = session.run, session.options.env_settings, session.config.ours
     run.seed = seed
     with contextlib.closing(session), contextlib.ExitStack() as stack:
-        is_mock = (env.env_path or "").startswith(SCHEME)
-        if is_mock:  # resolved here, in the parent, because no seam reaches a spawned worker
+        on_mock = is_mock(env.env_path or "")
+        if on_mock:  # resolved here, in the parent, because no seam reaches a spawned worker
             launchers = stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True)
             )
             env.env_path = resolve_env(env.env_path, env.env_args or [], Path(launchers))
-        if ours or is_mock:
+        if ours or on_mock:
             launch = _launch(session, seed)
             if not session.config.bridge.cluster:
                 launch.require_free_ports()

@@ -138,6 +138,8 @@ class Agents:
             stack[rows] = np.concatenate([stack[rows, 1:], observations[index][:, None]], axis=1)
             observations[index] = stack[rows].reshape(len(rows), -1)
         columns = [column[rows].tolist() for column in (self.ids, self.group, self.reward, self.group_reward)]
+        if (scale := self.world.reward_scale) != 1:
+            columns[2:] = [[scale * reward for reward in column] for column in columns[2:]]
         self.queue.append(Entries(list(zip(*columns, strict=True)), observations, forbidden, done, interrupted))
         self.reward[rows], self.group_reward[rows] = 0, 0
 

@@ -25,6 +25,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("-nographics", action="store_true")
     parser.add_argument("--agents", type=int, help="agents per training area")
     parser.add_argument("--step-ms", type=float, default=0.0, help="extra wait per exchange, as of a heavier scene")
+    parser.add_argument("--reward-scale", type=float, default=1.0, help="multiplies every reward that is sent")
     parser.add_argument("--tally", type=int, default=0, help="log the time and the counts at every N-th message")
     parser.add_argument(
         "--fault",
@@ -44,6 +45,8 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error(f"--agents must be from 1 to {MAX_AGENTS}")
     if not 0 <= options.step_ms < math.inf:
         parser.error("--step-ms must be 0 or more")
+    if not 0 < options.reward_scale < math.inf:
+        parser.error("--reward-scale must be above 0")
     if options.tally < 0:
         parser.error("--tally must be 0 or more")
     options.faults = []

@@ -2,12 +2,17 @@
 
 import difflib
 import importlib
+import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from unity_bridge.mock.agents import Agents
     from unity_bridge.mock.world import World
+
+
+GYM = "gym:"
+GYM_COPIES = 8
 
 
 class MockError(Exception):
@@ -19,11 +24,12 @@ class Scene(NamedTuple):
     builder: str  # module:name, of a class of Agents or a function that gives several
     agents: int
     description: str
+    arguments: tuple[str, ...] = ()  # for the builder, after the world and the number of agents
 
     def load(self) -> "Callable[[World, int], list[Agents]]":
         module, name = self.builder.split(":")
         builder = getattr(importlib.import_module(f"unity_bridge.mock.scenes.{module}"), name)
-        return (lambda world, count: [builder(world, count)]) if isinstance(builder, type) else builder
+        return (lambda world, count: [builder(world, count, *self.arguments)]) if isinstance(builder, type) else builder
 
 
 SCENES = (
@@ -86,7 +92,24 @@ SCENES = (
 )
 
 
+def _gym_scene(task: str) -> Scene:
+    if importlib.util.find_spec("gymnasium") is None:
+        raise MockError(
+            f"{GYM}{task} needs Gymnasium, which is an extra. In a checkout, run `uv sync --extra gym`; "
+            'elsewhere, `uv pip install "gymnasium[mujoco]"`.'
+        )
+    if not task:
+        raise MockError(f"{GYM} needs the id of a Gymnasium task after it, as in {GYM}CartPole-v1.")
+    from unity_bridge.mock.scenes.gym_task import require_playable
+
+    require_playable(task)
+    return Scene(GYM + task, "gym_task:GymTask", GYM_COPIES, "A Gymnasium task.", (task,))
+
+
 def find_scene(name: str) -> Scene:
+    """One of SCENES, or `gym:<id>`."""
+    if name.startswith(GYM):
+        return _gym_scene(name.removeprefix(GYM).strip())
     by_folded = {scene.name.casefold(): scene for scene in SCENES}
     if name.casefold() not in by_folded:
         close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1)

@@ -6,16 +6,23 @@ import sys
 import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import quote
 
 from unity_bridge.mock.arguments import parse_arguments
-from unity_bridge.mock.catalog import MockError, find_scene
+from unity_bridge.mock.catalog import GYM, MockError, find_scene
 
 SCHEME = "mock:"
 
 
+def is_mock(env: str) -> bool:
+    """Whether this `--env` is played by the mock."""
+    return env.startswith((SCHEME, GYM))
+
+
 def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) -> Path:
     """Returns the path to give to `--env` or to `UnityEnvironment`."""
-    name, folder = find_scene(scene_name).name, folder.resolve()
+    scene, folder = find_scene(scene_name).name, folder.resolve()
+    name = quote(scene, safe="").replace(".", "%2E")  # ML-Agents cuts ".app" and the like out of a build's name
     try:
         if platform == "win32":
             # Only an .exe will do there. The installed command is one, and takes the scene from its own name.
@@ -28,7 +35,7 @@ def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) 
         build = folder / f"{name}{'.app' if platform == 'darwin' else '.x86_64'}"
         script = build / "Contents" / "MacOS" / name if platform == "darwin" else build
         script.parent.mkdir(parents=True, exist_ok=True)
-        command = shlex.join([sys.executable, "-m", "unity_bridge.mock", "--scene", name])
+        command = shlex.join([sys.executable, "-m", "unity_bridge.mock", "--scene", scene])
         script.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
         script.chmod(0o755)
         return build
@@ -37,8 +44,8 @@ def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) 
 
 
 def resolve_env(env: str, env_args: Sequence[str], folder: Path) -> str:
-    """`mock:<scene>` as the path of a launcher in `folder`, its arguments checked. Anything else stays as it is."""
-    if not env.startswith(SCHEME):
+    """`mock:<scene>` or `gym:<id>` as the path of a launcher in `folder`, its arguments checked. A build stays."""
+    if not is_mock(env):
         return env
     parse_arguments(env_args)
     return str(write_launcher(env.removeprefix(SCHEME), folder))

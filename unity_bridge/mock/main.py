@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from mlagents_envs.communicator_objects.unity_to_external_pb2_grpc import UnityToExternalProtoStub
@@ -21,7 +22,7 @@ from unity_bridge.mock.world import World
 
 def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     # On Windows a launcher is a copy of this command under the scene's name.
-    scene = find_scene(options.scene or Path(sys.argv[0]).stem)
+    scene = find_scene(options.scene or unquote(Path(sys.argv[0]).stem))
     if options.mlagents_port is None:
         raise MockError(
             "No --mlagents-port was given. Pass this player to mlagents-learn --env, or to UnityEnvironment."
@@ -38,7 +39,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     if count > MAX_AGENTS:
         raise MockError(f"--agents times --num-areas is {count}; the mock takes at most {MAX_AGENTS}.")
     log(f"Scene {scene.name}, seed {initialization.seed}, {count} agents")
-    world = World(initialization.seed, not options.nographics, log)
+    world = World(initialization.seed, not options.nographics, log, options.reward_scale)
     world.receive(first_command.side_channel)
     sent = 0
 

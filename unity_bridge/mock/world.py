@@ -33,7 +33,10 @@ def _sampler(payload: bytes) -> Callable[[], float]:
 
 
 class World:
-    def __init__(self, seed: int, graphics: bool = True, log: Callable[[str], None] = print) -> None:
+    def __init__(
+        self, seed: int, graphics: bool = True, log: Callable[[str], None] = print, reward_scale: float = 1.0
+    ) -> None:
+        self.reward_scale = reward_scale
         self.random = np.random.default_rng(seed % 2**32)
         self.graphics = graphics
         self.log = log

@@ -1,0 +1,84 @@
+"""Copies of a Gymnasium task, one per agent."""
+
+import contextlib
+import logging
+import warnings
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from unity_bridge.mock.agents import Agents
+from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.gym_spaces import controls_of, readings_of
+from unity_bridge.mock.world import World
+
+
+def _make(task: str) -> gymnasium.Env:
+    with contextlib.suppress(ImportError):  # most tasks do without it
+        import mujoco
+
+        mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)  # or it leaves a log in the working folder
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*out of date")  # published scores are on old versions
+        return gymnasium.make(task, disable_env_checker=True)
+
+
+def require_playable(task: str) -> None:
+    """Asked before a player starts, whose own errors only reach its log."""
+    try:
+        with _make(task) as env:
+            readings_of(env.observation_space)
+            controls_of(env.action_space)
+    except Exception as error:  # a task is anybody's code
+        hint = " `gymnasium.pprint_registry()` lists the ids." * isinstance(error, gymnasium.error.UnregisteredEnv)
+        raise MockError(f"The Gymnasium task '{task}' cannot be played: {str(error).rstrip('.')}.{hint}") from error
+
+
+class GymTask(Agents):
+    """The behaviour is named after the task, without its version. A time limit is an interruption."""
+
+    def __init__(self, world: World, count: int, task: str) -> None:
+        self._envs = [_make(task) for _ in range(count)]
+        first = self._envs[0]
+        assert first.spec is not None
+        self._readings, self._controls = readings_of(first.observation_space), controls_of(first.action_space)
+        self.behavior, self.sensors = first.spec.name, [reading.sensor for reading in self._readings]
+        self.continuous_size, self.branches = self._controls.continuous_size, self._controls.branches
+        self._seen: list[Any] = [None] * count
+        self._has_decided = np.zeros(count, bool)
+        self._returns, self._lengths, self._steps = np.zeros(count), np.zeros(count, int), 0
+        super().__init__(world, count)
+
+    def begin(self, rows: np.ndarray) -> None:
+        for row in rows:
+            self._seen[row] = self._envs[row].reset(seed=int(self.random.integers(2**31)))[0]
+        self._has_decided[rows], self._returns[rows], self._lengths[rows] = False, 0, 0
+
+    def observe(self, rows: np.ndarray) -> list[Any]:
+        seen = [self._seen[row] for row in rows]
+        return [reading.read(seen) for reading in self._readings]
+
+    def request_decisions(self, rows: np.ndarray) -> None:
+        self._has_decided[rows] = True
+        super().request_decisions(rows)
+
+    def acting(self, decided: np.ndarray) -> np.ndarray:
+        """After a reset Unity's agents act once on zeros, which would be a step that no policy chose."""
+        return np.flatnonzero(self._has_decided)
+
+    def act(self, rows: np.ndarray) -> None:
+        actions = self._controls.actions(self.continuous[rows], self.discrete[rows])
+        outcomes = [self._envs[row].step(action) for row, action in zip(rows, actions, strict=True)]
+        for row, outcome in zip(rows, outcomes, strict=True):
+            self._seen[row] = outcome[0]
+        rewards, terminated, truncated = np.array([outcome[1:4] for outcome in outcomes], float).T
+        self.reward[rows] += rewards
+        self._returns[rows] += rewards
+        self._lengths[rows] += 1
+        self._steps += len(rows)
+        for row in rows[terminated + truncated > 0]:
+            length, reward = self._lengths[row], self._returns[row]
+            self.world.log(f"Episode: agent {row}, step {self._steps}, length {length}, reward {reward:.8g}")
+        self.end(rows[terminated > 0])
+        self.end(rows[truncated > terminated], interrupted=True)
