@@ -137,13 +137,22 @@ def test_sequences_have_their_burn_in_and_their_stored_state():
     for index, path in enumerate(sample.layout):
         learned = codes(sample, sample.now[sample.draw == index])
         begins = max(learned[0] - 3, learned[0] // 100 * 100)
-        assert learned.tolist() == list(range(learned[0], min(learned[0] + 4, learned[0] // 100 * 100 + 20)))
+        whole = list(range(learned[0], min(learned[0] + 4, learned[0] // 100 * 100 + 20)))
+        assert learned.tolist() == (whole if learned[0] % 100 else whole[: len(learned)])  # cut by the episode's start
         shown = sample.views.sensors[0][path, 0]
         assert shown[: learned[-1] - begins + 2].tolist() == list(range(begins, learned[-1] + 2))
         assert sample.views.memory[path[0], 0] == begins
     blank = Replay(SPEC, 10, memory_size=0)
     blank.add(next(chunks_of([3])))
     assert blank.sample(1, np.random.default_rng(0), GAMMA, sequence_length=2).views.memory.shape[1] == 0
+
+
+@pytest.mark.parametrize("alpha", [None, 0.6])
+def test_sequences_train_every_decision_equally_often(alpha):
+    replay = filled([40, 3, 17, 1], agents=2, alpha=alpha)
+    sample = replay.sample(20_000, np.random.default_rng(0), GAMMA, sequence_length=16, burn_in=2)
+    counts = np.unique(codes(sample, sample.now), return_counts=True)[1]
+    assert counts / counts.mean() == pytest.approx(np.ones(61), abs=0.07)
 
 
 def test_drawing_from_an_empty_buffer_is_a_clear_error():

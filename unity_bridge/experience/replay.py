@@ -154,7 +154,11 @@ class Replay:
         """`count` rows or, with a `sequence_length`, that many sequences, each after up to `burn_in` earlier views."""
         if not self.size:
             raise ValueError("Replay is empty: add transitions before drawing any.")
-        drawn, weight = self._draw(count, random, beta)
+        if sequence_length is None:
+            drawn = self._draw(count, random)
+        else:
+            drawn, lengths = self._draw_sequences(count, sequence_length, random)
+        weight = self._importance(drawn, beta)
         layout, draw = None, np.arange(count)
         if sequence_length is None:
             slots = drawn
@@ -163,7 +167,7 @@ class Replay:
         else:
             path, real, offset = self._paths(drawn, burn_in, burn_in + sequence_length + n_step)
             time = np.arange(path.shape[1]) - offset[:, None]
-            now = np.flatnonzero((time >= 0) & (time < sequence_length) & (self._following[path] != NONE))
+            now = np.flatnonzero((time >= 0) & (time < lengths[:, None]) & (self._following[path] != NONE))
             slots, draw = path.ravel()[now], now // path.shape[1]
             reward, discount, _, taken = self._returns(slots, gamma, n_step)
             shown, later, layout = path[real], now + taken, np.cumsum(real).reshape(real.shape) - 1
@@ -173,16 +177,34 @@ class Replay:
         serials = self._oldest + (drawn - self._oldest) % self._slots
         return Sample(views, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots)
 
-    def _draw(self, count: int, random: np.random.Generator, beta: float) -> tuple[np.ndarray, np.ndarray]:
+    def _draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self._tree is not None:
-            slots = self._tree.find((np.arange(count) + random.random(count)) * (self._tree.total / count))
-            weights = self._tree.get(slots)
-            return slots, ((weights.min() / weights) ** beta).astype(np.float32)
+            return self._tree.find((np.arange(count) + random.random(count)) * (self._tree.total / count))
         slots = np.zeros(0, np.int64)
         while len(slots) < count:  # an episode's last view has no transition, and is drawn again
             tried = random.integers(self._oldest, self._written, 2 * count) % self._slots
             slots = np.concatenate([slots, tried[self._following[tried] != NONE]])
-        return slots[:count], np.ones(count, np.float32)
+        return slots[:count]
+
+    def _draw_sequences(self, count: int, length: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Their first slots and their lengths, such that every decision is in equally many.
+
+        A sequence may begin before its episode does, and is then cut. So an episode's first decision begins `length`
+        times as many as any other, of all lengths alike.
+        """
+        slots = np.zeros(0, np.int64)
+        while len(slots) < count:
+            tried = self._draw(count * length, random)
+            kept = (self._data["preceding"][tried] == NONE) | (random.random(len(tried)) * length < 1)
+            slots = np.concatenate([slots, tried[kept]])
+        slots = random.permutation(slots)[:count]
+        return slots, np.where(self._data["preceding"][slots] == NONE, random.integers(1, length + 1, count), length)
+
+    def _importance(self, slots: np.ndarray, beta: float) -> np.ndarray:
+        if self._tree is None:
+            return np.ones(len(slots), np.float32)
+        weights = self._tree.get(slots)
+        return ((weights.min() / weights) ** beta).astype(np.float32)
 
     def _returns(self, slots: np.ndarray, gamma: float, n_step: int) -> tuple[np.ndarray, ...]:
         """The discounted reward of up to n decisions, the discount after them, where they lead, and their number."""
