@@ -3,6 +3,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 import yaml
 from PIL import Image
@@ -11,8 +12,10 @@ from torch.utils.tensorboard import SummaryWriter
 from tests.support import reading
 from unity_bridge.cli.main import main
 from unity_bridge.metrics import tags
+from unity_bridge.metrics.comparison import Curve, Group
 from unity_bridge.metrics.event_files import encode_row, encode_start
 from unity_bridge.metrics.intervals import estimate
+from unity_bridge.metrics.plot import chart
 from unity_bridge.metrics.sink import Row
 from unity_bridge.metrics.translation import REWARD, Translator
 
@@ -124,6 +127,18 @@ def test_seeds_of_one_config_make_one_row(tmp_path, capsys):
     assert (other["reached"], other["steps_to_threshold"]) == (0, None)
     main(["compare", str(tmp_path)])
     assert name in capsys.readouterr().out
+
+
+def test_the_legend_covers_no_curve_and_no_two_lines_look_alike():
+    steps = np.arange(1.0, 4)
+    groups = [
+        Group(f"agent {n}", "Ball", 2, [Curve("run", "Ball", None, "", steps, steps, steps * n, 1)]) for n in range(20)
+    ]
+    figure = chart(groups, "reward")
+    figure.draw_without_rendering()
+    legend = figure.axes[-1].get_legend()
+    assert not any(legend.get_window_extent().overlaps(axes.bbox) for axes in figure.axes)
+    assert len({(line.get_color(), line.get_linestyle()) for line in legend.get_lines()}) == 20
 
 
 @pytest.mark.parametrize("command", ["translate", "compare"])

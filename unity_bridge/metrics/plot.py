@@ -1,5 +1,6 @@
 """Learning curves as a picture: a row per behaviour, against steps and against time."""
 
+import math
 import warnings
 from pathlib import Path
 
@@ -13,45 +14,61 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.metrics.comparison import Group
 from unity_bridge.metrics.intervals import interquartile_mean
 
+COLORS, DASHES = 10, ("-", "--", "-.", ":")
+LEGEND_ROWS = 16  # as many as fit beside a chart
+
 
 def _label(text: str) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
     return printable if len(printable) <= 60 else printable[:59] + "…"
 
 
-def _draw(axes: Axes, group: Group, against: str, color: str) -> matplotlib.lines.Line2D:
+def _draw(axes: Axes, group: Group, against: str, index: int) -> matplotlib.lines.Line2D:
     """Each seed faintly, and their interquartile mean in full as far as all of them go."""
+    color, dashes = f"C{index % COLORS}", DASHES[index // COLORS % len(DASHES)]
     xs = [getattr(curve, against) for curve in group.curves]
     grid = np.unique(np.concatenate(xs))
     grid = grid[grid <= min(x[-1] for x in xs)]
     seeds = [np.interp(grid, x, curve.rewards) for x, curve in zip(xs, group.curves, strict=True)]
     if len(xs) > 1:
         for x, curve in zip(xs, group.curves, strict=True):
-            axes.plot(x, curve.rewards, color=color, alpha=0.25, linewidth=0.8)
+            axes.plot(x, curve.rewards, color=color, alpha=0.15, linewidth=0.6)
     middle = interquartile_mean(np.stack(seeds, axis=-1))
-    return axes.plot(grid, middle, color=color, linewidth=2, marker="o" if len(grid) == 1 else None)[0]
+    return axes.plot(grid, middle, color=color, linestyle=dashes, linewidth=2, marker="o" if len(grid) == 1 else None)[
+        0
+    ]
+
+
+def chart(groups: list[Group], quantity: str) -> Figure:
+    behaviors = list(dict.fromkeys(group.behavior for group in groups))
+    figure = Figure(figsize=(11, 3.6 * len(behaviors)), layout="constrained")
+    rows = figure.subplots(len(behaviors), 2, sharey="row", squeeze=False)
+    for behavior, (by_steps, by_time) in zip(behaviors, rows, strict=True):
+        own = [group for group in groups if group.behavior == behavior]
+        for axes, against in ((by_steps, "steps"), (by_time, "seconds")):
+            lines = [_draw(axes, group, against, index) for index, group in enumerate(own)]
+            axes.axhline(own[0].threshold, color="grey", linestyle=":", linewidth=1)
+            axes.set(xlabel=against, xlim=(0, None))
+            axes.grid(alpha=0.3)
+        by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
+        by_steps.set(ylabel=quantity, title=_label(behavior))
+        labels = [_label(g.name) + (f" ({len(g.curves)} seeds)" if len(g.curves) > 1 else "") for g in own]
+        columns = math.ceil(len(own) / LEGEND_ROWS)
+        # Beside the charts and out of their layout: the picture is widened for it when it is saved.
+        legend = by_time.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", ncols=columns)
+        legend.set_in_layout(False)
+    return figure
 
 
 def plot(groups: list[Group], path: Path, quantity: str = "mean episode reward") -> None:
-    behaviors = list(dict.fromkeys(group.behavior for group in groups))
     # Users' names are text: a dollar sign must not start a formula, and a missing glyph is no reason to shout.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(11, 3.6 * len(behaviors)), layout="constrained")
-        rows = figure.subplots(len(behaviors), 2, sharey="row", squeeze=False)
-        for behavior, (by_steps, by_time) in zip(behaviors, rows, strict=True):
-            own = [group for group in groups if group.behavior == behavior]
-            for axes, against in ((by_steps, "steps"), (by_time, "seconds")):
-                lines = [_draw(axes, group, against, f"C{index}") for index, group in enumerate(own)]
-                axes.axhline(own[0].threshold, color="grey", linestyle=":", linewidth=1)
-                axes.set(xlabel=against, xlim=(0, None))
-                axes.grid(alpha=0.3)
-            by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
-            by_steps.set(ylabel=quantity, title=_label(behavior))
-            labels = [_label(g.name) + (f" ({len(g.curves)} seeds)" if len(g.curves) > 1 else "") for g in own]
-            by_time.legend(lines, labels, loc="lower right", fontsize="small")
+        figure = chart(groups, quantity)
+        legends = [legend for axes in figure.axes if (legend := axes.get_legend())]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
+            kind = path.suffix[1:] or "png"
+            figure.savefig(path, dpi=110, format=kind, bbox_inches="tight", bbox_extra_artists=legends)
         except (OSError, ValueError) as error:
             raise BridgeError(f"Could not write the plot to {path}: {error}") from error
