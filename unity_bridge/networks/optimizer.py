@@ -5,19 +5,28 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
+# For each parameter that an optimiser holds: the ids of all that it holds, and their vector.
+_HELD = WeakTensorKeyDictionary()
+
+
 def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
     """The one that they are views of already, if another optimiser has the same list."""
-    first, total = parameters[0].detach(), sum(parameter.numel() for parameter in parameters)
-    storage = first.untyped_storage()
-    is_shared = all(parameter.untyped_storage().data_ptr() == storage.data_ptr() for parameter in parameters)
-    if is_shared and storage.nbytes() == total * first.element_size():
-        return first.as_strided((total,), (1,), 0)
-    return torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
+    ids = tuple(map(id, parameters))
+    held = [_HELD[parameter] for parameter in parameters if parameter in _HELD]
+    if any(others != ids for others, _ in held):
+        raise ValueError(
+            "Two optimisers share some of their parameters, and the first would stop moving those. Give each parameter "
+            "to one optimiser, or give both the same modules in the same order."
+        )
+    flat = held[0][1] if held else torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
+    _HELD.update(dict.fromkeys(parameters, (ids, flat)))
+    return flat
 
 
 class Adam(nn.Module):
@@ -31,7 +40,7 @@ class Adam(nn.Module):
 
     def __init__(self, parameters: Iterable[nn.Parameter], max_grad_norm: float) -> None:
         super().__init__()
-        self._trained = list(parameters)
+        self._trained = list(dict.fromkeys(parameters))  # two of its modules may share a layer
         self._max_norm = max_grad_norm
         self.flat = _as_one_vector(self._trained)
         for parameter, part in zip(self._trained, self._parts(self.flat), strict=True):
