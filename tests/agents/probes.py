@@ -121,21 +121,22 @@ def value_of(agent, views):
     alone = np.arange(len(views.mask))  # for a team's critic, each row is a team of one
     if isinstance(agent, MAPPO):
         return agent.critic.values(agent.team_features(observed, alone[:, None]))[:, 0].cpu().numpy()
-    if isinstance(agent, ADP):
-        return -agent.critic(observed.sensors[0])[0].cpu().numpy()
     if isinstance(agent, OnPolicyAgent):
         return agent.critic.values((agent.critic.body or agent.actor.body)(observed))[:, 0].cpu().numpy()
+    unit = agent.value_scale.unit.item()
+    if isinstance(agent, ADP):
+        return -unit * agent.critic(observed.sensors[0])[0].cpu().numpy()
     policy = agent.actor(observed)
     best = agent.actor.head.to_unity(policy.mode())
     if not hasattr(agent, "critic"):
-        return agent.actor.head.value(policy, best).cpu().numpy()
+        return unit * agent.actor.head.value(policy, best).cpu().numpy()
     fractions = (torch.arange(16, device=agent.device) + 0.5) / 16
     if isinstance(agent, MASAC):
         features = agent.team_features(agent.critic, observed, best, agent.tensor(alone), len(alone))
     else:
         features = agent.critic.features(observed)
     values = agent.critic(features, best.continuous, agent.one_hot(best.discrete), fractions)
-    return values.mean(dim=(0, 2)).cpu().numpy() * (-1 if isinstance(agent, ADHDP) else 1)
+    return values.mean(dim=(0, 2)).cpu().numpy() * (-unit if isinstance(agent, ADHDP) else unit)
 
 
 def best_action(agent, views):

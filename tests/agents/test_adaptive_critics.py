@@ -46,7 +46,8 @@ def test_each_design_finds_riccatis_gain_and_costate(design):
     assert gain_of(agent) == pytest.approx(K, rel=0.1)
     x = torch.tensor(STATES[:, None], device=DEVICE)
     with torch.no_grad():
-        value, slope = agent.critic(torch.cat([x, agent.policy(x)], 1) if design.startswith("ad") else x)
+        scaled = agent.critic(torch.cat([x, agent.policy(x)], 1) if design.startswith("ad") else x)
+    value, slope = (each * agent.value_scale.unit for each in scaled)
     assert slope[:, 0].cpu().numpy() == pytest.approx(2 * P * STATES, abs=0.25)
     assert value.cpu().numpy() == pytest.approx(0 if design in ("dhp", "addhp") else P * STATES**2, abs=0.1)
 

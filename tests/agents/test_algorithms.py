@@ -1,12 +1,15 @@
 """What sets each algorithm apart."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 
-from tests.agents.probes import DEVICE, GAMMA, Probe, best_action, make_agent, value_of
+from tests.agents.probes import AGENTS, DEVICE, GAMMA, Probe, best_action, make_agent, value_of
 from tests.networks.test_export import MEMORY
-from tests.support.experience import Actor, irregular_experience, random_views, spec_of
+from tests.support.experience import Actor, irregular_experience, random_views, spec_of, steps_of
+from unity_bridge.agents.dqn import DQNSettings
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.replay import Replay
 from unity_bridge.experience.specs import ActionSpec
@@ -26,6 +29,7 @@ def targets_of(agent, rollout):
 def test_returns_equal_a_loop_over_each_agent(name, lambd):
     agent, horizon = make_agent(name, spec_of(), time_horizon=4), 10**9 if name == "bridge_vpg" else 4
     data = irregular_experience(agent, 80)
+    agent.critic.rescale(np.float32([[-3], [5]]))  # until it has a scale, its values are 0
     values, expected = value_of(agent, data.views), []
     for stream in np.unique(data.stream):
         advantage, targets = 0.0, []
@@ -38,14 +42,32 @@ def test_returns_equal_a_loop_over_each_agent(name, lambd):
     np.testing.assert_allclose(targets_of(agent, agent.prepare(data)), expected, atol=1e-5)
 
 
-def test_vpg_waits_for_whole_episodes_and_uses_their_reward_to_go():
+def test_vpg_uses_the_reward_to_go_past_any_time_horizon():
     probe = Probe(lambda sign, age, actions: 1.0, length=3)
-    agent = make_agent("bridge_vpg", probe.spec)
+    agent = make_agent("bridge_vpg", probe.spec, time_horizon=1, buffer_size=3 * AGENTS)
     feed, actor, steps, measured = feed_for(agent, np.random.default_rng(0)), Actor(agent), [], {}
     for _ in probe.play(actor, np.random.default_rng(0)):
         steps.append(len(list(feed.learn(actor.assembler.take(), 0, measured.update))))
     assert steps == [0, 0, 1]
     assert measured[schema.VALUE_TD_TARGET] == pytest.approx(np.mean([1.75, 1.5, 1]))
+
+
+def test_vpg_learns_from_long_episodes_as_often_as_from_short_ones():
+    probe, random, first_signs = Probe(None), np.random.default_rng(0), []
+    agent = make_agent("bridge_vpg", probe.spec, buffer_size=400)
+    feed, actor, prepare = feed_for(agent, random), Actor(agent), agent.prepare
+    agent.prepare = lambda data: (
+        first_signs.extend(data.views.sensors[0][data.view[data.step == 0], 0]),
+        prepare(data),
+    )[1]
+    sign, age = random.choice([-1, 1], AGENTS), np.zeros(AGENTS)
+    for _ in range(300):
+        ends = age == np.where(sign > 0, 50, 5)
+        actor.answer(steps_of(range(AGENTS), ends * TERMINATED, np.ones(AGENTS), probe.views(sign)))
+        sign, age = np.where(ends, random.choice([-1, 1], AGENTS), sign), np.where(ends, 0, age + 1)
+        if (data := actor.assembler.take()) is not None:
+            list(feed.learn(data, 0, lambda measured: None))
+    assert np.mean(np.array(first_signs) > 0) == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("shared_critic", [False, True])
@@ -55,7 +77,8 @@ def test_ppos_first_ratio_is_1_and_its_critic_sees_what_it_saw(memory, shared_cr
         "bridge_ppo", spec_of(), {"memory": memory, "normalize": True}, shared_critic=shared_critic, learning_rate=1e-30
     )
     agent.optimizer.flat.add_(0.3 * torch.randn_like(agent.optimizer.flat))
-    agent.normalizes_values, actor = False, Actor(agent)
+    agent.critic.rescale(np.float32([[-1], [1]]))
+    actor = Actor(agent)
     for seed in (0, 1):  # the second rollout begins in the middle of episodes
         rollout = agent.prepare(irregular_experience(agent, 60, seed, actor))
         for batch in rollout.minibatches(32, np.random.default_rng(0)):
@@ -65,7 +88,7 @@ def test_ppos_first_ratio_is_1_and_its_critic_sees_what_it_saw(memory, shared_cr
         with torch.no_grad():
             whole = rollout.whole()
             features = (agent.critic.body or agent.actor.body)(whole.observed._replace(memory=whole.critic_memory))
-        assert agent.critic(features).mean().item() == pytest.approx(errors[schema.VALUE_MEAN], abs=1e-4)
+        assert agent.critic.values(features).mean().item() == pytest.approx(errors[schema.VALUE_MEAN], abs=1e-4)
 
 
 def test_ppo_starts_at_stocks_entropy_and_follows_its_schedules():
@@ -87,9 +110,10 @@ def test_dqn_chooses_the_next_action_itself_and_lets_the_target_value_it():
     sample = replay.sample(64, np.random.default_rng(0), GAMMA)
     allowed = sample.views.mask[sample.later]
     worth = np.where(allowed[:, 2], 50, np.where(allowed[:, 1], 30, 70))
+    agent.value_scale.has_values.fill_(True)  # so that those scores keep their worth when the unit is set
     measured = agent.update(agent.prepare(sample), 0).measure()
     assert measured[schema.DQN.Q_TARGET_SA_MEAN].item() == pytest.approx(
-        (sample.reward + sample.discount * worth).mean()
+        (sample.reward + sample.discount * worth).mean(), rel=1e-5
     )
 
 
@@ -103,6 +127,18 @@ def test_dqn_explores_less_and_less_on_its_grid_and_exports_no_chance():
     probe.teach(agent, rounds=40)
     assert (agent.actor.act(views, DEVICE).for_unity.continuous != 1).mean() == pytest.approx(0.2, abs=0.03)
     assert (OnnxModel(export_onnx(agent.actor)).act(probe.spec, views)[0].continuous == 1).all()
+
+
+def test_on_its_defaults_dqn_settles_by_the_end():
+    """At a constant rate its greedy choices flip to the last step, and the exported model is a matter of luck."""
+    defaults, moved = dataclasses.asdict(DQNSettings()), []
+    agent, replay = make_agent("bridge_dqn", spec_of(), **defaults), Replay(spec_of(), 500, 0)
+    replay.add(irregular_experience(agent))
+    for progress in (0, 0.99):
+        before = agent.optimizer.flat.clone()
+        agent.update(agent.prepare(replay.sample(64, np.random.default_rng(0), GAMMA)), progress)
+        moved.append((agent.optimizer.flat - before).abs().max())
+    assert 0 < moved[1] < 0.02 * moved[0]
 
 
 def test_ddpg_refuses_branches():
@@ -120,6 +156,14 @@ def test_ddpgs_noise(noise, correlation):
         views = views._replace(memory=decisions.memory)
         taken.append(decisions.for_unity.continuous[:, 0])
     assert (taken[-1].std(), np.corrcoef(taken[-2:])[0, 1]) == pytest.approx((0.2, correlation), abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["bridge_ddpg", "bridge_adhdp", "bridge_adp"])
+def test_a_deterministic_actor_comes_back_from_its_bound(name):
+    probe = Probe(lambda sign, age, actions: -actions.continuous[:, 0], blind=True)
+    agent = make_agent(name, probe.spec, learning_rate=0.03)
+    agent.actor.head.mean.bias.data.fill_(10)
+    assert best_action(probe.teach(agent, rounds=300), probe.views([0])).continuous.item() < -0.8
 
 
 def test_td3_delays_its_actor():

@@ -60,8 +60,7 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
     assert status["3DBall"]["final_checkpoint"]["steps"] == 60_000
     assert (run.results / "run_logs" / "timers.json").is_file()
     main(["eval", str(run.results / "3DBall.onnx"), "--env", "mock:3DBall", "--json", "--env-args", "--agents", "100"])
-    # An untrained model scores 1. About one last model in seven has drifted under 95, and rounding decides which.
-    assert json.loads(capsys.readouterr().out)["mean_reward"] >= 50
+    assert json.loads(capsys.readouterr().out)["mean_reward"] >= 95
 
 
 def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path):

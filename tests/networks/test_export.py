@@ -88,9 +88,12 @@ def test_the_export_equals_the_actor_and_samples_alike(name):
 def test_a_deterministic_network_exports_no_sampling():
     content = export_onnx(opinionated_actor(spec_of(), deterministic=True))
     assert check_model(content) == ([], [])
-    assert not {"Multinomial", "RandomNormalLike"} & {
-        node.op_type for node in onnx.load_from_string(content).graph.node
-    }
+    nodes = onnx.load_from_string(content).graph.node
+    assert not {"Multinomial", "RandomNormalLike"} & {node.op_type for node in nodes}
+    # Package 3.0.0 merges equal nodes, and would then miss an output.
+    for output in ("continuous_actions", "discrete_actions"):
+        pair = {output, f"deterministic_{output}"}
+        assert any(node.op_type == "Identity" and {*node.input, *node.output} == pair for node in nodes)
 
 
 @pytest.mark.parametrize("name", ["hybrid", "memory", "entities", "everything"])

@@ -2,11 +2,13 @@ import copy
 import math
 
 import numpy as np
+import pytest
 import torch
 
+from tests.support.experience import VECTOR
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.layers import Memory
-from unity_bridge.networks.normalizer import RunningScale
+from unity_bridge.networks.normalizer import Normalizer, RunningScale
 from unity_bridge.networks.optimizer import Adam
 
 
@@ -30,6 +32,38 @@ def test_a_non_finite_step_is_skipped_and_counted():
     optimizer.step(layer(torch.ones(2)).sum() * math.nan, 0.1)
     assert torch.equal(layer.weight, before)
     assert (optimizer.skipped, int(optimizer.steps)) == (1, 0)
+
+
+def test_optimisers_share_all_of_their_parameters_or_none():
+    shared, own = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
+    both = [*shared.parameters(), *own.parameters()]
+    first = Adam([*both, *shared.parameters()], 1.0)  # as from two networks with one encoder
+    for others in (shared.parameters(), reversed(both), [*both, *torch.nn.Linear(1, 1).parameters()]):
+        with pytest.raises(ValueError, match="share some of their parameters"):
+            Adam(others, 1.0)
+    for optimizer in (first, Adam(both, 1.0)):
+        before = shared.weight.clone()
+        optimizer.step(own(shared(torch.ones(2))).sum(), 0.1)
+        assert (shared.weight - before).abs().flatten().tolist() == pytest.approx([0.1] * 4, rel=1e-3)
+
+
+def fed(normalizer, mean, deviation, chunks):
+    for rows in np.random.default_rng(0).normal(mean, deviation, (chunks, 200, 3)).astype(np.float32):
+        normalizer.update([rows], np.arange(200))
+    return normalizer
+
+
+def test_the_normaliser_stands_still_when_the_states_gather():
+    normalizer, start = fed(Normalizer([VECTOR], True), 2, 3, 5), torch.tensor([[8.0, 0, -5]])
+    (before,) = normalizer([start])
+    assert torch.equal(fed(normalizer, 0.5, 0.01, 500)([start])[0], before)
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(0, 100), (50, 1), (-1e4, 30)])
+def test_the_normaliser_follows_states_that_spread_or_move_on(mean, deviation):
+    normalizer = fed(fed(Normalizer([VECTOR], True), 0, 1, 50), 0, 0.01, 50)
+    (scaled,) = fed(normalizer, mean, deviation, 100)([mean + deviation * torch.randn(1000, 3)])
+    assert 0.5 < scaled.square().mean() < 2.5
 
 
 def test_running_statistics_equal_those_of_all_rows():

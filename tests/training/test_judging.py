@@ -3,12 +3,13 @@
 import subprocess
 import time
 
+import numpy as np
 import pytest
 import torch
 
 from tests.support import reading
 from tests.support.commands import behavior
-from tests.support.experience import irregular_experience, spec_of
+from tests.support.experience import irregular_experience, random_views, spec_of
 from tests.support.running import NoCurriculum, launch_of, make_run, read_config, train
 from tests.training.test_agents_in_runs import small
 from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
@@ -16,6 +17,7 @@ from tests.training.test_learner import SETTINGS
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.config.judging import StopRule
 from unity_bridge.experience.scores import Score
+from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.training import run_folder
 from unity_bridge.training.direct_loop import DirectLoop
 from unity_bridge.training.learner import Learner
@@ -113,6 +115,16 @@ def test_a_run_stops_and_says_why(tmp_path, caplog, rule, step, reason):
     assert learner.step == step
     assert reason in caplog.text
     assert torch.load(tmp_path / "Test" / "checkpoint.pt")["step"] == learner.step
+
+
+def test_the_file_that_is_named_plays_as_it_was_scored_with_unitys_defaults(tmp_path, caplog):
+    learner = examined(tmp_path, [[1] * 10, [3] * 10], {"stop": {"reward": 3}})
+    best = tmp_path / "Test-best.onnx"
+    assert f"the model for Unity is {best}, which scored 3 in evaluation at step 200." in caplog.text
+    views = random_views(spec_of(), 50, np.random.default_rng(0))
+    scored = learner.actor_copy("best").decide(views).for_unity
+    torch.testing.assert_close(OnnxModel(best.read_bytes()).act(spec_of(), views)[0], scored)
+    assert not np.allclose(OnnxModel(learner.final_model.read_bytes()).act(spec_of(), views)[0][0], scored[0])
 
 
 def test_without_evaluation_a_target_needs_enough_episodes_of_the_last_lesson():

@@ -3,19 +3,26 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
+from tests.agents.probes import value_of
 from tests.support import reading
 from tests.support.commands import ROOT
-from tests.support.experience import GOAL, VECTOR, spec_of
+from tests.support.experience import GOAL, VECTOR, random_views, spec_of
 from tests.training.test_agents_in_runs import small
+from tests.training.test_judging import examined
 from tests.training.test_learner import trained
 from tests.training.test_teams import Parameters, self_play
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.training.migrations import FORMAT
+from unity_bridge.training.weights import under
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]
+NEW_IN_3 = ["ppo", "dqn", "sac", "adp"]
 AGENTS = ["ppo", "vpg", "a2c", "a3c", "dqn", "ddpg", "sac", "dsac"]
 
 
@@ -30,19 +37,33 @@ def run_of(agent):
     return {"spec": spec, "settings": settings}
 
 
+def put(folder, fixture, name="checkpoint.pt"):
+    (folder / "Test").mkdir(exist_ok=True)
+    return shutil.copy(FIXTURES / fixture, folder / "Test" / name)
+
+
+def assert_resumes_whole(folder, fixture, run):
+    """Every stored tensor is there as it was, and training goes on from it. Returns the Learner that went on."""
+    stored = torch.load(put(folder, fixture), weights_only=True)
+    opened = trained(folder, 0, resume=True, **run)
+    assert (opened.step, opened.updates) == (stored["step"], stored["updates"])
+    may_be_added = {"advantage_scale", "value_scale", "kl_control"} if stored["format"] < FORMAT else set()
+    for name, module in (("agent", opened.agent), ("aids", opened.aids)):
+        weights, kept = module.state_dict(), stored.get(name, {})
+        if stored["trainer_type"] == "bridge_a3c" and may_be_added:
+            kept.pop("critic.scale._extra_state", None)
+        torch.testing.assert_close({key: weights[key] for key in kept}, dict(kept), rtol=0, atol=0)
+        assert all(may_be_added & set(key.split(".")) for key in weights if key not in kept)
+    further = trained(folder, 2, resume=True, **run)
+    assert further.step > stored["step"]
+    assert further.updates > stored["updates"] or further.agent.asynchronous
+    return further
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_format_1_resumes_whole(tmp_path, agent):
-    (tmp_path / "Test").mkdir()
-    shutil.copy(FIXTURES / "format_1" / f"{agent}.checkpoint", tmp_path / "Test" / "checkpoint.pt")
-    shutil.copy(FIXTURES / "format_1" / "dqn.npz", tmp_path / "Test" / "replay.npz")
-    stored = torch.load(tmp_path / "Test" / "checkpoint.pt", weights_only=True)
-    opened = trained(tmp_path, 0, resume=True, **run_of(agent))
-    assert (opened.step, opened.updates) == (stored["step"], stored["updates"])
-    weights = opened.agent.state_dict()
-    torch.testing.assert_close({key: weights[key] for key in stored["agent"]}, stored["agent"], rtol=0, atol=0)
-    assert {key.split(".")[0] for key in weights if key not in stored["agent"]} <= {"advantage_scale"}
-    further = trained(tmp_path, 1, resume=True, **run_of(agent))
-    assert further.step > stored["step"]
+    put(tmp_path, "format_1/dqn.npz", "replay.npz")
+    further = assert_resumes_whole(tmp_path, f"format_1/{agent}.checkpoint", run_of(agent))
     if agent == "dqn":
         assert reading.scalars(tmp_path / "Test" / "canonical")["train/replay_size"][-1][1] == further.step
 
@@ -67,16 +88,8 @@ def gail_run():
 
 @pytest.mark.parametrize("agent", NEW_IN_2)
 def test_format_2_resumes_whole(tmp_path, agent):
-    (tmp_path / "Test").mkdir()
-    shutil.copy(FIXTURES / "format_2" / f"{agent}.checkpoint", tmp_path / "Test" / "checkpoint.pt")
-    shutil.copy(FIXTURES / "format_2" / "masac.npz", tmp_path / "Test" / "replay.npz")
-    stored = torch.load(tmp_path / "Test" / "checkpoint.pt", weights_only=True)
-    opened = trained(tmp_path, 0, resume=True, **run_2_of(agent))
-    assert (opened.step, opened.updates) == (stored["step"], stored["updates"])
-    assert opened.updates > 0
-    for name, module in (("agent", opened.agent), ("aids", opened.aids)):
-        torch.testing.assert_close(dict(module.state_dict()), stored[name], rtol=0, atol=0)
-    assert trained(tmp_path, 2, resume=True, **run_2_of(agent)).updates > stored["updates"]
+    put(tmp_path, "format_2/masac.npz", "replay.npz")
+    assert_resumes_whole(tmp_path, f"format_2/{agent}.checkpoint", run_2_of(agent))
 
 
 def test_format_2s_league_resumes(tmp_path):
@@ -104,3 +117,56 @@ def test_a_reward_signal_may_be_dropped_or_added_on_resume(tmp_path, caplog):
         (first.aids.rewards["gail"], again.aids.rewards["gail"]),
     ):
         torch.testing.assert_close(after.state_dict(), before.state_dict(), rtol=0, atol=0)
+
+
+def senses_run(agent):
+    """A camera and entities. SAC's also has a learned reward with a critic of its own."""
+    camera, entities = SensorSpec("camera", (1, 20, 20), "image"), SensorSpec("buffer", (3, 2), "entities")
+    network = {"hidden_units": 2, "normalize": True, "vis_encode_type": "fully_connected"}
+    settings = small(f"bridge_{agent}") | {"network_settings": network, "summary_freq": 100}
+    if agent == "sac":
+        settings["reward_signals"] = {"extrinsic": {}, "rnd": {"network_settings": dict(network)}}
+    else:
+        settings["hyperparameters"]["shared_critic"], network["vis_encode_type"] = True, "simple"
+    return {"spec": spec_of(camera, entities, VECTOR, actions=ActionSpec(1, (2,))), "settings": settings}
+
+
+@pytest.mark.parametrize("agent", ["ppo", "sac"])
+def test_a_camera_and_entities_resume_whole_and_start_another_run(tmp_path, agent):
+    assert_resumes_whole(tmp_path, f"format_2/{agent}_senses.checkpoint", run := senses_run(agent))
+    stored = torch.load(put(tmp_path, f"format_2/{agent}_senses.checkpoint"), weights_only=True)["agent"]
+    started = trained(tmp_path / "new", 0, initialize_from=tmp_path, **run)
+    torch.testing.assert_close(dict(started.agent.critic.state_dict()), under("critic", stored), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("agent", NEW_IN_3)
+def test_format_3_resumes_whole(tmp_path, agent):
+    assert_resumes_whole(tmp_path, f"format_3/{agent}.checkpoint", run_2_of(agent))
+
+
+@pytest.mark.parametrize("fixture", ["format_2/adhdp", "format_2/adp", "format_2/masac", "format_1/a3c"])
+def test_an_older_critic_keeps_its_values_when_it_gets_a_unit(tmp_path, fixture):
+    name = fixture.split("/")[1]
+    put(tmp_path, f"{fixture}.checkpoint")
+    agent = trained(tmp_path, 0, resume=True, **(run_of if name == "a3c" else run_2_of)(name)).agent
+    views = random_views(agent.blueprint.spec, 5, np.random.default_rng(0), agent.actor.state_size)
+    before = value_of(agent, views)
+    if name == "a3c":
+        agent.critic.rescale(np.float32([[100], [300]]))
+    else:
+        assert agent.value_scale.unit == 1
+        agent.value_scale.follow(torch.tensor([100.0, 300]), torch.zeros(2))
+        assert agent.value_scale.unit > 100
+    assert np.abs(before).max() > 1e-3
+    assert value_of(agent, views) == pytest.approx(before, abs=1e-4)
+
+
+def test_an_older_best_model_keeps_its_rank_and_now_plays_as_it_was_scored(tmp_path, caplog):
+    put(tmp_path, "format_2/after_best.checkpoint")
+    put(tmp_path, "format_2/best.checkpoint", "Test-best.pt")
+    old = OnnxModel(put(tmp_path, "format_2/best.model", "../Test-best.onnx").read_bytes())
+    examined(tmp_path, [[1.9] * 10], resume=True)
+    assert "Test-best.onnx, which scored at least 2 in evaluation at step 200." in caplog.text
+    views = random_views(spec_of(), 50, np.random.default_rng(0))
+    played = OnnxModel((tmp_path / "Test-best.onnx").read_bytes()).act(spec_of(), views)[0]
+    torch.testing.assert_close(played, old.act(spec_of(), views, deterministic=True)[0])

@@ -45,6 +45,12 @@ def test_prioritised_sequences_of_several_sensors_wrap_the_buffer(tmp_path, sche
     assert not any(optimizer.skipped for optimizer in optimizers_in(learner.agent))
 
 
+def test_by_default_masac_replays_a_decision_a_few_times_and_not_hundreds(tmp_path):
+    settings = {"trainer_type": "bridge_masac", "network_settings": {"hidden_units": 8}, "max_steps": 1000}
+    (learner,) = train(tmp_path, "RockPaperScissors", settings, Parameters(teams=1)).values()
+    assert 4 < learner.updates * 2 * learner.agent.settings.batch_size / learner.step < 16
+
+
 def test_ctce_learns_to_play_alike_and_its_model_moves_the_whole_team(tmp_path, capsys):
     settings = small("bridge_mappo", scheme="ctce", learning_rate=0.02, buffer_size=160, batch_size=80, beta=0.0)
     settings |= {"max_steps": 8000, "reward_signals": {"extrinsic": {"gamma": 0.0}}}

@@ -3,7 +3,7 @@ behaviors:
   3DBall:
     trainer_type: bridge_a3c
     hyperparameters:
-      learning_rate: 3.0e-3
+      learning_rate: 2.0e-3
       buffer_size: 192
       beta: 0.001
     network_settings:
@@ -12,7 +12,7 @@ behaviors:
       num_layers: 2
     reward_signals:
       extrinsic:
-        gamma: 0.97
+        gamma: 0.95
     max_steps: 140000
     time_horizon: 32
     summary_freq: 5000

@@ -3,6 +3,7 @@ behaviors:
     trainer_type: bridge_adp
     hyperparameters:
       design: gdhp # or hdp, dhp, addhp, adgdhp
+      derivative_weight: 0.01 # a fall makes the derivatives' targets wild
       learning_rate: 2.0e-3
       actor_rate_share: 0.2
       buffer_init_steps: 1000
@@ -14,5 +15,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.95
-    max_steps: 36000
+    max_steps: 30000
     summary_freq: 3000

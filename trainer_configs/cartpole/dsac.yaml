@@ -1,24 +1,25 @@
-# Unreliable: it ended on a poor model on the one reported seed. ppo.yaml and dqn.yaml do better.
 behaviors:
   CartPole:
     trainer_type: bridge_dsac
     hyperparameters:
-      learning_rate: 1.0e-3
+      learning_rate: 2.0e-3
       batch_size: 128
       buffer_size: 100000
-      buffer_init_steps: 1000
+      buffer_init_steps: 6000 # random play shows what both pushes do; a good policy tries only one
       steps_per_update: 8
       tau: 0.02
       n_step: 5
+      prioritized_replay: true
       learning_rate_schedule: linear
-      huber_kappa: 10
+      huber_kappa: 5
+      num_quantiles: 4
       init_entcoef: 0.05
     network_settings:
       normalize: true
       hidden_units: 64
-      num_layers: 2
+      num_layers: 1 # a smoother critic sees sooner that the cart drifts off the track
     reward_signals:
       extrinsic:
         gamma: 0.99
-    max_steps: 36000
+    max_steps: 48000
     summary_freq: 3000

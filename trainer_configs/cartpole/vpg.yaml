@@ -2,11 +2,11 @@ behaviors:
   CartPole:
     trainer_type: bridge_vpg
     hyperparameters:
-      learning_rate: 6.0e-3
-      buffer_size: 2000
+      learning_rate: 8.0e-3
+      buffer_size: 1000
       beta: 0.001
     network_settings:
-      normalize: true
+      normalize: false # with it, the policy often settles for driving off the track
       hidden_units: 64
       num_layers: 2
     reward_signals:

@@ -2,33 +2,45 @@
 
 Each player has a process that computes gradients on its own short segments, and applies them to shared parameters
 without waiting for the others. `training/async_loop.py` makes that arrangement; the loss is the paper's.
-Departure: the shared optimiser is Adam and not RMSProp.
+Departures: the shared optimiser is Adam and not RMSProp; advantages and value targets are normalised.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
-from unity_bridge.agents.base import Update
-from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import Batch
-from unity_bridge.common.settings import setting, with_default
+from unity_bridge.agents.a2c import A2C, A2CSettings
+from unity_bridge.common.settings import setting
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.networks.body import Observed
 
 
 @dataclass(frozen=True)
-class A3CSettings(OnPolicySettings):
-    learning_rate: float = with_default(OnPolicySettings, "learning_rate", 1e-3)
+class A3CSettings(A2CSettings):
     buffer_size: int = setting(192, "Decisions of one worker per gradient step.", at_least=1, at_most=10**6)
-    beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 
-class A3C(OnPolicyAgent):
+class Estimates(NamedTuple):
+    """Of one segment, both [rows, signals]."""
+
+    returns: np.ndarray
+    advantages: np.ndarray
+
+
+class A3C(A2C):
+    """A worker scales its segment as A2C does. The shared scales have one writer, to which it sends its `latest`."""
+
     Settings = A3CSettings
     asynchronous = True
-    normalizes_values = False  # rescaling the critic would be a second, unlocked writer of the shared weights
+    latest: Estimates | None = None
 
-    def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        return advantage  # a segment is too short to give them a scale
+    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        values, advantages, memory = super().estimate(data, views)
+        self.latest = Estimates(values + advantages, advantages)
+        return values, advantages, memory
 
-    def update(self, batch: Batch, progress: float) -> Update:
-        return self.policy_gradient_step(batch, progress)
+    def rescale(self, estimates: Estimates) -> None:
+        self.critic.rescale(estimates.returns)
+        self.scaled(estimates.advantages @ self.strengths)

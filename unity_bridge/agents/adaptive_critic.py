@@ -25,6 +25,7 @@ from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.heads import DeterministicHead
 from unity_bridge.networks.recording.steps import recorded
+from unity_bridge.networks.value_scale import ValueScale
 
 SATURATED = 0.98
 
@@ -45,12 +46,13 @@ class AdaptiveCriticSettings(OffPolicySettings):
 
 
 class AdaptiveCritic(OffPolicyAgent):
-    """A subclass gives `critic`, and the two kinds of step. Its J is a cost: the negative of a value."""
+    """A subclass gives `critic`, and the two kinds of step. Its J is the negative of a value, in scaled units."""
 
     Settings: ClassVar[type[AdaptiveCriticSettings]] = AdaptiveCriticSettings
     settings: AdaptiveCriticSettings
     critic: nn.Module
     target: Target  # the copy of the critic that gives J'
+    value_scale: ValueScale
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -76,6 +78,13 @@ class AdaptiveCritic(OffPolicyAgent):
         since = self._updates - settings.warmup_updates
         return since >= 0 and since % (settings.actor_phase + settings.critic_phase) < settings.actor_phase
 
+    def cost(self, batch: ReplayBatch) -> Tensor:
+        """U of the replayed decisions."""
+        if self.utility is None:
+            return -batch.reward
+        cost = self.utility(self.actor.normalizer, batch.now.picked_sensors(), batch.action.continuous)
+        return cost + self.utility.ending_cost * (batch.discount == 0)
+
     def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         raise NotImplementedError
 
@@ -93,6 +102,7 @@ class AdaptiveCritic(OffPolicyAgent):
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         rate, was_actors = self.settings.learning_rate_at(progress), self.in_actor_phase
+        self.value_scale.follow(self.cost(batch), batch.discount)
         update = self._step(batch, rate, was_actors, self._updates >= self.settings.warmup_updates)
         self._updates += 1
         if self.in_actor_phase != was_actors:

@@ -18,6 +18,7 @@ from unity_bridge.agents.off_policy import ReplayBatch
 from unity_bridge.common.settings import SettingsConflict, with_default
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
+from unity_bridge.networks.value_scale import ValueScale
 
 
 @dataclass(frozen=True)
@@ -39,30 +40,29 @@ class ADHDP(AdaptiveCritic):
         self.critic = ActionCritic(blueprint.spec, blueprint.network, copies=1)
         self.critic_optimizer = self.optimizer_for(self.critic)
         self.target = Target(self.critic)
-
-    def _cost(self, batch: ReplayBatch) -> Tensor:
-        if self.utility is None:
-            return -batch.reward
-        cost = self.utility(self.actor.normalizer, batch.now.picked_sensors(), batch.action.continuous)
-        return cost + self.utility.ending_cost * (batch.discount == 0)
+        self.value_scale = ValueScale(self.target.with_source("last"))
 
     def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
-        nothing = self.one_hot(batch.action.discrete)
+        nothing, unit = self.one_hot(batch.action.discrete), self.value_scale.unit
         with torch.no_grad():
             critic, action = self.target.network, self.actor(batch.later).mode().continuous
-            target = self._cost(batch) + batch.discount * critic(critic.features(batch.later), action, nothing)[0, :, 0]
+            later = critic(critic.features(batch.later), action, nothing)[0, :, 0]
+            target = self.cost(batch) / unit + batch.discount * later
         predicted = self.critic(self.critic.features(batch.now), batch.action.continuous, nothing)[0, :, 0]
         loss = (batch.weight * (predicted - target).square()).mean()
         self.critic_optimizer.step(loss, rate)
         return Update(
-            lambda: {**self.measure_errors(batch, -predicted, -target), schema.LOSS_CRITIC: loss},
+            lambda: {
+                **self.measure_errors(batch, -predicted * unit, -target * unit),
+                schema.LOSS_CRITIC: loss * unit.square(),
+            },
             priorities=target - predicted.detach(),
         )
 
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         with torch.no_grad():
             features = self.critic.features(batch.now)
-        action = self.actor(batch.now).mode().continuous
-        loss = self.critic(features, action, self.one_hot(batch.action.discrete)).mean()
-        self.actor_optimizer.step(loss, rate)
-        return Update(lambda: {schema.LOSS_ACTOR: loss})
+        policy = self.actor(batch.now)
+        loss = self.critic(features, policy.mode().continuous, self.one_hot(batch.action.discrete)).mean()
+        self.actor_optimizer.step(policy.unsaturated(loss), rate)
+        return Update(lambda: {schema.LOSS_ACTOR: loss * self.value_scale.unit})

@@ -18,7 +18,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss, smooth_l1_loss
+from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
 from unity_bridge.agents.adaptive_critic import AdaptiveCritic, AdaptiveCriticSettings
 from unity_bridge.agents.base import Blueprint, Measurements, Update
@@ -30,6 +30,7 @@ from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.body import Observed
 from unity_bridge.networks.layers import join
 from unity_bridge.networks.plant import CostCritic, PlantModel
+from unity_bridge.networks.value_scale import ValueScale
 
 Design = Literal["hdp", "dhp", "gdhp", "addhp", "adgdhp"]
 _CRITIC_TAGS = {"hdp": schema.ADP.LOSS_CRITIC_HDP, "dhp": schema.ADP.LOSS_CRITIC_LAMBDA}
@@ -79,6 +80,7 @@ class ADP(AdaptiveCritic):
         self.critic = CostCritic(inputs, network, design not in ("dhp", "addhp"), bounded=design in ("hdp", "gdhp"))
         self.model_optimizer, self.critic_optimizer = self.optimizer_for(self.model), self.optimizer_for(self.critic)
         self.target = Target(self.critic)
+        self.value_scale = ValueScale(self.target.with_source("layers.1"), self.model.cost_parameters())
 
     def _sensors(self, x: Tensor) -> tuple[Tensor, ...]:
         sensors = self.blueprint.spec.sensors
@@ -103,18 +105,20 @@ class ADP(AdaptiveCritic):
         cost_to_go = value + (slope * (later - later.detach())).sum(dim=1)  # J' to first order, which is all we need
         ending = outcome.ending_logit.sigmoid()
         if self.utility is None:
-            cost = outcome.cost - replayed.cost.detach() - batch.reward
+            cost = (outcome.cost - replayed.cost.detach()) * self.value_scale.reward_unit - batch.reward
         else:
             cost = self.utility(self.actor.normalizer, self._sensors(x), u) + self.utility.ending_cost * ending
-        return cost + float(self.gammas[0]) * (1 - ending) * cost_to_go
+        return cost / self.value_scale.unit + float(self.gammas[0]) * (1 - ending) * cost_to_go
 
     def _fit_model(self, batch: ReplayBatch, rate: Tensor) -> Tensor:
         x = _state(batch.now)
         outcome = self.model(x, batch.action.continuous)
-        # Collisions are rare and large, and squared they would bend the model everywhere else.
+        # Collisions and penalties are rare and large, and squared they would bend the model everywhere else.
         loss = smooth_l1_loss(outcome.change, _state(batch.later) - x, beta=0.1) * x.shape[1]
         loss = loss + binary_cross_entropy_with_logits(outcome.ending_logit, (batch.discount == 0).float())
-        loss = loss + mse_loss(outcome.cost, -batch.reward)
+        if self.utility is None:  # only differences of this cost are used, so it need not learn their mean
+            cost = self.value_scale.standardized(self.cost(batch))
+            loss = loss + 0.5 * smooth_l1_loss(outcome.cost, cost, beta=0.25)
         self.model_optimizer.step(loss, rate)
         return loss
 
@@ -139,15 +143,21 @@ class ADP(AdaptiveCritic):
         self.critic_optimizer.step(loss, rate)
 
         def measure() -> Measurements:
-            tag = _CRITIC_TAGS.get(design, schema.ADP.LOSS_CRITIC_GDHP)
-            measured = {tag: loss, schema.LOSS_MODEL: model_loss, schema.POLICY_ACTION_ABS_MEAN: u.abs().mean()}
-            return {**measured, **self.measure_errors(batch, -value, -target)} if self.critic.has_value else measured
+            tag, unit = _CRITIC_TAGS.get(design, schema.ADP.LOSS_CRITIC_GDHP), self.value_scale.unit
+            measured = {
+                tag: loss * unit.square(),
+                schema.LOSS_MODEL: model_loss,
+                schema.POLICY_ACTION_ABS_MEAN: u.abs().mean(),
+            }
+            if self.critic.has_value:
+                measured.update(self.measure_errors(batch, -value * unit, -target * unit))
+            return measured
 
         return Update(measure, priorities=errors.detach().sqrt())
 
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
-        x = _state(batch.now)
-        u = self.policy(x)
+        x, policy = _state(batch.now), self.actor(batch.now)
+        u = policy.mode().continuous
         if self._takes_action:
             with torch.no_grad():
                 value, slope = self.critic(self._critic_input(x, u))
@@ -158,7 +168,10 @@ class ADP(AdaptiveCritic):
             action_slope = (
                 None if self.critic.has_value else torch.autograd.grad(loss, u, retain_graph=True)[0] * len(u)
             )
-        self.actor_optimizer.step(loss, rate)
+        # Just before an ending the model's slopes are steep and mostly noise, and a few would outweigh all the others.
+        self.actor_optimizer.step(policy.unsaturated(loss, clips_rows=True), rate)
         # With no J there is no cost to show, so the loss is the mean squared slope, which is 0 at the best action.
-        shown = loss if self.critic.has_value or action_slope is None else action_slope.square().sum(dim=1).mean()
+        shown = loss * (unit := self.value_scale.unit)
+        if not self.critic.has_value and action_slope is not None:
+            shown = (action_slope * unit).square().sum(dim=1).mean()
         return Update(lambda: {_ACTOR_TAGS.get(self.settings.design, schema.ADP.LOSS_ACTOR_GDHP): shown})

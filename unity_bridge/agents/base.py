@@ -22,8 +22,8 @@ MAX_BUFFER = 10**9
 EXTRINSIC = "extrinsic"
 
 
-def scheduled(value: float, schedule: Schedule, progress: float, floor: float) -> float:
-    """`linear` goes from the value down to the floor over `max_steps`."""
+def scheduled(value: float, schedule: str, progress: float, floor: float) -> float:
+    """Unless it is `constant`, it goes from the value down to the floor over `max_steps`."""
     return value if schedule == "constant" else value + (min(floor, value) - value) * min(progress, 1.0)
 
 

@@ -1,7 +1,8 @@
 """Deep deterministic policy gradient (Lillicrap et al. 2016).
 
 The three parts of TD3 (Fujimoto et al. 2018) are settings: `twin_critics`, `target_noise` and `policy_delay`.
-Departures: the critic has layer normalisation, and actor and critic share one learning rate.
+Departures: the critic has layer normalisation and learns in scaled units; actor and critic share one learning rate;
+and the actor's tanh does not flatten a gradient that leads away from a bound.
 """
 
 import functools
@@ -20,7 +21,9 @@ from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.heads import DeterministicHead
+from unity_bridge.networks.policies import Policy
 from unity_bridge.networks.recording.steps import recorded
+from unity_bridge.networks.value_scale import ValueScale
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,16 @@ class DDPG(OffPolicyAgent):
         self.critic = ActionCritic(spec, blueprint.network, copies=2 if settings.twin_critics else 1)
         self.actor_optimizer, self.critic_optimizer = self.optimizer_for(self.actor), self.optimizer_for(self.critic)
         self.target_actor, self.target_critic = Target(self.actor), Target(self.critic)
+        self.value_scale = ValueScale(self.target_critic.with_source("last"))
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        self.value_scale.follow(batch.reward, batch.discount)
         moves_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
         return self._step(batch, self.settings.learning_rate_at(progress), moves_actor)
 
     @recorded
     def _step(self, batch: ReplayBatch, rate: Tensor, moves_actor: bool) -> Update:
-        settings, no_choices = self.settings, self.one_hot(batch.action.discrete)
+        settings, no_choices, unit = self.settings, self.one_hot(batch.action.discrete), self.value_scale.unit
         with torch.no_grad():
             action = self.target_actor.network(batch.later).mode().continuous
             if settings.target_noise:
@@ -69,25 +74,26 @@ class DDPG(OffPolicyAgent):
                 action = (action + noise.clamp(-settings.target_noise_clip, settings.target_noise_clip)).clamp(-1, 1)
             critic = self.target_critic.network
             later = critic(critic.features(batch.later), action, no_choices).amin(dim=0)[:, 0]
-            target = batch.reward + batch.discount * later
+            target = batch.reward / unit + batch.discount * later
         features = self.critic.features(batch.now)
         predicted = self.critic(features, batch.action.continuous, no_choices)[..., 0]
         critic_loss = (batch.weight * (predicted - target).square()).mean()
         self.critic_optimizer.step(critic_loss, rate)
 
-        def actor_loss() -> Tensor:
-            return -self.critic(features.detach(), self.actor(batch.now).mode().continuous, no_choices)[0].mean()
+        def actor_loss(policy: Policy) -> Tensor:
+            return -self.critic(features.detach(), policy.mode().continuous, no_choices)[0].mean()
 
         if moves_actor:
-            self.actor_optimizer.step(actor_loss(), rate)
+            policy = self.actor(batch.now)
+            self.actor_optimizer.step(policy.unsaturated(actor_loss(policy)), rate)
             self.target_actor.follow(settings.tau)
             self.target_critic.follow(settings.tau)
 
         return Update(
             lambda: {
-                **self.measure_errors(batch, predicted[0], target),
-                schema.LOSS_VALUE: critic_loss,
-                schema.LOSS_POLICY: actor_loss(),
+                **self.measure_errors(batch, predicted[0] * unit, target * unit),
+                schema.LOSS_VALUE: critic_loss * unit.square(),
+                schema.LOSS_POLICY: actor_loss(self.actor(batch.now)) * unit,
                 schema.POLICY_ACTION_STD: settings.noise_std,
             },
             priorities=target - predicted[0].detach(),

@@ -2,6 +2,9 @@
 
 A dueling head, prioritised replay and n-step returns are settings. Each continuous action becomes a branch over a
 grid of `action_bins` values from -1 to 1. The exported model is greedy.
+
+Departures: Q is learned in scaled units. There is one error, of the mean of the branches' values, where Tavakoli et
+al. have one per branch. There each branch must explain the whole target, and the others' choices are noise to it.
 """
 
 import functools
@@ -11,7 +14,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from unity_bridge.agents.base import Blueprint, Update
+from unity_bridge.agents.base import Blueprint, Schedule, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.common.settings import setting, with_default
 from unity_bridge.metrics import schema
@@ -19,21 +22,23 @@ from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.q_head import QHead
 from unity_bridge.networks.recording.steps import recorded
+from unity_bridge.networks.value_scale import ValueScale
 
 
 @dataclass(frozen=True)
 class DQNSettings(OffPolicySettings):
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 1e-3)
+    learning_rate_schedule: Schedule = with_default(OffPolicySettings, "learning_rate_schedule", "linear")
     steps_per_update: float = with_default(OffPolicySettings, "steps_per_update", 8.0)
     tau: float = with_default(OffPolicySettings, "tau", 0.02)
-    n_step: int = with_default(OffPolicySettings, "n_step", 3)
+    n_step: int = with_default(OffPolicySettings, "n_step", 5)
     prioritized_replay: bool = with_default(OffPolicySettings, "prioritized_replay", True)
     target_update_interval: int = setting(1, "Gradient steps between moves of the target network.", at_least=1)
     dueling: bool = setting(True, "Learn a state's value apart from its actions' advantages.")
     action_bins: int = setting(5, "Values that each continuous action may take.", at_least=2, at_most=1024)
     exploration_initial_eps: float = setting(1.0, "Chance of a random choice at first.", at_least=0, at_most=1)
-    exploration_final_eps: float = setting(0.02, "Chance of a random choice in the end.", at_least=0, at_most=1)
-    exploration_fraction: float = setting(0.1, "Share of `max_steps` over which that chance falls.", above=0, at_most=1)
+    exploration_final_eps: float = setting(0.05, "Chance of a random choice in the end.", at_least=0, at_most=1)
+    exploration_fraction: float = setting(0.3, "Share of `max_steps` over which that chance falls.", above=0, at_most=1)
 
     def epsilon_at(self, progress: float) -> float:
         fallen = min(progress / self.exploration_fraction, 1.0)
@@ -53,20 +58,22 @@ class DQN(OffPolicyAgent):
         self.actor = Actor(blueprint.spec, blueprint.network, head)
         self.optimizer = self.optimizer_for(self.actor)
         self.target = Target(self.actor)
+        self.value_scale = ValueScale(self.target.with_source("head"))
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         settings = self.settings
+        self.value_scale.follow(batch.reward, batch.discount)
         moves_target = self.optimizer.announce_step() % settings.target_update_interval == 0
         return self._step(batch, settings.learning_rate_at(progress), settings.epsilon_at(progress), moves_target)
 
     @recorded
     def _step(self, batch: ReplayBatch, rate: Tensor, epsilon: Tensor, moves_target: bool) -> Update:
-        head = self.actor.head
+        head, unit = self.actor.head, self.value_scale.unit
         assert isinstance(head, QHead)
         with torch.no_grad():
             # The learning network chooses the next action, and the target network says what it is worth.
             best = self.actor(batch.later).mode()
-            target = batch.reward + batch.discount * head.value(self.target.network(batch.later), best)
+            target = batch.reward / unit + batch.discount * head.value(self.target.network(batch.later), best)
         predicted = head.value(self.actor(batch.now), batch.action)
         loss = (batch.weight * (predicted - target).square()).mean()
         self.optimizer.step(loss, rate)
@@ -76,10 +83,10 @@ class DQN(OffPolicyAgent):
 
         return Update(
             lambda: {
-                **self.measure_errors(batch, predicted, target),
-                schema.DQN.LOSS_Q: loss,
-                schema.DQN.Q_PRED_SA_MEAN: predicted.mean(),
-                schema.DQN.Q_TARGET_SA_MEAN: target.mean(),
+                **self.measure_errors(batch, predicted * unit, target * unit),
+                schema.DQN.LOSS_Q: loss * unit.square(),
+                schema.DQN.Q_PRED_SA_MEAN: predicted.mean() * unit,
+                schema.DQN.Q_TARGET_SA_MEAN: target.mean() * unit,
             },
             priorities=target - predicted.detach(),
         )

@@ -38,7 +38,7 @@ class DSACSettings(SACSettings):
     steps_per_update: float = with_default(SACSettings, "steps_per_update", 4.0)
     init_entcoef: float = with_default(SACSettings, "init_entcoef", 0.1)
     num_quantiles: int = setting(8, "Quantiles drawn per estimate.", at_least=1, at_most=256)
-    huber_kappa: float = setting(0.1, "Errors below this are squared. Keep it under the returns' spread.", above=0)
+    huber_kappa: float = setting(0.1, "Errors below this share of the returns' size are squared.", above=0)
     risk: Risk = setting("neutral", "How the actor weighs outcomes.")
     risk_level: float | None = setting(
         None,

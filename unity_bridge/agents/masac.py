@@ -3,6 +3,10 @@
 As in Iqbal and Sha 2019, each member has a Q of its own action given the others', here pooled as a set. All of them
 estimate the team's return, and the target is the mean over whoever is there next. So a member that leaves is credited
 with what its team earns afterwards.
+
+Departure: the actor's loss takes the teammates' actions from replay, as MADDPG does (Lowe et al. 2017), where Iqbal and
+Sha draw them afresh. It saves a pass of the pool, but a member then answers what its teammates did when the step was
+stored. The targets do draw them afresh.
 """
 
 from dataclasses import dataclass
@@ -18,6 +22,7 @@ from unity_bridge.agents.rollout import gather
 from unity_bridge.agents.sac import SAC, Draw, SACSettings
 from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
 from unity_bridge.agents.team_replay import Members, unseat
+from unity_bridge.common.settings import with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
 from unity_bridge.experience.specs import BehaviorSpec
@@ -30,7 +35,8 @@ from unity_bridge.networks.team import Pool, sums_by_team
 
 @dataclass(frozen=True)
 class MASACSettings(SchemeSettings, SACSettings):
-    pass
+    # A batch holds whole teams, so at SAC's 1 each decision would be replayed hundreds of times.
+    steps_per_update: float = with_default(SACSettings, "steps_per_update", 24.0)
 
 
 class TeamBatch(NamedTuple):

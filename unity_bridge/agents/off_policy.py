@@ -1,4 +1,8 @@
-"""What the agents that learn from replay share."""
+"""What the agents that learn from replay share.
+
+Departure from R2D2 (Kapturowski et al. 2019): the burn-in has no loss of its own, but gradients flow back through it.
+So a sequence's first decisions can teach the memory to keep a cue, as its last ones can.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
@@ -40,7 +44,7 @@ class OffPolicySettings(AgentSettings):
     priority_beta: float = setting(
         0.4, "How much of their bias is undone at first; it rises to 1.", at_least=0, at_most=1
     )
-    burn_in: int = setting(8, "With `memory`: earlier decisions that only warm it up.", at_least=0, at_most=4096)
+    burn_in: int = setting(8, "With `memory`: earlier decisions, which have no loss.", at_least=0, at_most=4096)
     initial_memory: Literal["stored", "zero"] = setting("stored", "With `memory`: the actor's state before a sequence.")
 
     def __post_init__(self) -> None:

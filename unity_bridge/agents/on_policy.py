@@ -49,8 +49,7 @@ class OnPolicySettings(AgentSettings):
 class OnPolicyAgent(Agent):
     Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
 
-    whole_episodes = False  # learn only from episodes that have ended
-    normalizes_values = True
+    keeps_time_horizon = True  # or else rewards are summed as far as the rollout has them
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -131,7 +130,7 @@ class OnPolicyAgent(Agent):
         followed = data.followed()
         values, next_values, critic_memory = self._values(data, views, followed)
         # As in ML-Agents, the critic's estimate takes over after every `time_horizon` decisions of an episode.
-        summed = followed & (self.whole_episodes | ((data.step + 1) % self.blueprint.time_horizon != 0))
+        summed = followed & ((not self.keeps_time_horizon) | ((data.step + 1) % self.blueprint.time_horizon != 0))
         errors = returns.advantages(
             data.rewards, values, next_values, data.ending, summed, self.gammas, self.lambd, self.episodic
         )
@@ -144,8 +143,7 @@ class OnPolicyAgent(Agent):
         views = self.actor.observe(data.views, self.device)
         values, errors, critic_memory = self.estimate(data, views)
         advantage = self.scaled(errors @ self.strengths)
-        if self.normalizes_values:
-            self.critic.rescale(values + errors)
+        self.critic.rescale(values + errors)
         action = tables.map_arrays(self.tensor, data.action)
         measurements = dict(self.measure_rollout(values[:, 0], errors[:, 0], advantage))
         for signal, mean in zip(self.blueprint.signals, values.mean(axis=0), strict=True):

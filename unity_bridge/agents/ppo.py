@@ -1,23 +1,28 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation.
 
 Departures from ML-Agents' `ppo`: the ratio is that of the whole action, as in the paper, and not one per
-dimension; value targets are normalised and not clipped; the gradient's norm is clipped.
+dimension; value targets are normalised and not clipped; the gradient's norm is clipped; and an update
+ends early if it has moved the policy too far (`kl_control.py`).
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from unity_bridge.agents.base import (
+    Blueprint,
     Measurements,
     Schedule,
     Update,
     require_batch_within_buffer,
     scheduled,
 )
+from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Batch, Rollout
 from unity_bridge.common.settings import setting
@@ -27,11 +32,16 @@ from unity_bridge.networks.recording.steps import recorded
 
 @dataclass(frozen=True)
 class PPOSettings(OnPolicySettings):
+    learning_rate_schedule: Literal["linear", "constant", "adaptive"] = setting(  # type: ignore[assignment]
+        "linear", "`linear` decays it to 0 at `max_steps`. PPO's `adaptive` moves it to hold `target_kl`."
+    )
     batch_size: int = setting(1024, "Decisions per gradient step.", at_least=1)
     num_epoch: int = setting(3, "Passes over the buffer per update.", at_least=1, at_most=1000)
     epsilon: float = setting(0.2, "How far the probability ratio may move from 1.", above=0, at_most=1)
     lambd: float = setting(0.95, "GAE's lambda: 0 trusts the critic, 1 the rewards.", at_least=0, at_most=1)
     epsilon_schedule: Schedule | None = setting(None, "`linear` decays to 0.1. Unset, it follows the learning rate's.")
+    target_kl: float = setting(0.01, "The KL divergence per update that an `adaptive` rate aims at.", above=0)
+    max_kl: float = setting(0.05, "An update ends early past this KL divergence; 0 never does.", at_least=0)
 
     def __post_init__(self) -> None:
         require_batch_within_buffer(self.batch_size, self.buffer_size)
@@ -41,18 +51,36 @@ class PPO(OnPolicyAgent):
     Settings = PPOSettings
     settings: PPOSettings
 
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.kl_control = KLControl(self.device)
+        self._progress = 0.0
+
     @property
     def lambd(self) -> float:
         return self.settings.lambd
 
     def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[Batch]:
-        for _ in range(self.settings.num_epoch):
-            yield from rollout.minibatches(self.settings.batch_size, random)
+        settings = self.settings
+        batches = (
+            batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
+        )
+        yield from self.kl_control.until(settings.max_kl or math.inf, batches)
+        if settings.learning_rate_schedule == "adaptive":
+            self.kl_control.adapt(settings.learning_rate, settings.target_kl, self._progress)
+
+    def learning_rate_at(self, progress: float) -> float:
+        if self.settings.learning_rate_schedule == "adaptive":
+            return self.kl_control.rate(self.settings.learning_rate, progress)
+        return self.settings.learning_rate_at(progress)
+
+    def standing(self, progress: float) -> dict[str, float]:
+        return {**super().standing(progress), schema.TRAIN_LR: self.learning_rate_at(progress)}
 
     def update(self, batch: Batch, progress: float) -> Update:
-        settings = self.settings
+        settings, self._progress = self.settings, progress
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
-        return self._step(batch, settings.learning_rate_at(progress), settings.beta_at(progress), clip)
+        return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip)
 
     @recorded
     def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor) -> Update:
@@ -65,11 +93,14 @@ class PPO(OnPolicyAgent):
         actor_loss = -torch.where(gain <= clipped, gain, clipped).mean()
         entropy_loss = -beta * policy.entropy()
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
+        with torch.no_grad():
+            divergence = (ratio - 1 - log_ratio).mean()
+            self.kl_control.total.add_(divergence)
 
         return Update(
             lambda: {
                 **self.measure_losses(policy, actor_loss, critic_loss, entropy_loss),
-                schema.PPO.APPROX_KL: (ratio - 1 - log_ratio).mean(),
+                schema.PPO.APPROX_KL: divergence,
                 schema.PPO.CLIP_FRACTION: ((ratio - 1).abs() > clip).float().mean(),
                 schema.TRAIN_CLIP_RANGE: clip,
             }

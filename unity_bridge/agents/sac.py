@@ -1,10 +1,10 @@
 """Soft actor-critic with learned temperatures (Haarnoja et al. 2018), for branches too (Christodoulou 2019).
 
 The continuous actions share one temperature, and each branch has its own. Departures from ML-Agents' `sac`: there
-is no separate V network, as in the paper's second version, and the critics have layer normalisation.
+is no separate V network, as in the paper's second version; the critics have layer normalisation and learn in scaled
+units; and the temperatures keep to a range that the rewards set (`temperature.py`).
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from unity_bridge.agents.base import Blueprint, Measurements, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
+from unity_bridge.agents.temperature import Temperature
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
@@ -23,13 +24,18 @@ from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join
 from unity_bridge.networks.policies import HybridPolicy
 from unity_bridge.networks.recording.steps import recorded
-
-BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-Agents' figure
+from unity_bridge.networks.value_scale import ValueScale
 
 
 @dataclass(frozen=True)
 class SACSettings(OffPolicySettings):
-    init_entcoef: float = setting(1.0, "The temperature at the start.", above=0)
+    init_entcoef: float = setting(1.0, "The temperature at the start, in the rewards' units.", above=0)
+    entcoef_floor: float = setting(
+        0.05,
+        "The lowest temperature, as a share of a decision's mean absolute reward per action.",
+        at_least=0,
+        at_most=1,
+    )
     reward_signal_steps_per_update: float | None = setting(
         None, "Decisions per gradient step of each learned reward. Unset, `steps_per_update`.", above=0
     )
@@ -51,16 +57,14 @@ class SAC(OffPolicyAgent):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
-        actions = blueprint.spec.actions
-        self.actor = Actor(blueprint.spec, blueprint.network, SquashedHead)
+        spec, settings = blueprint.spec, self.settings
+        self.actor = Actor(spec, blueprint.network, SquashedHead)
         self.critic = self.new_critic()
-        log_alpha = torch.full(
-            (bool(actions.continuous) + len(actions.branches),), math.log(self.settings.init_entcoef)
-        )
-        self.temperature = nn.ParameterDict({"log_alpha": nn.Parameter(log_alpha)})
+        self.temperature = Temperature(spec.actions, settings.init_entcoef, settings.entcoef_floor, settings.n_step)
         self.actor_optimizer = self.optimizer_for(self.actor, self.temperature)
         self.critic_optimizer = self.optimizer_for(self.critic)
         self.target = Target(self.critic)
+        self.value_scale = ValueScale(self.target.with_source("last"))
 
     def new_critic(self) -> ActionCritic:
         return ActionCritic(self.blueprint.spec, self.blueprint.network, copies=2, quantiles=self.has_quantiles)
@@ -69,7 +73,7 @@ class SAC(OffPolicyAgent):
         return self.critic.features(batch.now)
 
     def targets(self, batch: ReplayBatch, soft_values: Tensor) -> Tensor:
-        return batch.reward[:, None] + batch.discount[:, None] * soft_values
+        return (batch.reward / self.value_scale.unit)[:, None] + batch.discount[:, None] * soft_values
 
     def draw(self, observed: Observed) -> Draw:
         policy = self.actor(observed)
@@ -83,13 +87,6 @@ class SAC(OffPolicyAgent):
             chances = join(policy.branches.log_probs()).exp()
             entropies.append(policy.branches.entropies())
         return Draw(policy, continuous, chances, join(entropies))
-
-    def _wanted_entropies(self, mask: Tensor) -> Tensor:
-        actions = self.blueprint.spec.actions
-        wanted = [mask.new_full((1,), -actions.continuous)] if actions.continuous else []
-        for allowed in mask.split(list(actions.branches), dim=1) if actions.branches else ():
-            wanted.append(BRANCH_ENTROPY_SHARE * allowed.sum(dim=1).clamp(min=1).log().mean(dim=0, keepdim=True))
-        return torch.cat(wanted)
 
     def later_values(self, batch: ReplayBatch, draw: Draw) -> Tensor:
         """[rows, quantiles], by the more cautious target critic."""
@@ -110,15 +107,17 @@ class SAC(OffPolicyAgent):
         return 0.0, {}
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        self.value_scale.follow(batch.reward, batch.discount)
         return self._step(batch, self.settings.learning_rate_at(progress))
 
     @recorded
     def _step(self, batch: ReplayBatch, rate: Tensor) -> Update:
-        log_alpha = self.temperature["log_alpha"]
+        log_alpha, unit = self.temperature.log_alpha, self.value_scale.unit
         alpha = log_alpha.detach().exp()
+        scaled_alpha = alpha / unit
         with torch.no_grad():
             later = self.draw(batch.later)
-            soft_values = self.later_values(batch, later) + (later.entropies @ alpha)[:, None]
+            soft_values = self.later_values(batch, later) + (later.entropies @ scaled_alpha)[:, None]
             target = self.targets(batch, soft_values)
         features = self.features(batch)
         losses, predicted = self.critic_errors(features, batch, target)
@@ -128,23 +127,26 @@ class SAC(OffPolicyAgent):
 
         draw = self.draw(batch.now)
         entropies = draw.entropies.mean(dim=0)
-        actor_loss = -self.worth(features.detach(), draw).mean() - entropies @ alpha
-        alpha_loss = log_alpha @ (entropies.detach() - self._wanted_entropies(batch.now.mask))
+        actor_loss = -self.worth(features.detach(), draw).mean() - entropies @ scaled_alpha
+        excess_entropy = entropies.detach() - self.temperature.wanted_entropies(batch.now.mask)
+        alpha_loss = log_alpha @ excess_entropy
         penalty, penalty_parts = self.penalties(batch, draw)
         self.actor_optimizer.step(actor_loss + alpha_loss + penalty, rate)
+        self.temperature.pull_into_range(alpha, excess_entropy, self.value_scale)
 
         def measure() -> Measurements:
+            loss_unit = unit if self.has_quantiles else unit.square()
             measured = {
-                **self.measure_errors(batch, predicted.mean(dim=0), target.mean(dim=1)),
+                **self.measure_errors(batch, predicted.mean(dim=0) * unit, target.mean(dim=1) * unit),
                 **penalty_parts,
-                schema.LOSS_POLICY: actor_loss,
+                schema.LOSS_POLICY: actor_loss * unit,
                 schema.LOSS_ENTROPY: -entropies @ alpha,
                 schema.POLICY_ENTROPY: draw.policy.entropy(),
-                schema.SAC.LOSS_Q1: critic_losses[0],
-                schema.SAC.LOSS_Q2: critic_losses[1],
+                schema.SAC.LOSS_Q1: critic_losses[0] * loss_unit,
+                schema.SAC.LOSS_Q2: critic_losses[1] * loss_unit,
                 schema.SAC.LOSS_ALPHA: alpha_loss,
                 schema.SAC.ALPHA_VALUE: alpha[0] if draw.policy.gaussian else alpha.mean(),
-                schema.SAC.Q_MEAN: predicted.mean(),
+                schema.SAC.Q_MEAN: predicted.mean() * unit,
                 schema.SAC.LOG_PI_MEAN: -entropies.sum(),
             }
             if draw.policy.gaussian:

@@ -1,7 +1,7 @@
-"""Vanilla policy gradient (Williams 1992): reward-to-go minus a learned baseline, one step per batch of whole episodes.
+"""Vanilla policy gradient (Williams 1992): reward-to-go minus a learned baseline, one step per batch.
 
-Departures: advantages are normalised, and an episode that timed out is completed by the baseline's estimate.
-Unity's agents cannot be paused, so of an episode that is open at an update only the rest is learned from.
+Departures: advantages are normalised. Unity's agents cannot be paused, so an episode that is open at an update is
+completed by the baseline's estimate, as is one that timed out. Leaving those out would favour short episodes.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class VPGSettings(OnPolicySettings):
 
 class VPG(OnPolicyAgent):
     Settings = VPGSettings
-    whole_episodes = True
+    keeps_time_horizon = False
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)

@@ -87,6 +87,11 @@ class Target(nn.Module, Generic[Network]):
         super().__init__()
         self.network = copy.deepcopy(source).requires_grad_(False)
         self._own, self._sources = list(self.network.parameters()), list(source.parameters())
+        self._pair = (source, self.network)
+
+    def with_source(self, layer: str) -> list[Tensor]:
+        """The parameters of this layer in both networks."""
+        return [parameter for network in self._pair for parameter in network.get_submodule(layer).parameters()]
 
     @torch.no_grad()
     def follow(self, tau: float) -> None:

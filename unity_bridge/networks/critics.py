@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from unity_bridge.networks.body import Body
 from unity_bridge.networks.layers import linear
-from unity_bridge.networks.normalizer import RunningScale
+from unity_bridge.networks.normalizer import ReturnScale
 
 
 class ValueCritic(nn.Module):
@@ -19,14 +19,15 @@ class ValueCritic(nn.Module):
         super().__init__()
         self.body = body
         self.head = linear(features, signals, gain=0.1)
-        self.scale = RunningScale((signals,), floor=0.01, horizon=20_000)
+        self.scale = ReturnScale(signals)
 
     def forward(self, features: Tensor) -> Tensor:
         """In normalised units."""
         return self.head(features)
 
     def values(self, features: Tensor) -> Tensor:
-        return self.head(features) * self.scale.deviation + self.scale.mean
+        """0 until it has seen returns: its first guesses would drown small rewards."""
+        return (self.head(features) * self.scale.deviation + self.scale.mean) * (self.scale.count > 0)
 
     @torch.no_grad()
     def rescale(self, returns: np.ndarray) -> None:

@@ -18,9 +18,9 @@ EXPORT_LOCK = threading.RLock()
 
 
 class _UnityModel(nn.Module):
-    def __init__(self, actor: Actor) -> None:
+    def __init__(self, actor: Actor, deterministic: bool) -> None:
         super().__init__()
-        self.actor = actor
+        self.actor, self._deterministic = actor, deterministic or actor.network.deterministic
         actions, self._memory_size = actor.spec.actions, actor.network.memory_size
         self.inputs = {names.observation(i): sensor.shape for i, sensor in enumerate(actor.spec.sensors)}
         # Stored as weights, because that is where Barracuda looks for them.
@@ -46,8 +46,8 @@ class _UnityModel(nn.Module):
         features, memory = actor.body.step(sensors, memory)
         policy = actor.head(features, given.get(names.MASKS))
         best = actor.head.to_unity(policy.mode())
-        # The mode is taken a second time, so that the two outputs are separate nodes of the graph.
-        drawn = actor.head.to_unity(policy.mode() if actor.network.deterministic else policy.sample())
+        # One tensor as two outputs becomes an Identity. Two equal nodes would stop the import in package 3.0.0.
+        drawn = best if self._deterministic else actor.head.to_unity(policy.sample())
         results = {
             names.CONTINUOUS: drawn.continuous,
             names.DETERMINISTIC_CONTINUOUS: best.continuous,
@@ -60,9 +60,12 @@ class _UnityModel(nn.Module):
         return (*constants, *(results[name] for name in self.results))
 
 
-def export_onnx(actor: Actor) -> bytes:
-    """Normalisation, masks and the mapping to Unity's range are all inside the graph."""
-    model = _UnityModel(copy.deepcopy(actor).cpu().eval())
+def export_onnx(actor: Actor, deterministic: bool = False) -> bytes:
+    """Normalisation, masks and the mapping to Unity's range are all inside the graph.
+
+    A `deterministic` model takes its most likely actions whether or not Deterministic Inference is ticked.
+    """
+    model = _UnityModel(copy.deepcopy(actor).cpu().eval(), deterministic)
     examples = tuple(torch.ones(2, *shape, device="cpu") for shape in model.inputs.values())
     file = io.BytesIO()
     # Tracing samples actions; the run's random numbers must not depend on when it saves.

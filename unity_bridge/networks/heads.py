@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.layers import linear
-from unity_bridge.networks.policies import Branches, Certain, Gaussian, HybridPolicy, Policy, SquashedGaussian
+from unity_bridge.networks.policies import Branches, Gaussian, HybridPolicy, Policy, Squashed, SquashedGaussian
 
 LAST_LAYER_GAIN = 0.01  # the first policy is the same in every state (Andrychowicz et al. 2021)
 
@@ -86,8 +86,8 @@ class DeterministicHead(Head):
         self._persistence, self._kick = persistence, noise * (1 - persistence**2) ** 0.5
         self.state_size = actions.continuous if persistence else 0
 
-    def forward(self, features: Tensor, mask: Tensor) -> Certain:
-        return Certain(Actions(self.mean(features).tanh(), features.detach()[:, :0].long()))
+    def forward(self, features: Tensor, mask: Tensor) -> Squashed:
+        return Squashed(self.mean(features))
 
     def explore(self, policy: Policy, state: Tensor) -> tuple[Actions, Tensor]:
         continuous, nothing = policy.mode()

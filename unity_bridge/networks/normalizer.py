@@ -33,8 +33,13 @@ class RunningScale(nn.Module):
         share, shift = len(rows) / self.count, rows.mean(axis=0, dtype=np.float64) - self._mean
         self._variance = (1 - share) * (self._variance + share * shift**2) + share * rows.var(axis=0, dtype=np.float64)
         self._mean = self._mean + share * shift
-        self.mean.copy_(torch.from_numpy(self._mean.astype(np.float32)))
-        self.deviation.copy_(torch.from_numpy(np.sqrt(self._variance + self._floor**2).astype(np.float32)))
+        applied = self._applied(is_first=share == 1)
+        for buffer, values in zip((self.mean, self.deviation), applied, strict=True):
+            buffer.copy_(torch.from_numpy(values.astype(np.float32)))
+
+    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and deviation to scale by."""
+        return self._mean, np.sqrt(self._variance + self._floor**2)
 
     def forward(self, x: Tensor) -> Tensor:
         return (x - self.mean) / self.deviation
@@ -48,13 +53,40 @@ class RunningScale(nn.Module):
         self._mean, self._variance = numbers[1:].reshape(2, *self._mean.shape)
 
 
+class ReturnScale(RunningScale):
+    """Of a solved task's returns, which are all alike, the deviation is kept at a share of their mean."""
+
+    def __init__(self, signals: int) -> None:
+        super().__init__((signals,), floor=1e-8, horizon=20_000)
+
+    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+        mean, deviation = super()._applied(is_first)
+        return mean, np.hypot(deviation, 0.01 * mean)
+
+
+class ObservationScale(RunningScale):
+    """It moves only as far as it must to keep the mean square of all scaled rows so far at 1 or less.
+
+    So it follows states that spread or move on, and stands still when they gather, as under a solved policy. If it
+    narrowed then, an episode's first states would land ever farther from where the policy learned to handle them.
+    """
+
+    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+        mean, deviation = super()._applied(is_first)
+        if is_first:
+            return mean, deviation
+        widest = np.maximum(self.deviation.numpy(force=True), deviation)
+        slack = np.sqrt(widest**2 - deviation**2)
+        return self.mean.numpy(force=True).clip(mean - slack, mean + slack), widest
+
+
 class AdvantageScale(RunningScale):
     """Their deviation over many rollouts. One in which nothing happened, as when a task is solved, holds only the
     critic's noise. Its own deviation would blow that up into a full step, which only PPO's clipping can bear.
     """
 
     def __init__(self) -> None:
-        super().__init__((1,), floor=1e-6, horizon=200_000)
+        super().__init__((1,), floor=1e-8, horizon=200_000)
 
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
         self.update(advantage[:, None])
@@ -67,7 +99,7 @@ class Normalizer(nn.Module):
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
         super().__init__()
         self._scales = {
-            i: RunningScale(each.shape) for i, each in enumerate(sensors) if enabled and each.kind == "vector"
+            i: ObservationScale(each.shape) for i, each in enumerate(sensors) if enabled and each.kind == "vector"
         }
         self.scales = nn.ModuleDict({str(index): scale for index, scale in self._scales.items()})
 

@@ -27,6 +27,10 @@ class PlantModel(nn.Module):
         super().__init__()
         self.layers = _smooth(state + actions, state + 2, network)
 
+    def cost_parameters(self) -> list[Tensor]:
+        """The last layer's part in the cost."""
+        return [parameter.detach()[:1] for parameter in self.layers[1].parameters()]
+
     def forward(self, x: Tensor, u: Tensor) -> Outcome:
         out = self.layers(torch.cat([x, u], dim=1))
         return Outcome(out[:, 2:], out[:, 0], out[:, 1] - 4)  # endings are rare, so it begins by expecting few

@@ -84,6 +84,27 @@ class Certain:
         return actions.continuous.sum(dim=1) * 0
 
 
+class Squashed(Certain):
+    """Continuous actions that are the tanh of `unsquashed`."""
+
+    def __init__(self, unsquashed: Tensor) -> None:
+        super().__init__(Actions(unsquashed.tanh(), unsquashed.detach()[:, :0].long()))
+        self._unsquashed = unsquashed
+
+    def unsaturated(self, loss: Tensor, clips_rows: bool = False) -> Tensor:
+        """A loss with the same slope, except that tanh does not flatten it where it leads away from a bound.
+
+        Otherwise an actor that a young critic drove to a bound would never come back (Hausknecht and Stone 2016).
+        With `clips_rows`, no row's slope is longer than their mean length.
+        """
+        squashed = self.actions.continuous
+        (slope,) = torch.autograd.grad(loss, squashed)
+        if clips_rows:
+            length = torch.linalg.vector_norm(slope, dim=1, keepdim=True)
+            slope = slope * (length.mean() / (length + 1e-20)).clamp(max=1)
+        return (slope * torch.where(slope * squashed > 0, self._unsquashed, squashed)).sum()
+
+
 class HybridPolicy:
     """Independent Gaussian and categorical parts, either of which may be absent."""
 

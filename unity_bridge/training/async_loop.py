@@ -11,6 +11,7 @@ from typing import Any, cast
 import torch
 import torch.multiprocessing
 
+from unity_bridge.agents.a3c import A3C
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.experience.specs import BehaviorSpec
@@ -81,6 +82,8 @@ class AsyncLoop(Loop):
         for name, segment in done.segments.items():
             learner = self.learners[name]
             learner.count_workers_updates(number, segment.updates, segment.measurements)
+            if segment.estimates is not None and isinstance(learner.agent, A3C):
+                learner.agent.rescale(segment.estimates)
         transitions = {name: segment.data for name, segment in done.segments.items()}
         self._deliver(Harvest(transitions, done.scene_stats, done.seconds, done.lost_a_player), number)
         for name, shared in self._shared.items():

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unity_bridge.agents.a3c import A3C, Estimates
 from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Measurements
 from unity_bridge.agents.on_policy import OnPolicyAgent
@@ -23,6 +24,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import pace
 from unity_bridge.metrics.logger import Packet
+from unity_bridge.networks.normalizer import RunningScale
 from unity_bridge.networks.optimizer import SharedAdam, optimizers_in
 from unity_bridge.training import devices
 from unity_bridge.training.acting import ActorCopy, Snapshot
@@ -51,6 +53,7 @@ class Segment(NamedTuple):
     data: Transitions
     updates: int
     measurements: list[dict[str, float]]
+    estimates: Estimates | None
 
 
 class Work(NamedTuple):
@@ -62,7 +65,7 @@ class Work(NamedTuple):
 
 def _scales(agent: OnPolicyAgent, aids: Aids) -> list[Tensor]:
     normalizers = [agent.actor.normalizer, *(reward.normalizer for reward in aids.rewards.values())]
-    return [tensor for normalizer in normalizers for tensor in normalizer.buffers()]
+    return [tensor for scale in (*normalizers, agent.critic.scale) for tensor in scale.buffers()]
 
 
 class _Local:
@@ -82,11 +85,14 @@ class _Local:
                 own.copy_(theirs)
         self._tensors = self._agent.actor.tensors()
         self._scales = list(zip(_scales(self._agent, aids), _scales(shared.agent, shared.aids), strict=True))
-        self._copy_normalizer()
+        for name, part in self._agent.named_modules():  # so that a resumed run keeps its units
+            if isinstance(part, RunningScale):
+                part.load_state_dict(shared.agent.get_submodule(name).state_dict())
+        self._copy_scales()
         self.feed = feed_for(self._agent, random, aids, owns_normalizer=False)
         self.actor = ActorCopy(self._agent.actor, 0, device)
 
-    def _copy_normalizer(self) -> None:
+    def _copy_scales(self) -> None:
         for own, shared in self._scales:
             own.copy_(shared)
 
@@ -98,12 +104,13 @@ class _Local:
                 updates += 1
                 measured.append(numbers_of(update))
         if updates:
-            self._copy_normalizer()
+            self._copy_scales()
             self.actor.load(Snapshot(self.actor.version + 1, self._tensors))
         kinds = [sensor.kind for sensor in self._agent.blueprint.spec.sensors]
         sensors = tuple(x if kind == "vector" else x[:, :0] for kind, x in zip(kinds, data.views.sensors, strict=True))
         numbers = [{tag: float(value) for tag, value in each.items()} for each in measured]
-        return Segment(data._replace(views=data.views._replace(sensors=sensors)), updates, numbers)
+        estimates = self._agent.latest if updates and isinstance(self._agent, A3C) else None
+        return Segment(data._replace(views=data.views._replace(sensors=sensors)), updates, numbers, estimates)
 
 
 class _Worker:

@@ -1,12 +1,17 @@
 """The model that did best in evaluation."""
 
+import copy
 import logging
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from unity_bridge.common.files import write_atomically
+from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.export import export_onnx
 from unity_bridge.training.checkpoints import Checkpoints, Damaged, read_checkpoint
+from unity_bridge.training.weights import load_weights, under
 
 log = logging.getLogger(__name__)
 
@@ -17,22 +22,42 @@ def merit(rewards: Sequence[float]) -> float:
 
 
 class BestModel:
-    def __init__(self, behavior: str, checkpoints: Checkpoints, resume: bool) -> None:
-        self._behavior, self._checkpoints = behavior, checkpoints
+    """Evaluation plays the most likely actions. Unity samples by default, so that choice is built into the file."""
+
+    def __init__(self, behavior: str, checkpoints: Checkpoints, actor: Actor, resume: bool) -> None:
+        self._behavior, self._checkpoints, self._actor = behavior, checkpoints, actor
         self._record = [0, -math.inf]  # lessons done, and then merit
+        self.description: str | None = None  # for the user, once there is such a model
         # From its own file, which may be newer than the checkpoint that the run resumes from.
         if resume and checkpoints.best.checkpoint.exists():
             try:
-                self._record = read_checkpoint(checkpoints.best.checkpoint)["record"]
+                self._restore(read_checkpoint(checkpoints.best.checkpoint))
             except Damaged as damage:
                 log.warning("%s The next evaluation takes its place.", damage)
 
-    def consider(self, rewards: Sequence[float], stage: int, files: Callable[[], tuple[dict[str, Any], bytes]]) -> None:
-        """`files` gives the checkpoint's content and the model. Of equals, the later is kept."""
+    def _restore(self, content: dict[str, Any]) -> None:
+        best = self._checkpoints.best
+        if content["written_as"] < 3:  # its model sampled, and so did not play as it had been scored
+            actor = copy.deepcopy(self._actor)
+            load_weights(best.checkpoint, actor, under("actor", content["agent"]))
+            write_atomically(best.model, export_onnx(actor, deterministic=True))
+        self._adopt(content)
+
+    def _adopt(self, content: dict[str, Any]) -> None:
+        self._record = content["record"]
+        score = f"{content['reward']:.4g}" if "reward" in content else f"at least {self._record[1]:.4g}"
+        self.description = (
+            f"{self._checkpoints.best.model}, which scored {score} in evaluation at step {content['step']}"
+        )
+
+    def consider(self, rewards: Sequence[float], stage: int, checkpoint: Callable[[], dict[str, Any]]) -> None:
+        """Of the actor as it now is. Of equals, the later is kept."""
         if (record := [stage, merit(rewards)]) >= self._record:
-            content, model = files()
-            self._checkpoints.save_best({**content, "record": record}, model)
-            if record > self._record:
-                mean, path = statistics.fmean(rewards), self._checkpoints.best.model
-                log.info("%s: the best model so far, with %.4g in evaluation, is %s", self._behavior, mean, path)
-            self._record = record
+            content, is_better = (
+                {**checkpoint(), "record": record, "reward": statistics.fmean(rewards)},
+                record > self._record,
+            )
+            self._checkpoints.save_best(content, export_onnx(self._actor, deterministic=True))
+            self._adopt(content)
+            if is_better:
+                log.info("%s: the best model so far is %s.", self._behavior, self.description)

@@ -25,6 +25,7 @@ from unity_bridge.networks.optimizer import optimizers_in
 from unity_bridge.networks.unity_rules import check_model
 from unity_bridge.training import devices
 from unity_bridge.training.acting import ActorCopy, Snapshot
+from unity_bridge.training.best_model import BestModel
 from unity_bridge.training.checkpoints import Checkpoints
 from unity_bridge.training.feeds.base import MEASURE_EVERY, Feed, numbers_of
 from unity_bridge.training.feeds.choice import feed_for
@@ -88,7 +89,8 @@ class Learner:
         )
         if window is not None:
             self.summaries.logger.set_state(window)
-        self.judge = Judge(self.name, run, self._checkpoints, self.step, settings.summary_freq)
+        best = BestModel(self.name, self._checkpoints, self.agent.actor, run.resume and run.training)
+        self.judge = Judge(self.name, run, best, self.step, settings.summary_freq)
         self.also_saved["judge"] = self.judge.watch.get_state
         if "judge" in self.restored:
             self.judge.watch.set_state(self.restored["judge"])
@@ -173,7 +175,7 @@ class Learner:
 
     def _judge(self) -> None:
         if self._run.training:
-            self.judge.judge(self.step, self.finished, self.summaries, self._files)
+            self.judge.judge(self.step, self.finished, self.summaries, lambda: content_of(self))
 
     def count_workers_updates(self, worker: int, updates: int, measured: list[dict[str, float]]) -> None:
         """Gradient steps that another process made on this agent. Its data still goes to `learn`."""
@@ -233,14 +235,11 @@ class Learner:
         self._summarized_at, self._measured = self.step, False
         self._run.listener.summarized(self.summaries.write(self.step, standing))
 
-    def _files(self) -> tuple[dict[str, Any], bytes]:
-        return content_of(self), export_onnx(self.agent.actor)
-
     def save(self) -> None:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
         if not self._run.training or self.step == self._saved_at:
             return
-        kept = self._checkpoints.save(self.step, *self._files())
+        kept = self._checkpoints.save(self.step, content_of(self), export_onnx(self.agent.actor))
         self._saved_at = self.step
         self._feed.save(self._checkpoints.folder)
         self._run.listener.saved(self.name, kept, self.final_model, self.recent_reward)
@@ -280,5 +279,11 @@ class Learner:
                 self._run.metrics.check_contract(self.name)
                 if not self.updates:
                     log.warning("%s ended before its first update, so its model is untrained.", self.name)
-                reward = "" if self.recent_reward is None else f" (mean reward of late: {self.recent_reward:.4g})"
-                log.info("%s: the model for Unity%s is %s", self.name, reward, self.final_model)
+                self._name_the_model()
+
+    def _name_the_model(self) -> None:
+        """A score stands only beside a file that earned it. Training's episodes were many older models'."""
+        if self.judge.examine is not None and (best := self.judge.best.description):
+            log.info("%s: the model for Unity is %s. The last one, unscored, is %s", self.name, best, self.final_model)
+        else:
+            log.info("%s: the model for Unity, which unity-bridge eval can score, is %s", self.name, self.final_model)

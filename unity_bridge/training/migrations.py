@@ -1,19 +1,41 @@
 """Checkpoints of earlier formats, brought up to today's."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor, nn
 
 from unity_bridge.agents.base import EXTRINSIC
+from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.networks.normalizer import AdvantageScale
+from unity_bridge.networks.value_scale import ValueScale
 
-FORMAT = 2
+FORMAT = 3
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
-    if content["format"] == 1:
-        content |= {"format": 2, "aids": {}, "around": {}, "signals": [EXTRINSIC]}
-        if content["trainer_type"] == "bridge_vpg":  # it scaled advantages by each batch alone
-            with torch.device("cpu"):
-                content["agent"] |= AdvantageScale().state_dict(prefix="advantage_scale.")
-    return content
+    """All that needs no agent; `with_newer_parts` does the rest. `written_as` keeps the file's own format."""
+    written_as = content["format"]
+    if written_as < 2:
+        content |= {"aids": {}, "around": {}, "signals": [EXTRINSIC]}
+    if written_as < 3 and content["trainer_type"] == "bridge_a3c":
+        # Its critic learned in the rewards' own units. A count of 1 says that it has values to keep when those change.
+        moments = np.repeat([1.0, 0.0, 1.0], [1, *[len(content["signals"])] * 2])
+        content["agent"]["critic.scale._extra_state"] = torch.from_numpy(moments)
+    return content | {"format": FORMAT, "written_as": written_as}
+
+
+def with_newer_parts(weights: Mapping[str, Tensor], module: nn.Module, written_as: int) -> dict[str, Tensor]:
+    """Adds the parts that earlier formats lacked, in the state in which they change nothing.
+
+    They are found in the module, and not by trainer type, so that another package's subclass gets them too.
+    """
+    added: dict[str, Tensor] = {}
+    for name, part in module.named_modules() if written_as < FORMAT else ():
+        if isinstance(part, AdvantageScale | KLControl | ValueScale):
+            added |= part.state_dict(prefix=f"{name}.")
+        if isinstance(part, ValueScale):  # a unit of 1, and values to keep
+            added[f"{name}.has_values"] = torch.tensor(True, device="cpu")
+    return added | dict(weights)

@@ -53,7 +53,7 @@ def restore(learner: "Learner", path: Path, content: dict[str, Any]) -> None:
         )
     require_same(path, {"trainer_type": content["trainer_type"], **content["design"]}, _design(learner))
     load_weights(path, learner.agent, fit_to_signals(content, learner.agent))
-    load_aids(path, learner.aids, content["aids"])
+    load_aids(path, learner.aids, content)
     learner.step, learner.updates, learner.restored = content["step"], content["updates"], content["around"]
     learner.random.bit_generator.state = content["random"]["numpy"]
     torch.set_rng_state(content["random"]["torch"])

@@ -13,6 +13,7 @@ from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Agent
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.training.migrations import with_newer_parts
 
 log = logging.getLogger(__name__)
 
@@ -64,23 +65,25 @@ def fit_to_signals(content: Mapping[str, Any], agent: Agent) -> dict[str, Tensor
     scene's own reward. A critic with an output per signal then has other ones, so that layer and Adam start afresh.
     """
     names = [signal.name for signal in agent.blueprint.signals]
+    weights = with_newer_parts(content["agent"], agent, content["written_as"])
     if content["signals"] == names or not isinstance(agent, OnPolicyAgent):
-        return content["agent"]
+        return weights
     log.warning(
         "The reward signals were %s and are now %s, so the critic's last layer starts afresh.",
         ", ".join(content["signals"]),
         ", ".join(names),
     )
     renewed = ("critic.head.", "critic.scale.", "optimizer.")
-    return content["agent"] | {key: tensor for key, tensor in weights_of(agent).items() if key.startswith(renewed)}
+    return weights | {key: tensor for key, tensor in weights_of(agent).items() if key.startswith(renewed)}
 
 
-def load_aids(path: Path, aids: Aids, weights: Mapping[str, Tensor]) -> None:
+def load_aids(path: Path, aids: Aids, content: Mapping[str, Any]) -> None:
     """A part that the checkpoint lacks starts afresh."""
+    weights = content["aids"]
     parts = {f"parts.{name}": part for name, part in aids.parts.items()}
     for name, part in parts.items():
         if saved := under(name, weights):
-            load_weights(path, part, saved)
+            load_weights(path, part, with_newer_parts(saved, part, content["written_as"]))
     # Cloning has only Adam's moments, whose length changes with the critic's last layer.
     moments = weights.get("cloning.optimizer.first_moment")
     if aids.cloning is not None and moments is not None and moments.shape == aids.cloning.optimizer.flat.shape:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from unity_bridge.agents.base import Signal
 from unity_bridge.agents.off_policy import OffPolicyAgent, ReplayBatch
 from unity_bridge.networks.action_critics import ActionCritic, Target
+from unity_bridge.networks.value_scale import ValueScale
 
 
 class OwnDiscount(nn.Module):
@@ -19,6 +20,7 @@ class OwnDiscount(nn.Module):
         self.critic = ActionCritic(agent.blueprint.spec, agent.blueprint.network, copies=1)
         self.optimizer = agent.optimizer_for(self.critic)
         self.target = Target(self.critic)
+        self.value_scale = ValueScale(self.target.with_source("last"))
 
     @staticmethod
     def is_needed(agent: OffPolicyAgent, signal: Signal) -> bool:
@@ -28,13 +30,15 @@ class OwnDiscount(nn.Module):
         self, agent: OffPolicyAgent, batch: ReplayBatch, reward: Tensor, discount: Tensor, progress: float
     ) -> tuple[Tensor, Tensor]:
         """One gradient step. Returns the reward for the agent's critic, and this one's estimates."""
+        self.value_scale.follow(reward, discount)
+        unit = self.value_scale.unit
         with torch.no_grad():
             continuous, discrete = agent.actor.head.to_unity(agent.actor(batch.later).sample())
             critic = self.target.network
             later = critic(critic.features(batch.later), continuous, agent.one_hot(discrete))[0, :, 0]
         features = self.critic.features(batch.now)
         predicted = self.critic(features, batch.action.continuous, agent.one_hot(batch.action.discrete))[0, :, 0]
-        loss = (batch.weight * (predicted - reward - discount * later).square()).mean()
+        loss = (batch.weight * (predicted - reward / unit - discount * later).square()).mean()
         self.optimizer.step(loss, agent.settings.learning_rate_at(progress))
         self.target.follow(agent.settings.tau)
-        return reward + (discount - batch.discount) * later, predicted.detach()
+        return reward + (discount - batch.discount) * later * unit, predicted.detach() * unit

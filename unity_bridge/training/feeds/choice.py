@@ -11,7 +11,7 @@ from unity_bridge.training.feeds.base import Feed
 from unity_bridge.training.feeds.cloning import CloningFeed
 from unity_bridge.training.feeds.replay import ReplayFeed
 from unity_bridge.training.feeds.rewarded import PayingFeed, RewardedReplayFeed, RolloutRewardsFeed
-from unity_bridge.training.feeds.rollouts import EpisodeFeed, RolloutFeed
+from unity_bridge.training.feeds.rollouts import RolloutFeed
 from unity_bridge.training.feeds.teams import JointFeed, TeamReplayFeed
 
 
@@ -24,7 +24,7 @@ def feed_for(agent: Agent, random: np.random.Generator, aids: Aids | None = None
         feed = RewardedReplayFeed(agent, aids, random) if aids.rewards else ReplayFeed(agent, random)
     else:
         assert isinstance(agent, OnPolicyAgent)
-        feed = EpisodeFeed(agent, random) if agent.whole_episodes else RolloutFeed(agent, random, owns_normalizer)
+        feed = RolloutFeed(agent, random, owns_normalizer)
         if aids.rewards:
             feed = RolloutRewardsFeed(feed, agent, aids, random)
     if aids.rewards:

@@ -1,0 +1,48 @@
+"""SAC's temperatures, in the rewards' units: one for the continuous actions, and one for each branch."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.experience.specs import ActionSpec
+from unity_bridge.networks.value_scale import ValueScale
+
+BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-Agents' figure
+CEILING = 2.0  # of the rewards' root mean square, for all actions together
+PULL = 0.02  # of its logarithm per update, toward the range
+
+
+class Temperature(nn.Module):
+    """It begins at `init_entcoef`, and Adam moves it toward the wanted entropy (Haarnoja et al. 2018).
+
+    That takes thousands of updates for each factor of ten, so outside a range that the rewards set it moves faster.
+    The floor is for a task that is solved. All actions are then about as good, and a policy can get down to the wanted
+    entropy only by following the critic's noise.
+    """
+
+    def __init__(self, actions: ActionSpec, initial: float, floor: float, n_step: int) -> None:
+        super().__init__()
+        self._actions = actions
+        self.log_alpha = nn.Parameter(
+            torch.full((bool(actions.continuous) + len(actions.branches),), math.log(initial))
+        )
+        # Entropy costs about half a temperature of reward for each action, and a replayed reward spans n decisions.
+        shares = (actions.continuous + len(actions.branches)) * n_step
+        self._floor, self._ceiling = floor / shares, CEILING / shares
+
+    def wanted_entropies(self, mask: Tensor) -> Tensor:
+        actions = self._actions
+        wanted = [mask.new_full((1,), -actions.continuous)] if actions.continuous else []
+        for allowed in mask.split(list(actions.branches), dim=1) if actions.branches else ():
+            wanted.append(BRANCH_ENTROPY_SHARE * allowed.sum(dim=1).clamp(min=1).log().mean(dim=0, keepdim=True))
+        return torch.cat(wanted)
+
+    @torch.no_grad()
+    def pull_into_range(self, before: Tensor, excess_entropy: Tensor, scale: ValueScale) -> None:
+        """After Adam's step from the temperatures `before`. The ceiling never works against the wanted entropy."""
+        size = scale.mean_reward_size
+        lowest = torch.minimum(self._floor * size, before * math.exp(PULL))
+        highest = torch.maximum(self._ceiling * scale.reward_unit, before * math.exp(-PULL))
+        highest = torch.where(excess_entropy * size > 0, highest, math.inf)
+        self.log_alpha.copy_(torch.maximum(torch.minimum(self.log_alpha, highest.log()), lowest.log()))
