@@ -7,6 +7,7 @@ import platform
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,6 +86,20 @@ def sample(name: str) -> dict[str, Any]:
     return config
 
 
+def env_of(scene: str) -> str:
+    return scene if scene.startswith("gym:") else f"mock:{scene}"
+
+
+def remembered(run: Path, question: Any, answer: Callable[[], dict[str, Any]], reuse: bool) -> dict[str, Any]:
+    """A run's figures are kept beside it, so that with `reuse` a long benchmark goes on where it was stopped."""
+    path = run.with_name(f"{run.name}.json")
+    if reuse and path.exists() and (kept := json.loads(path.read_bytes()))["question"] == question:
+        return kept["answer"]
+    found = answer()
+    path.write_text(json.dumps({"question": question, "answer": found}), encoding="utf-8")
+    return found
+
+
 def next_port() -> int:
     return next(_PORTS)
 
@@ -100,7 +115,7 @@ def learn_command(config: dict[str, Any], scene: str, run: Path, seed: int, *fla
         "mlagents.trainers.learn",
         str(path),
         "--env",
-        f"mock:{scene}",
+        env_of(scene),
         "--seed",
         str(seed),
         *where,
@@ -125,7 +140,7 @@ def learn(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str)
 def evaluate(model: Path, scene: str, *flags: str) -> dict[str, Any]:
     return json.loads(
         _output_of(
-            [sys.executable, "-m", "unity_bridge.cli", "eval", str(model), "--env", f"mock:{scene}", "--json", *flags]
+            [sys.executable, "-m", "unity_bridge.cli", "eval", str(model), "--env", env_of(scene), "--json", *flags]
         )
     )
 

@@ -6,13 +6,14 @@ A seed succeeds if its exported model, sampling as it does in Unity by default, 
 """
 
 import argparse
+import functools
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from harness import curve, evaluate, first_reaching, hardware, learn, sample
+from harness import curve, evaluate, first_reaching, hardware, learn, remembered, sample
 
 from unity_bridge.metrics import schema
 
@@ -36,17 +37,13 @@ def _listed(values: list[float | None], show: str) -> str:
     return ", ".join("never" if value is None else show.format(value) for value in values)
 
 
-class Trial(NamedTuple):
-    seconds: float
-    played: dict[str, float]  # the exported model's mean reward, by behaviour
-
-
-def _trial(config: dict[str, Any], scene: str, run: Path, seed: int) -> Trial:
+def _trial(config: dict[str, Any], scene: str, run: Path, seed: int, plain: bool) -> dict[str, float]:
+    """The exported model's mean reward, by behaviour."""
     is_a3c = any(settings["trainer_type"] == "bridge_a3c" for settings in config["behaviors"].values())
-    seconds = learn(config, scene, run, seed, "--num-envs", str(A3C_PLAYERS if is_a3c else 1))
-    flags = ("--episodes", str(TARGETS[scene][1]), "--seed", "1000", "--env-args", "--agents", "50")
+    learn(config, scene, run, seed, "--num-envs", str(A3C_PLAYERS if is_a3c else 1))
+    flags = () if plain else ("--episodes", str(TARGETS[scene][1]), "--seed", "1000", "--env-args", "--agents", "50")
     played = {name: evaluate(run / f"{name}.onnx", scene, "--behavior", name, *flags) for name in config["behaviors"]}
-    return Trial(seconds, {name: report["mean_reward"] for name, report in played.items()})
+    return {name: report["mean_reward"] for name, report in played.items()}
 
 
 def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[str]:
@@ -67,10 +64,13 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
     label += ", threaded" * arguments.threaded
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     runs = [arguments.results / f"{re.sub(r'[^a-z0-9]+', '-', label)}-{seed}" for seed in seeds]
-    trials = [pool.submit(_trial, config, scene, run, seed) for run, seed in zip(runs, seeds, strict=True)]
+    trials = []
+    for run, seed in zip(runs, seeds, strict=True):
+        trial = functools.partial(_trial, config, scene, run, seed, arguments.plain_eval)
+        trials.append(pool.submit(remembered, run, [config, arguments.plain_eval], trial, arguments.reuse))
 
     def row(behavior: str) -> str:
-        played = [trial.result().played[behavior] for trial in trials]
+        played = [trial.result()[behavior] for trial in trials]
         firsts = [first_reaching(curve(run / behavior, schema.ROLLOUT_EPISODE_REWARD), target) for run in runs]
         cells = (
             label + (f" ({behavior})" if len(config["behaviors"]) > 1 else ""),
@@ -78,7 +78,6 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
             f"{sum(reward >= target for reward in played)} of {len(runs)}",
             _listed(played, "{:.3g}"),
             _listed([first and first.step / 1000 for first in firsts], "{:.0f}k"),
-            f"{max(trial.result().seconds for trial in trials):.0f} s",
         )
         return f"| {' | '.join(cells)} |"
 
@@ -95,14 +94,14 @@ def main() -> None:
     parser.add_argument("--max-steps", type=int, help="instead of the config's own")
     parser.add_argument("--demo", type=Path, help="instead of the config's own")
     parser.add_argument("--threaded", action="store_true", help="learn while the players go on")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time; more than one lengthens each")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
     parser.add_argument("--results", type=Path, default=Path("results/learning"))
+    parser.add_argument("--plain-eval", action="store_true", help="play with unity-bridge eval's own defaults")
+    parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_args()
     print(f"{hardware()}; runs at a time: {arguments.jobs}")
-    print(
-        "| Config | Target | Seeds solved | Exported model's reward | Steps until training reached it | Longest run |"
-    )
-    print("|---|---|---|---|---|---|")
+    print("| Config | Target | Seeds solved | Exported model's reward | Steps until training reached it |")
+    print("|---|---|---|---|---|")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for table in [rows(name, arguments, pool) for name in arguments.configs]:
             print(*table, sep="\n", flush=True)
