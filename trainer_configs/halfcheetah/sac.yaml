@@ -7,7 +7,7 @@ behaviors:
       batch_size: 128
       buffer_size: 100000
       buffer_init_steps: 2000
-      steps_per_update: 2.5
+      steps_per_update: 1.5
       tau: 0.02
       init_entcoef: 0.1
     network_settings:
