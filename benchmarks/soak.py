@@ -116,7 +116,7 @@ def soak(name: str, kills: int, results: Path) -> str:
         if (latest := run / "Scripted" / "checkpoint.pt").exists():
             saved = read_checkpoint(latest)["step"]
         if (model := run / "Scripted.onnx").exists():
-            assert not check_model(model.read_bytes()).problems
+            assert not check_model(model.read_bytes()).objections
         most_lost = max(most_lost, max(steps, default=0) - saved)
         assert most_lost <= INTERVAL, f"{most_lost} steps were lost"
         curves = _curves(run / "Scripted")

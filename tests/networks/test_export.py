@@ -14,11 +14,12 @@ from unity_bridge.networks.images import SMALLEST_SIDE
 from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.networks.settings import MemorySettings, NetworkSettings
 from unity_bridge.networks.unity_operators import UNITY_OPERATORS
-from unity_bridge.networks.unity_rules import check_model
+from unity_bridge.networks.unity_rules import Verdict, check_model
 from unity_bridge.training.acting import ActorCopy, Snapshot
 
 CPU = torch.device("cpu")
 MEMORY = MemorySettings(4, 12)
+EMPTY = (SensorSpec("none", (0,), goal=True), SensorSpec("no entities", (0, 0)), SensorSpec("no tags", (0, 9, 9)))
 NETWORKS = {
     "continuous": (spec_of(actions=ActionSpec(3)), {}),
     "one branch": (spec_of(actions=ActionSpec(0, (3,))), {}),
@@ -27,6 +28,7 @@ NETWORKS = {
     "goal": (spec_of(VECTOR, GOAL), {"num_layers": 1}),
     "plain goal": (spec_of(VECTOR, GOAL), {"goal_conditioning_type": "none"}),
     "entities": (spec_of(BUFFER), {}),
+    "empty sensors": (spec_of(*EMPTY, BUFFER), {}),
     "everything": (spec_of(BUFFER, CAMERA, VECTOR, GOAL, BUFFER, CAMERA), {"memory": MEMORY}),
     **{kind: (spec_of(CAMERA), {"vis_encode_type": kind}) for kind in SMALLEST_SIDE},
 }
@@ -44,7 +46,7 @@ def opinionated_actor(spec, **network):
 
 def assert_export_equals(actor, device=CPU):
     spec, content = actor.spec, export_onnx(actor)
-    assert check_model(content) == ([], [])
+    assert check_model(content) == Verdict([], [], [])
     assert onnx.load_from_string(content).opset_import[0].version == 9
     model, random = OnnxModel(content, seed=0), np.random.default_rng(0)
     model.require_fit(spec)
@@ -87,7 +89,7 @@ def test_the_export_equals_the_actor_and_samples_alike(name):
 
 def test_a_deterministic_network_exports_no_sampling():
     content = export_onnx(opinionated_actor(spec_of(), deterministic=True))
-    assert check_model(content) == ([], [])
+    assert check_model(content) == Verdict([], [], [])
     nodes = onnx.load_from_string(content).graph.node
     assert not {"Multinomial", "RandomNormalLike"} & {node.op_type for node in nodes}
     # Package 3.0.0 merges equal nodes, and would then miss an output.

@@ -4,9 +4,11 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.networks.test_export import MEMORY, opinionated_actor
-from tests.support.experience import GOAL, VECTOR, spec_of
+from tests.support.experience import GOAL, VECTOR, random_views, spec_of
 from unity_bridge.cli.main import main
+from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.networks.export import export_onnx
+from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.networks.unity_rules import check_model
 
 
@@ -75,7 +77,6 @@ BREAKAGES = {
     "needs the input 'recurrent_in'": lambda m: constant(m, "memory_size", [64]),
     "'obs_0' must have a dynamic batch": lambda m: setattr(axis(m, "obs_0", 0), "dim_value", 1),
     "'obs_1' must have a dynamic batch axis, and fixed": lambda m: setattr(axis(m, "obs_1", 1), "dim_param", "n"),
-    "all-zero inputs": lambda m: replace(m, "recurrent_out", "MatMul", ("old", "old")),
     "must be a stored constant": lambda m: replace(m, "memory_size", "ReduceMax", ("obs_0",)),
     "Opset 17": lambda m: setattr(m.opset_import[0], "version", 17),
     "operators: Erf": lambda m: replace(m, "continuous_actions", "Erf"),
@@ -93,10 +94,79 @@ def test_each_way_of_breaking_a_model_is_named(good, expected):
     assert expected in " ".join(check_model(model.SerializeToString()).problems)
 
 
+def checked(model, tmp_path, capsys):
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(SystemExit, match="1"):
+        main(["check", str(tmp_path / "model.onnx")])
+    return capsys.readouterr().out
+
+
+def test_onnxruntimes_error_is_given_as_its_own(good, tmp_path, capsys):
+    model = onnx.load_from_string(good)
+    replace(model, "recurrent_out", "MatMul", ("old", "old"))
+    assert "could not be checked in full.\n- onnxruntime" in checked(model, tmp_path, capsys)
+    with pytest.raises(SystemExit, match=r"model\.onnx: onnxruntime"):
+        main(["eval", str(tmp_path / "model.onnx")])
+
+
+def small_model(nodes, inputs, **constants):
+    """Its outputs are the constants, all that the nodes write under Unity's names, and one that nothing feeds."""
+    constants = {"version_number": 3, "memory_size": 0, **constants}
+    written = [name for node in nodes for name in node.output if "action" in name]
+    graph = helper.make_graph(
+        nodes,
+        "small",
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size]) for name, size in inputs.items()],
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in (*constants, *written, "unfed")],
+        [numpy_helper.from_array(np.float32([value]), name) for name, value in constants.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 9)], ir_version=6)
+
+
+def test_what_only_some_packages_refuse_names_them_and_still_plays(tmp_path, capsys):
+    def twice(operator):
+        return [
+            helper.make_node(*arguments)
+            for prefix in ("", "deterministic_")
+            for arguments in (
+                (operator, ["obs_0"], [f"{prefix}x"]),
+                ("Neg", [f"{prefix}x"], [f"{prefix}continuous_actions"]),
+            )
+        ]
+
+    split = [helper.make_node("Split", ["obs_0"], ["continuous_actions", "rest"], axis=1, split=[2, 6])]
+    for nodes, size, expected in ((twice("Tanh"), 8, "Package 3.0.0"), (split, 2, "Packages 2.x")):
+        model = small_model(nodes, {"obs_0": 8}, continuous_action_output_shape=size)
+        assert f"not load in every version of Unity's package.\n- {expected}" in checked(model, tmp_path, capsys)
+    main(["eval", str(tmp_path / "model.onnx"), "--env", "mock:3DBall", "--episodes", "2"])
+    assert "Packages 2.x" in capsys.readouterr().err
+    drawn = small_model(twice("RandomNormalLike"), {"obs_0": 8}, continuous_action_output_shape=8)
+    assert not check_model(drawn.SerializeToString()).objections
+
+
+@pytest.mark.parametrize("is_continuous", [0, 1])
+def test_the_old_action_output_is_checked_and_played(is_continuous):
+    inputs = {"vector_observation": 3} | ({} if is_continuous else {"action_masks": 3})
+    constants = {"version_number": 2, "action_output_shape": 3, "is_continuous_control": is_continuous}
+    model = small_model([helper.make_node("Neg", ["vector_observation"], ["action"])], inputs, **constants)
+    assert not check_model(model.SerializeToString()).objections
+    spec = spec_of(VECTOR, actions=ActionSpec(3) if is_continuous else ActionSpec(0, (3,)))
+    views = random_views(spec, 9, np.random.default_rng(0))
+    played = OnnxModel(model.SerializeToString())
+    played.require_fit(spec)
+    actions = played.act(spec, views, deterministic=not is_continuous)[0]
+    if is_continuous:
+        np.testing.assert_array_equal(actions.continuous, -views.sensors[0])
+    else:
+        np.testing.assert_array_equal(actions.discrete[:, 0], views.sensors[0].argmin(axis=1))
+    drop(model, "is_continuous_control")
+    assert "needs 'is_continuous_control'" in check_model(model.SerializeToString()).problems[0]
+
+
 def test_missing_deterministic_outputs_are_only_noted(good):
     model = onnx.load_from_string(good)
     drop(model, "deterministic_discrete_actions")
-    problems, notes = check_model(model.SerializeToString())
+    problems, notes, *_ = check_model(model.SerializeToString())
     assert not problems
     assert "Deterministic Inference" in notes[0]
 
@@ -115,6 +185,6 @@ def test_the_command_exits_with_0_or_1(good, tmp_path, capsys):
 def test_unitys_own_models_pass_but_for_the_obsolete_one(shared):
     verdicts = {path.name: check_model(path.read_bytes()) for path in (shared / "unity" / "models").glob("*.onnx")}
     assert len(verdicts) == 10
-    ((name, problems),) = ((name, verdict.problems) for name, verdict in verdicts.items() if verdict.problems)
+    ((name, problems),) = ((name, verdict.problems) for name, verdict in verdicts.items() if verdict.objections)
     assert "obsolete" in name
     assert "version 2 model with memory" in problems[0]

@@ -35,10 +35,15 @@ def _check_model(path: Path, as_json: bool) -> None:
 
     verdict = check_model(read_model(path))
     if as_json:
-        print(json.dumps({"problems": verdict.problems, "notes": verdict.notes}, indent=2))
+        print(json.dumps({"problems": verdict.objections, "notes": verdict.notes}, indent=2))
     else:
-        print(f"{path} {'breaks' if verdict.problems else 'meets'} the rules of Unity's loaders.")
-        for line in (*verdict.problems, *verdict.notes):
+        if verdict.not_run:
+            print(f"{path} could not be checked in full.")
+        elif verdict.in_some_packages and not verdict.problems:
+            print(f"{path} does not load in every version of Unity's package.")
+        else:
+            print(f"{path} {'breaks' if verdict.problems else 'meets'} the rules of Unity's loaders.")
+        for line in (*verdict.objections, *verdict.notes):
             print(f"- {line}")
-    if verdict.problems:
+    if verdict.objections:
         sys.exit(1)

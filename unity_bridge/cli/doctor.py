@@ -76,7 +76,7 @@ def _export(device: str | None) -> str:
     actor = Actor(
         BehaviorSpec("Trial", sensors, ActionSpec(1, (2,))), NetworkSettings(memory=MemorySettings()), GaussianHead
     )
-    if problems := check_model(export_onnx(actor)).problems:
+    if problems := check_model(export_onnx(actor)).objections:
         raise BridgeError(" ".join(problems))
     return "a model with a camera, memory and both kinds of action meets Unity's rules"
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import logging
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,8 @@ from unity_bridge.mock.launcher import resolve_env
 if TYPE_CHECKING:
     from unity_bridge.networks.onnx_model import OnnxModel
     from unity_bridge.wire.players import Launch
+
+log = logging.getLogger(__name__)
 
 MAX_EPISODES = 100_000
 
@@ -27,7 +30,7 @@ def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
     parser.add_argument("--base-port", type=int, help="default: any free port")
     parser.add_argument("--no-graphics", action="store_true")
     parser.add_argument("--time-scale", type=float, default=20)
-    parser.add_argument("--timeout-wait", type=float, default=60, metavar="SECONDS")
+    parser.add_argument("--timeout-wait", type=float, default=60, metavar="SECONDS", help="0 waits for ever")
     parser.add_argument("--max-length", type=int, default=100_000, help="give up on an episode of more decisions")
     parser.add_argument("--env-args", nargs=argparse.REMAINDER, default=[], help="all that follows goes to the player")
 
@@ -37,8 +40,13 @@ def load_model(path: Path, seed: int) -> "OnnxModel":
     from unity_bridge.networks.unity_rules import check_model
 
     content = read_model(path)
-    if problems := check_model(content).problems:
-        raise BridgeError(f"Unity would not run {path}: {' '.join(problems)}")
+    verdict = check_model(content)
+    if verdict.problems:
+        raise BridgeError(f"Unity would not run {path}: {' '.join(verdict.problems)}")
+    if verdict.not_run:
+        raise BridgeError(f"{path}: {verdict.not_run}")
+    for problem in verdict.in_some_packages:
+        log.warning("%s: %s", path, problem)
     return OnnxModel(content, seed % 2**31)
 
 

@@ -62,7 +62,10 @@ class Senses(nn.Module):
         sensor = self._sensors[index]
         if sensor.kind == "image":
             return self.images[str(index)](x)
-        return x if len(sensor.shape) == 1 else x.reshape(-1, sensor.size)
+        if len(sensor.shape) == 1:
+            return x
+        # An empty sensor is joined to the others too, because Unity demands its input.
+        return x.reshape(-1, sensor.size) if sensor.size else x.flatten(1)
 
     def forward(self, sensors: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """All features, and those of the goal signals among them."""

@@ -1,7 +1,9 @@
 """Building blocks. Those of an actor use only operators that every Unity importer reads."""
 
+import itertools
 import math
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -32,6 +34,15 @@ def on_device(array: np.ndarray, device: torch.device) -> Tensor:
 
 def join(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+def parts_of(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    """Consecutive columns. Split has the quicker gradient, but Barracuda cannot import it."""
+    if len(sizes) == 1:
+        return [x]
+    if torch.jit.is_tracing():
+        return [x[:, end - size : end] for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)]
+    return list(x.split(list(sizes), dim=1))
 
 
 def one_hot(discrete: Tensor, branches: tuple[int, ...]) -> Tensor:

@@ -99,7 +99,9 @@ class Normalizer(nn.Module):
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
         super().__init__()
         self._scales = {
-            i: ObservationScale(each.shape) for i, each in enumerate(sensors) if enabled and each.kind == "vector"
+            i: ObservationScale(each.shape)
+            for i, each in enumerate(sensors)
+            if enabled and each.kind == "vector" and each.size
         }
         self.scales = nn.ModuleDict({str(index): scale for index, scale in self._scales.items()})
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from unity_bridge.common.errors import BridgeError, SceneError
@@ -25,6 +26,22 @@ def read_model(path: Path) -> bytes:
         raise BridgeError(f"Cannot read the model {path.resolve()}: {error.strerror}.") from error
 
 
+def fed_outputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+    """Some of Unity's own models list an output that nothing feeds. Unity passes over it, and onnxruntime does not."""
+    fed = {name for node in graph.node for name in node.output} | {
+        each.name for each in (*graph.initializer, *graph.input)
+    }
+    return [value for value in graph.output if value.name in fed]
+
+
+def _without_unfed_outputs(content: bytes) -> bytes:
+    proto = onnx.load_from_string(content)
+    fed = fed_outputs(proto.graph)
+    del proto.graph.output[:]
+    proto.graph.output.extend(fed)
+    return proto.SerializeToString()
+
+
 class OnnxModel:
     def __init__(self, content: bytes, seed: int | None = None) -> None:
         if seed is not None:
@@ -33,10 +50,21 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would spin on the cores that the player needs
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(
+            _without_unfed_outputs(content), options, providers=["CPUExecutionProvider"]
+        )
         self._random = np.random.default_rng(seed)
         self.inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
         self.outputs = [each.name for each in self._session.get_outputs()]
+        self.on_zeros = self.run(self._zeros(1))
+        if names.OLD_ACTION in self.outputs and not {names.CONTINUOUS, names.DISCRETE} & set(self.outputs):
+            self._rename_old_outputs()
+
+    def _rename_old_outputs(self) -> None:
+        is_continuous = any(self.constant(names.OLD_IS_CONTINUOUS))
+        today = (names.CONTINUOUS, names.CONTINUOUS_SHAPE) if is_continuous else (names.DISCRETE, names.DISCRETE_SHAPE)
+        renamed = dict(zip((names.OLD_ACTION, names.OLD_ACTION_SHAPE), today, strict=True))
+        self.outputs = [renamed.get(name, name) for name in self.outputs]
         self.on_zeros = self.run(self._zeros(1))
 
     def _zeros(self, rows: int) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unity_bridge.experience.steps import Actions
-from unity_bridge.networks.layers import join
+from unity_bridge.networks.layers import join, parts_of
 
 FORBIDDEN = -1e8  # finite, so that Unity's trial run on an all-zero mask gives no NaN
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
@@ -28,7 +28,7 @@ class Branches:
 
     def __init__(self, logits: Tensor, mask: Tensor, sizes: tuple[int, ...]) -> None:
         masked = logits * mask + (1 - mask) * FORBIDDEN
-        self.logits = [masked] if len(sizes) == 1 else list(masked.split(list(sizes), dim=1))
+        self.logits = parts_of(masked, sizes)
 
     def sample(self) -> Tensor:
         return join([torch.multinomial(logits.softmax(dim=1), 1) for logits in self.logits])

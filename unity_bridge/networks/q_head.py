@@ -7,7 +7,7 @@ from torch.nn.functional import multi_margin_loss
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.heads import LAST_LAYER_GAIN, Head
-from unity_bridge.networks.layers import join, linear
+from unity_bridge.networks.layers import join, linear, parts_of
 from unity_bridge.networks.policies import Branches, Certain, Policy
 
 MARGIN = 0.8
@@ -48,7 +48,7 @@ class QHead(Head):
     def forward(self, features: Tensor, mask: Tensor) -> Greedy:
         scores = self.scores(features)
         state_value = None if self.state_value is None else self.state_value(features)
-        return Greedy(self._best(scores, mask), list(scores.split(self._sizes, dim=1)), state_value, mask)
+        return Greedy(self._best(scores, mask), parts_of(scores, self._sizes), state_value, mask)
 
     def _chosen(self, actions: Actions) -> Tensor:
         cells = ((actions.continuous + 1) * ((self._bins - 1) / 2)).round().long()

@@ -11,6 +11,8 @@ CONTINUOUS_SHAPE = "continuous_action_output_shape"
 DISCRETE_SHAPE = "discrete_action_output_shape"
 DETERMINISTIC_CONTINUOUS = "deterministic_continuous_actions"
 DETERMINISTIC_DISCRETE = "deterministic_discrete_actions"
+# From before hybrid actions: one output of either kind. Unity still reads it.
+OLD_ACTION, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS = "action", "action_output_shape", "is_continuous_control"
 
 
 def observation(index: int) -> str:

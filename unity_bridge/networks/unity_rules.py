@@ -1,7 +1,7 @@
 """What Unity's loaders demand of a model. What only warns in the Inspector fails later, so it is an error here."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from unity_bridge.networks import tensor_names as names
-from unity_bridge.networks.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel
+from unity_bridge.networks.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel, fed_outputs
+from unity_bridge.networks.package_rules import package_problems
 from unity_bridge.networks.unity_operators import UNITY_OPERATORS
 
 OPSETS = range(7, 16)
@@ -23,8 +24,14 @@ _OBSERVATION = re.compile(rf"obs_\d+|{OLD_VECTORS}|{OLD_IMAGE}\d+")
 
 
 class Verdict(NamedTuple):
-    problems: list[str]
+    problems: list[str]  # in every package
     notes: list[str]
+    in_some_packages: Sequence[str] = ()
+    not_run: str | None = None  # why onnxruntime could not try it, which says nothing of Unity
+
+    @property
+    def objections(self) -> list[str]:
+        return [*self.problems, *self.in_some_packages, *filter(None, [self.not_run])]
 
 
 def check_model(content: bytes) -> Verdict:
@@ -36,12 +43,16 @@ def check_model(content: bytes) -> Verdict:
         return Verdict(["The file is not an ONNX model: it holds no graph."], [])
     problems = [*_operator_problems(proto), *_tensor_problems(proto.graph), *_input_problems(proto.graph)]
     problems += _constant_problems(proto.graph)
+    in_some_packages = list(package_problems(proto.graph))
     if problems:
-        return Verdict(problems, [])
+        return Verdict(problems, [], in_some_packages)
     try:
         model = OnnxModel(content)
     except Exception as error:  # onnxruntime's errors share no base class
-        return Verdict([f"Unity runs a model once on all-zero inputs, and that fails: {error}"], [])
+        why = f"onnxruntime, which plays models here, cannot run it on all-zero inputs: {error}"
+        return Verdict(
+            [], ["Unity makes the same trial with an importer of its own, which may differ."], in_some_packages, why
+        )
     for name in (names.VERSION, names.MEMORY_SIZE):
         if np.size(model.on_zeros[name]) != 1:
             problems.append(f"'{name}' must hold one value, not {np.size(model.on_zeros[name])}.")
@@ -52,7 +63,7 @@ def check_model(content: bytes) -> Verdict:
     notes = []
     if not problems and not model.can_be_deterministic:
         notes.append("It has no deterministic outputs, so Deterministic Inference must stay off.")
-    return Verdict(problems, notes)
+    return Verdict(problems, notes, in_some_packages)
 
 
 def _operator_problems(proto: onnx.ModelProto) -> Iterator[str]:
@@ -96,7 +107,8 @@ def _input_problems(graph: onnx.GraphProto) -> Iterator[str]:
         yield "There is no observation input: obs_0, obs_1, ..."
     for name, tensor in inputs.items():
         is_observation = _OBSERVATION.fullmatch(name)
-        sizes = [axis.dim_value for axis in tensor.shape.dim]  # 0 where dynamic
+        sizes = [axis.dim_value for axis in tensor.shape.dim]
+        is_fixed = [axis.HasField("dim_value") for axis in tensor.shape.dim]
         if not is_observation and name not in _OTHER_INPUTS:
             yield f"Unity cannot fill the input '{name}'. It knows obs_<n>, {', '.join(_OTHER_INPUTS)}."
         elif np.prod([max(size, 1) for size in sizes], dtype=float) > MAX_INPUT_VALUES:
@@ -106,12 +118,12 @@ def _input_problems(graph: onnx.GraphProto) -> Iterator[str]:
                 yield f"'{name}' must be float32."
             if not 2 <= len(sizes) <= 4:
                 yield f"'{name}' must have a batch axis and one to three more, not {len(sizes)} in all."
-            elif sizes[0] or not all(sizes[1:]):
+            elif sizes[0] > 0 or not all(is_fixed[1:]) or min(sizes[1:]) < 0:
                 yield f"'{name}' must have a dynamic batch axis, and fixed sizes on its other axes."
 
 
 def _constant_problems(graph: onnx.GraphProto) -> Iterator[str]:
-    outputs = {value.name: value.type.tensor_type.elem_type for value in graph.output}
+    outputs = {value.name: value.type.tensor_type.elem_type for value in fed_outputs(graph)}
     stored = {tensor.name for tensor in graph.initializer}
     for node in graph.node:
         if node.op_type == "Constant" or (node.op_type == "Identity" and stored.issuperset(node.input)):
@@ -124,6 +136,9 @@ def _constant_problems(graph: onnx.GraphProto) -> Iterator[str]:
             yield f"'{name}' must be float32."
         elif name not in stored:
             yield f"'{name}' must be a stored constant; Barracuda does not compute it."
+    if names.OLD_ACTION in outputs and not {names.CONTINUOUS, names.DISCRETE} & set(outputs):
+        for name in sorted({names.OLD_ACTION_SHAPE, names.OLD_IS_CONTINUOUS} - set(outputs)):
+            yield f"The output '{names.OLD_ACTION}' needs '{name}' beside it."
 
 
 def _version_problems(model: OnnxModel) -> Iterator[str]:
