@@ -18,6 +18,7 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 from unity_bridge.metrics import schema
 from unity_bridge.mock.academy import Academy
 from unity_bridge.mock.catalog import find_scene
+from unity_bridge.mock.packages import NEWEST, Package
 from unity_bridge.mock.world import World
 
 AGENTS, DECISIONS, TICKS_PER_DECISION = 12, 1000, 5
@@ -38,7 +39,7 @@ def milliseconds_per_decision() -> float:
         message.SerializeToString()
         return UnityMessageProto.FromString(replies[world.ticks // TICKS_PER_DECISION % len(replies)])
 
-    academy = Academy(world, find_scene("3DBall").load()(world, AGENTS), exchange)
+    academy = Academy(world, find_scene("3DBall").load()(world, AGENTS), exchange, Package.named(NEWEST))
     academy.tick()
     start = time.perf_counter()
     for _ in range(DECISIONS * TICKS_PER_DECISION):

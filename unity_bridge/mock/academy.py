@@ -9,6 +9,7 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 
 from unity_bridge.mock.agents import Agents
 from unity_bridge.mock.encoding import EntryEncoder
+from unity_bridge.mock.packages import Package
 from unity_bridge.mock.world import World
 
 Exchange = Callable[[Any], Any]
@@ -30,11 +31,11 @@ def _input_of(reply: Any) -> Any:
     return reply.unity_input
 
 
-def handshake(exchange: Exchange) -> tuple[Any, Any]:
+def handshake(exchange: Exchange, package: Package) -> tuple[Any, Any]:
     """The trainer's initialisation, and its first command, for which it may keep us waiting."""
     greeting = _message()
     hello = greeting.unity_output.rl_initialization_output
-    hello.name, hello.package_version, hello.communication_version = "AcademySingleton", "4.0.0", "1.5.0"
+    hello.name, hello.package_version, hello.communication_version = "AcademySingleton", package.version, "1.5.0"
     for capability in hello.capabilities.DESCRIPTOR.fields:
         setattr(hello.capabilities, capability.name, True)
     initialization = _input_of(exchange(greeting)).rl_initialization_input
@@ -42,10 +43,10 @@ def handshake(exchange: Exchange) -> tuple[Any, Any]:
 
 
 class Academy:
-    def __init__(self, world: World, behaviors: list[Agents], exchange: Exchange) -> None:
+    def __init__(self, world: World, behaviors: list[Agents], exchange: Exchange, package: Package) -> None:
         self._world, self._exchange = world, exchange
         self._behaviors = {f"{agents.behavior}?team={agents.team}": agents for agents in behaviors}
-        self._encoders = {name: EntryEncoder(agents) for name, agents in self._behaviors.items()}
+        self._encoders = {name: EntryEncoder(agents, package) for name, agents in self._behaviors.items()}
         self.decisions = 0  # that the trainer has answered
         self._announced: set[str] = set()
         self._reset()

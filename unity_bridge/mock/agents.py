@@ -18,6 +18,7 @@ class Sensor(NamedTuple):
     stacks: int = 1  # `shape` is that of one frame
     goal: bool = False
     png: bool = False  # `observe` then gives a list of files
+    grid: bool = False  # `observe` gives values from 0 to 1, which are sent as a GridSensor's PNGs
 
 
 def vector(size: int) -> Sensor:

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from unity_bridge.mock.catalog import MockError
 from unity_bridge.mock.faults import FAULTS, Fault
+from unity_bridge.mock.packages import NEWEST, Package
 
 MAX_AGENTS = 65_536
 
@@ -37,6 +38,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--fault-at", type=int, default=1, help="the step message at which the fault strikes")
     parser.add_argument("--fault-port", type=int, help="only the player on this port has the fault")
     parser.add_argument("--behavior-name", help="instead of the first behaviour's own")
+    parser.add_argument("--package-version", default=NEWEST, help="of com.unity.ml-agents, with its faults")
     options, others = parser.parse_known_args(arguments)
     # Unity's own arguments have one dash, and a build ignores those it does not know.
     if unknown := [argument for argument in others if argument.startswith("--")]:
@@ -49,6 +51,10 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error("--reward-scale must be above 0")
     if options.tally < 0:
         parser.error("--tally must be 0 or more")
+    try:
+        options.package_version = Package.named(options.package_version)
+    except ValueError:
+        parser.error("--package-version is such as 2.0.1, 3.0.0-exp.1 or 4.0.0")
     options.faults = []
     for written in options.fault:
         match = re.fullmatch(r"([a-z-]+)(?:@([0-9]{1,9}))?(?::([0-9]{1,5}))?", written)

@@ -65,6 +65,12 @@ SCENES = (
         12,
         "Two behaviours, one late, that spawn, leave and decide irregularly. Best 1 each.",
     ),
+    Scene(
+        "Lookout",
+        "lookout:Lookout",
+        32,
+        "Questions on a raw camera, a one-tag grid and a stacked grid, beside an empty sensor. Best 1.",
+    ),
     Scene("Arms", "arms:Arms", 16, "A safe arm worth 0.5, and a risky one worth 1 on average."),
     Scene(
         "Regulator", "regulator:Regulator", 16, "A linear plant with a quadratic cost, which Riccati's equation solves."
@@ -87,7 +93,7 @@ SCENES = (
         "Scripted",
         "scripted:scripted",
         4,
-        "Fixed episodes, groups and statistics, for checking metrics. Parameters: pay, teams.",
+        "Fixed episodes, groups and statistics, for checking metrics. Parameters: pay, teams, late.",
     ),
 )
 

@@ -8,6 +8,7 @@ import numpy as np
 from mlagents_envs.communicator_objects.observation_pb2 import PNG, ObservationProto
 
 from unity_bridge.mock.agents import Agents, Entries, Sensor
+from unity_bridge.mock.packages import Package, stacked_mapping
 
 _DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}
 # Each field's key, from agent_info.proto and observation.proto.
@@ -26,32 +27,42 @@ def _field(key: int, content: bytes) -> bytes:
     return b"%c%b%b" % (key, _varint(len(content)), content)
 
 
-def _description(sensor: Sensor) -> bytes:
+def _description(sensor: Sensor, package: Package) -> bytes:
+    shape, properties = [sensor.shape[0] * sensor.stacks, *sensor.shape[1:]], _DIMENSION_PROPERTIES[len(sensor.shape)]
+    if len(shape) == 3 and package.declares_channels_last:
+        shape, properties = [*shape[1:], shape[0]], [2, 2, 1]
+    is_mapped = sensor.grid and sensor.stacks > 1
     return ObservationProto(
         name=sensor.name,
-        shape=[sensor.shape[0] * sensor.stacks, *sensor.shape[1:]],
-        dimension_properties=_DIMENSION_PROPERTIES[len(sensor.shape)],
+        shape=shape,
+        dimension_properties=properties,
         observation_type=int(sensor.goal),
-        compression_type=PNG if sensor.png else 0,
+        compression_type=PNG if sensor.png or sensor.grid else 0,
+        compressed_channel_mapping=stacked_mapping(sensor.shape[0], sensor.stacks) if is_mapped else [],
     ).SerializeToString()
 
 
 class EntryEncoder:
-    def __init__(self, agents: Agents) -> None:
-        self._agents = agents
-        self._descriptions = [_description(sensor) for sensor in agents.sensors]
+    def __init__(self, agents: Agents, package: Package) -> None:
+        self._agents, self._package = agents, package
+        self._descriptions = [_description(sensor, package) for sensor in agents.sensors]
         self._before_floats = []
         for sensor, description in zip(agents.sensors, self._descriptions, strict=True):
             floats = bytes(4 * sensor.stacks * int(np.prod(sensor.shape)))
             whole = _field(_OBSERVATION, description + _field(_FLOAT_DATA, _field(_LIST_ITEM, floats)))
-            self._before_floats.append(whole[: -len(floats)])
+            self._before_floats.append(whole[: len(whole) - len(floats)])
 
     def _column(self, index: int, values: Any) -> list[bytes]:
-        if self._agents.sensors[index].png:
+        sensor = self._agents.sensors[index]
+        if sensor.grid:
+            values = [self._package.grid_files(own.reshape(-1, *sensor.shape)) for own in values]
+        if sensor.png or sensor.grid:
             return [_field(_OBSERVATION, self._descriptions[index] + _field(_COMPRESSED, file)) for file in values]
+        if len(sensor.shape) == 3:
+            values = self._package.raw(values.reshape(len(values), -1, *sensor.shape[1:]))
         floats, before = values.astype("<f4").tobytes(), self._before_floats[index]
         size = len(floats) // len(values)
-        return [before + floats[start : start + size] for start in range(0, len(floats), size)]
+        return [before + floats[row * size : (row + 1) * size] for row in range(len(values))]
 
     def encode(self, entries: Entries) -> bytes:
         """As a ListAgentInfoProto."""

@@ -16,7 +16,7 @@ FAULTS = {
     "nan-reward": "sends one reward that is not a number",
     "large": "sends one message of 8 MiB",
     "resize": "sends one observation with a value too many",
-    "channels-last": "describes its images as height, width, channels, as package 2.x does",
+    "channels-last": "describes one agent's images as height, width, channels",
 }
 
 

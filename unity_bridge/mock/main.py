@@ -34,7 +34,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     build = scene.load()
     channel = grpc.insecure_channel(f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", 0)])
     call = UnityToExternalProtoStub(channel).Exchange
-    initialization, first_command = handshake(call)
+    initialization, first_command = handshake(call, options.package_version)
     count = (options.agents or scene.agents) * max(initialization.num_areas, 1)
     if count > MAX_AGENTS:
         raise MockError(f"--agents times --num-areas is {count}; the mock takes at most {MAX_AGENTS}.")
@@ -59,7 +59,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     behaviors = build(world, count)
     for agents in [each for each in behaviors if options.behavior_name and each.behavior == behaviors[0].behavior]:
         agents.behavior = options.behavior_name
-    academy = Academy(world, behaviors, exchange)
+    academy = Academy(world, behaviors, exchange, options.package_version)
     while True:
         academy.tick()
 

@@ -2,6 +2,7 @@
 
 Agents form groups of two. In even groups an episode has 4 decisions and truly ends; in odd ones it has 8 and is
 interrupted. Each decision pays `pay` (0.25; the negative of it to team 1), and each episode pays its group 2.
+Team 1 stays away for the first `late` ticks.
 """
 
 from typing import Any
@@ -29,12 +30,19 @@ class Scripted(Agents):
     def begin(self, rows: np.ndarray) -> None:
         self.age[rows] = 0
 
+    def deciding(self, academy_step: int) -> np.ndarray:
+        return self.enabled[:0] if self._is_away else self.enabled
+
+    @property
+    def _is_away(self) -> bool:
+        return bool(self.team) and self.world.ticks <= self.world.parameter("late", 0)
+
     def observe(self, rows: np.ndarray) -> list[Any]:
         return [np.column_stack([self.age[rows], self.length[rows]]) / LONG]
 
     def act(self, rows: np.ndarray) -> None:
-        if not self.step_count.any():
-            return  # the rest of a tick in which the trainer reset the scene
+        if self._is_away or not self.step_count.any():
+            return  # or the rest of a tick in which the trainer reset the scene
         self.age += 1
         self.reward += self.world.parameter("pay", 0.25) * (-1 if self.team else 1)
         over = self.age == self.length
