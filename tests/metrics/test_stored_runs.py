@@ -134,7 +134,7 @@ def test_the_legend_covers_no_curve_and_no_two_lines_look_alike():
     groups = [
         Group(f"agent {n}", "Ball", 2, [Curve("run", "Ball", None, "", steps, steps, steps * n, 1)]) for n in range(20)
     ]
-    figure = chart(groups, "reward")
+    figure = chart(groups)
     figure.draw_without_rendering()
     legend = figure.axes[-1].get_legend()
     assert not any(legend.get_window_extent().overlaps(axes.bbox) for axes in figure.axes)

@@ -15,7 +15,7 @@ _FEW_SEEDS = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN_DIR", help="a run, or a folder of runs")
     parser.add_argument("--threshold", type=float, metavar="REWARD", help="default: 95%% of the way to the best result")
-    parser.add_argument("--group-reward", action="store_true", help="compare group rewards, for teams")
+    parser.add_argument("--group-reward", action="store_true", help="by group rewards, even if agents have their own")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the learning curves: .png, .svg or .pdf")
 
@@ -36,18 +36,24 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from unity_bridge.metrics.schema import ROLLOUT_GROUP_REWARD
+
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 160
     for behavior in dict.fromkeys(row["behavior"] for row in results):
         rows = [row for row in results if row["behavior"] == behavior]
         goal = f"{rows[0]['threshold']:.4g}"
-        headers = ("runs", "final reward", "reached", f"steps to {goal}", f"seconds to {goal}", "steps/s")
+        has_both = any("final_group_reward" in row for row in rows)
+        finals = ["final group reward" if rows[0]["tag"] == ROLLOUT_GROUP_REWARD else "final reward"]
+        finals += ["final group reward"] * has_both
+        headers = ("runs", *finals, "reached", f"steps to {goal}", f"seconds to {goal}", "steps/s")
         table = Table(*(Column(header, overflow="fold") for header in headers), title=behavior, box=box.SIMPLE_HEAD)
         for row in rows:
             table.add_row(
                 row["name"] + (f"\n({row['trainer']})" if row["trainer"] else ""),
                 _cell(row["final_reward"], "{:.4g}".format),
+                *[_cell(row.get("final_group_reward"), "{:.4g}".format)] * has_both,
                 f"{row['reached']} of {row['seeds']}",
                 *(
                     _cell(row[key], _count)
@@ -77,4 +83,4 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         from unity_bridge.metrics.plot import plot
 
-        plot(groups, arguments.plot, "mean group reward" if arguments.group_reward else "mean episode reward")
+        plot(groups, arguments.plot)

@@ -12,7 +12,7 @@ from unity_bridge.common.files import write_atomically
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent", default="ppo", help="ppo or bridge_ppo, and so on (default: ppo)")
     parser.add_argument("--behavior", "--behaviour", metavar="NAME", help="as in Unity's Behavior Parameters")
-    parser.add_argument("--scene", default="3DBall", help="the mock scene whose sample to start from (default: 3DBall)")
+    parser.add_argument("--scene", help="the mock scene whose sample to start from (default: the first that has one)")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: <agent>.yaml")
     parser.add_argument("--force", action="store_true", help="overwrite the file")
 
@@ -34,9 +34,15 @@ def _choose(name: str, options: dict[str, Path], what: str) -> Path:
 def run(arguments: argparse.Namespace) -> None:
     agent = arguments.agent.lower().removeprefix("bridge_")
     scenes = {folder.name: folder for folder in sorted(samples_folder().iterdir())}
-    scene = _choose(arguments.scene.lower(), scenes, f"the scene '{arguments.scene}'")
-    agents = {path.stem: path for path in sorted(scene.glob("*.yaml"))}
-    text = _choose(agent, agents, f"the agent '{arguments.agent}' on {arguments.scene}").read_text("utf-8")
+    if arguments.scene:
+        scenes = {"": _choose(arguments.scene.lower(), scenes, f"the scene '{arguments.scene}'")}
+    agents: dict[str, Path] = {}
+    for path in (path for scene in scenes.values() for path in sorted(scene.glob("*.yaml"))):
+        agents.setdefault(path.stem, path)
+    sample = _choose(
+        agent, agents, f"the agent '{arguments.agent}'{f' on {arguments.scene}' if arguments.scene else ''}"
+    )
+    text = sample.read_text("utf-8")
     old = re.findall(r"^behaviors:\n  (\S+):$", text, re.MULTILINE)[0]
     if arguments.behavior and arguments.behavior != old:
         name = json.dumps(arguments.behavior, ensure_ascii=False)  # a JSON string is a YAML string, whatever it holds
@@ -49,6 +55,6 @@ def run(arguments: argparse.Namespace) -> None:
         raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
     for name in re.findall(r"demo_path: (\S+)", text):  # it is looked for beside the config
         if not out.with_name(name).exists():
-            write_atomically(out.with_name(name), (scene / name).read_bytes())
+            write_atomically(out.with_name(name), sample.with_name(name).read_bytes())
     write_atomically(out, text)
     print(out)

@@ -37,6 +37,8 @@ class Curve:
     seconds: np.ndarray
     rewards: np.ndarray
     steps_per_second: float
+    tag: str = schema.ROLLOUT_EPISODE_REWARD
+    group: "Curve | None" = None  # of its group's reward, if that is not what it shows already
 
     @property
     def final_reward(self) -> float:
@@ -54,6 +56,7 @@ class Curve:
             "steps_to_threshold": int(self.steps[reached[0]]) if len(reached) else None,
             "seconds_to_threshold": float(self.seconds[reached[0]]) if len(reached) else None,
             "steps_per_second": self.steps_per_second,
+            **({"final_group_reward": self.group.final_reward} if self.group else {}),
         }
 
 
@@ -72,6 +75,7 @@ class Group:
             "name": self.name,
             "behavior": self.behavior,
             "trainer": self.curves[0].trainer,
+            "tag": self.curves[0].tag,
             "threshold": self.threshold,
             "seeds": len(runs),
             "reached": sum(run["steps_to_threshold"] is not None for run in runs),
@@ -79,6 +83,8 @@ class Group:
         for measure in MEASURES:
             values = [run[measure] for run in runs if run[measure] is not None]
             summary[measure] = estimate(values)._asdict() if values else None
+        if values := [run["final_group_reward"] for run in runs if "final_group_reward" in run]:
+            summary["final_group_reward"] = estimate(values)._asdict()
         return {**summary, "runs": runs}
 
 
@@ -99,20 +105,27 @@ def _trainer_and_config(folder: Path) -> tuple[str | None, str]:
         return None, str(folder)  # with no record of its settings, a run stands alone
 
 
+def _points(rows: list[Any], tag: str) -> list[np.ndarray]:
+    """Steps, seconds and values, or nothing."""
+    points = [(row.step, seconds, row.scalars[tag]) for row, seconds in rows if tag in row.scalars]
+    return [np.array(column) for column in zip(*points, strict=True)]
+
+
 def _read_curve(folder: Path, tag: str) -> Curve | None:
     rows = list(rows_with_seconds(read_behavior(folder)))
-    points = [(row.step, seconds, row.scalars[tag]) for row, seconds in rows if tag in row.scalars]
-    if not points:
+    if not (points := _points(rows, tag)):
         log.warning("%s has no %s, so it is left out.", folder, tag)
         return None
-    steps, seconds, rewards = map(np.array, zip(*points, strict=True))
     (first, first_seconds), (last, last_seconds) = rows[0], rows[-1]
     # From the first summary on: start-up is left out, and so are the steps of a run whose earlier files are gone.
     if last.step > first.step:
         speed = (last.step - first.step) / max(last_seconds - first_seconds, 1e-9)
     else:
         speed = last.step / max(last_seconds, 1e-9)
-    return Curve(folder.parent.name, folder.name, *_trainer_and_config(folder), steps, seconds, rewards, speed)
+    which, group = (folder.parent.name, folder.name, *_trainer_and_config(folder)), None
+    if tag != schema.ROLLOUT_GROUP_REWARD and (shared := _points(rows, schema.ROLLOUT_GROUP_REWARD)):
+        group = Curve(*which, shared[0], shared[1], shared[2], speed, schema.ROLLOUT_GROUP_REWARD)
+    return Curve(*which, points[0], points[1], points[2], speed, tag, group)
 
 
 def _group_name(curves: list[Curve]) -> str:
@@ -124,7 +137,10 @@ def _group_name(curves: list[Curve]) -> str:
 def compare(
     runs: Sequence[Path], threshold: float | None = None, tag: str = schema.ROLLOUT_EPISODE_REWARD
 ) -> list[Group]:
-    """With no threshold, each behaviour's is 95% of the way from its lowest first reward to its best final one."""
+    """With no threshold, each behaviour's is 95% of the way from its lowest first reward to its best final one.
+
+    A behaviour whose own reward is 0 throughout is compared by its group's.
+    """
     folders = dict.fromkeys(folder.resolve() for run in runs for folder in behavior_folders(run))
     by_behavior: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))
     for folder in folders:
@@ -135,6 +151,9 @@ def compare(
     groups = []
     for behavior, by_config in by_behavior.items():
         curves = [curve for seeds in by_config.values() for curve in seeds]
+        if any(curve.group for curve in curves) and not any(curve.rewards.any() for curve in curves):
+            by_config = {config: [each.group or each for each in seeds] for config, seeds in by_config.items()}
+            curves = [curve for seeds in by_config.values() for curve in seeds]
         start, best = min(curve.rewards[0] for curve in curves), max(curve.final_reward for curve in curves)
         level = min(best, start + THRESHOLD_SHARE * (best - start)) if threshold is None else threshold
         groups += [Group(_group_name(seeds), behavior, float(level), seeds) for seeds in by_config.values()]

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.metrics import schema
 from unity_bridge.metrics.comparison import Group
 from unity_bridge.metrics.intervals import interquartile_mean
 
@@ -34,12 +35,11 @@ def _draw(axes: Axes, group: Group, against: str, index: int) -> matplotlib.line
         for x, curve in zip(xs, group.curves, strict=True):
             axes.plot(x, curve.rewards, color=color, alpha=0.15, linewidth=0.6)
     middle = interquartile_mean(np.stack(seeds, axis=-1))
-    return axes.plot(grid, middle, color=color, linestyle=dashes, linewidth=2, marker="o" if len(grid) == 1 else None)[
-        0
-    ]
+    marker = "o" if len(grid) == 1 else None
+    return axes.plot(grid, middle, color=color, linestyle=dashes, linewidth=2, marker=marker)[0]
 
 
-def chart(groups: list[Group], quantity: str) -> Figure:
+def chart(groups: list[Group]) -> Figure:
     behaviors = list(dict.fromkeys(group.behavior for group in groups))
     figure = Figure(figsize=(11, 3.6 * len(behaviors)), layout="constrained")
     rows = figure.subplots(len(behaviors), 2, sharey="row", squeeze=False)
@@ -51,7 +51,8 @@ def chart(groups: list[Group], quantity: str) -> Figure:
             axes.set(xlabel=against, xlim=(0, None))
             axes.grid(alpha=0.3)
         by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
-        by_steps.set(ylabel=quantity, title=_label(behavior))
+        by_group = own[0].curves[0].tag == schema.ROLLOUT_GROUP_REWARD
+        by_steps.set(ylabel="mean group reward" if by_group else "mean episode reward", title=_label(behavior))
         labels = [_label(g.name) + (f" ({len(g.curves)} seeds)" if len(g.curves) > 1 else "") for g in own]
         columns = math.ceil(len(own) / LEGEND_ROWS)
         # Beside the charts and out of their layout: the picture is widened for it when it is saved.
@@ -60,11 +61,11 @@ def chart(groups: list[Group], quantity: str) -> Figure:
     return figure
 
 
-def plot(groups: list[Group], path: Path, quantity: str = "mean episode reward") -> None:
+def plot(groups: list[Group], path: Path) -> None:
     # Users' names are text: a dollar sign must not start a formula, and a missing glyph is no reason to shout.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = chart(groups, quantity)
+        figure = chart(groups)
         legends = [legend for axes in figure.axes if (legend := axes.get_legend())]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
