@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.agents.probes import DEVICE, GAMMA, Probe, aided_agent, best_action, make_agent, timing_out, value_of
-from tests.networks.test_export import MEMORY, assert_allowed, assert_export_equals
+from tests.networks.test_export import EMPTY, MEMORY, assert_allowed, assert_export_equals
 from tests.support.experience import (
     BUFFER,
     CAMERA,
@@ -55,6 +55,13 @@ def exercised(name, *sensors, network=None, seed=0, **changes):
             with torch.no_grad():
                 measured.update(update.measure())
     return agent, {**measured, **agent.standing(0.1), **feed.standing(0.1)}
+
+
+@every_agent
+def test_empty_sensors_are_learned_beside_and_stay_among_the_models_inputs(name):
+    agent, _ = exercised(name, EMPTY[0], VECTOR, *EMPTY[1:])
+    assert all(int(optimizer.steps) and not optimizer.skipped for optimizer in agent.optimizers())
+    assert_export_equals(agent.actor, DEVICE)
 
 
 @every_agent

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tests.config.test_reader import BASE
 from tests.support.commands import ROOT
 from tests.support.running import read_config
+from unity_bridge.agents.registry import agent_types
 from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.host import seams
@@ -101,6 +102,49 @@ def test_for_stock_trainers_what_the_host_lets_pass_only_warns(checked):
 def test_a_file_may_leave_the_build_to_the_command_line(checked, trainer):
     text = BASE.replace("bridge_ppo", trainer) + "env_settings: {num_envs: 4}\nenvironment_parameters: {hard: true}"
     assert checked(text)[0]["env_settings"]["env_path"] is None
+
+
+@pytest.mark.parametrize("text", ["", "\n", "# to do\n", "---\n", "{}"])
+def test_an_empty_config_is_an_error(checked, text):
+    with pytest.raises(SystemExit, match="is empty"):
+        checked(text)
+
+
+OLD = """\
+default: {trainer: ppo, batch_size: 64, buffer_size: 640, max_steps: 2.0e4, learning_rate: 3e-4, sequence_length: 8}
+Ball:
+Maze: {trainer: sac, use_recurrent: true, memory_size: 16, reward_signals: {curiosity: {strength: 0.1, gamma: 0.9}}}
+"""
+OLD_LESSONS = "curriculum: {Ball: {measure: progress, thresholds: [0.5], parameters: {size: [1, 2]}}}"
+
+
+def test_the_command_that_is_advised_for_an_old_config_converts_it(checked, tmp_path, capsys):
+    def upgraded(text, new):
+        with pytest.raises(SystemExit) as raised:
+            checked(text)
+        paths = {"OLD.yaml": str(tmp_path / "c.yaml"), "NEW.yaml": str(tmp_path / new)}
+        command = [paths.get(word, word) for word in raised.value.code.split("with: unity-bridge ")[1].split()]
+        main(command)
+        with pytest.raises(SystemExit, match="exists"):
+            main(command)
+        capsys.readouterr()
+        resolved, warnings = checked((tmp_path / new).read_text("utf-8"))
+        assert not warnings
+        return resolved
+
+    resolved = upgraded(OLD, "a.yaml")
+    ball, maze = resolved["behaviors"]["Ball"], resolved["behaviors"]["Maze"]
+    assert (ball["max_steps"], ball["hyperparameters"]["learning_rate"]) == (20_000, 3e-4)
+    assert maze["network_settings"]["memory"] == {"sequence_length": 8, "memory_size": 16}
+    assert upgraded(OLD.splitlines()[0], "d.yaml")["default_settings"]["hyperparameters"]["buffer_size"] == 640
+    lessons = upgraded(BASE.replace("bridge_", "") + OLD_LESSONS, "b.yaml")["environment_parameters"]["size"]
+    assert len(lessons["curriculum"]) == 2
+
+
+@pytest.mark.parametrize("agent", agent_types())
+def test_init_writes_a_config_for_every_agent(tmp_path, agent):
+    main(["init", "--agent", agent.removeprefix("bridge_"), "--behavior", "Mine", "--out", str(tmp_path / "a.yaml")])
+    assert resolved_settings(tmp_path / "a.yaml")["behaviors"]["Mine"]["trainer_type"] == agent
 
 
 def test_every_sample_can_be_run():

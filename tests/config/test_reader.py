@@ -72,6 +72,8 @@ def test_other_ways_of_saving_mean_the_same(tmp_path, encoding):
         ("buffer_size", "batch_size", r":6: 'batch_size' is set twice, on lines 5 and 6"),
         ("      hidden", "    hidden", r":9: .* belongs under network_settings"),
         ("bridge_ppo", "bridge_pppo", r":3: .* Did you mean 'bridge_ppo'"),
+        ("bridge_ppo", "a2c", r":3: .* Did you mean 'bridge_a2c'"),
+        ("bridge_ppo", "DQN", r":3: .* Did you mean 'bridge_dqn'"),
         ("    max_steps", "\tmax_steps", r":10: .* tab"),
         ("    max_steps: 3000", "    max_steps:3000\n    threaded: no", r":10: .* each colon"),
         ("    max_steps", "<<<<<<< HEAD\n    max_steps", r":10: a merge conflict"),
@@ -87,6 +89,14 @@ def test_other_ways_of_saving_mean_the_same(tmp_path, encoding):
 )
 def test_a_mistake_is_named_with_its_line(old, new, expected):
     assert re.match(r"test\.yaml" + expected, mistake(BASE.replace(old, new)))
+
+
+def test_pasted_spaces_are_cleaned_up_but_not_within_quotes(tmp_path):
+    name = "敵\u3000A\u200b\xa0B"
+    text = BASE.replace("  Ball:", f"\xa0\u200b\xa0'{name}':").replace(" 3000", f'\u30003000\n    init_path: "{name}"')
+    (tmp_path / "c.yaml").write_text(text, "utf-8")
+    settings = read_config(read_text(tmp_path / "c.yaml")).ours[name]
+    assert (settings.init_path, settings.max_steps) == (name, 3000)
 
 
 def test_all_mistakes_come_together_in_the_order_of_the_file():

@@ -130,7 +130,7 @@ def test_a_nan_costs_one_episode_and_one_warning(tmp_path, caplog):
         (
             "GridWorld",
             ["--fault", "channels-last"],
-            r"'GridWorld': sensor 'RenderTextureSensor'.*\[64, 84, 3\].*\[3, 64, 84\]",
+            r"'GridWorld': sensor 'RenderTextureSensor' \[3, 64, 84\].*now sends the shape",
         ),
     ],
 )

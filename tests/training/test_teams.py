@@ -60,18 +60,9 @@ def test_ctce_learns_to_play_alike_and_its_model_moves_the_whole_team(tmp_path, 
     assert learner.agent.actor.spec.actions.branches == (3, 3)
 
 
-@pytest.mark.parametrize(
-    ("scene", "settings", "message"),
-    [
-        ("Breach", small("bridge_mappo", scheme="ctce"), "a fixed team of 3, .* a group in which 2 decided"),
-        ("CartPole", small("bridge_mappo"), "none of its agents is in a group"),
-        ("CartPole", small("bridge_masac", scheme="ctce"), "none of its agents is in a group"),
-        ("CartPole", behavior(self_play=SELF_PLAY), "all its agents are on team 0"),
-    ],
-)
-def test_a_scene_that_does_not_suit_is_named(tmp_path, scene, settings, message):
-    with pytest.raises(SceneError, match=message):
-        train(tmp_path, scene, settings)
+def test_ctce_names_a_team_that_shrinks(tmp_path):
+    with pytest.raises(SceneError, match=r"a fixed team of 3, .* a group in which 2 decided"):
+        train(tmp_path, "Breach", small("bridge_mappo", scheme="ctce"))
 
 
 def test_teams_and_self_play_say_why_they_need_the_direct_loop():

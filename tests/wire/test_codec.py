@@ -86,6 +86,7 @@ def read_both_ways(message, packed=True):
 
 SENSORS = {
     "vector": (lambda: floats([40]), np.float32),
+    "empty": (lambda: floats([0]), np.float32),
     "buffer": (lambda: floats([3, 2], dimension_properties=[4, 1]), np.float32),
     "raw camera": (lambda: floats([3, 6, 8], RANDOM.integers(256, size=144) / 255), np.uint8),
     "raw grid": (lambda: floats([2, 6, 8]), np.float32),
@@ -131,8 +132,7 @@ def test_steps_equal_the_hosts(kind):
         ([compressed(3, 1)], [{**compressed(3, 1), "compressed_data": pngs(1, 5, 5)}], r"'eye' \[3, 6, 8\].*\[5, 5\]"),
         ([compressed(3, 1)], [{**compressed(3, 1), "compressed_data": pngs(1)[:60]}], "damaged"),
         ([compressed(3, 1, [0, 1, 5])], [], "channel mapping"),
-        ([{**compressed(3, 1), "shape": [6, 8, 3]}], [], r"'eye' sends images as \[6, 8, 3\].*\[3, 6, 8\]"),
-        ([floats([6, 8, 3], dimension_properties=[2, 2, 1])], [], r"\[6, 8, 3\].*\[3, 6, 8\].*3\.0 or later"),
+        ([floats([0])], [], "no observations"),
         ([], [], "no observations"),
     ],
 )
@@ -180,7 +180,7 @@ def test_entries_that_unity_wrote_are_read_as_bytes(shared, name):
         entries.append(content[start : start + length])
         place += size
     parsed, packed = [*map(AgentInfoProto.FromString, entries)], b"".join(field(b"\n", each) for each in entries)
-    spec = read_spec("any", brain, parsed[0])
+    spec = read_spec("any", brain, parsed[0], "")
     steps = PackedReader(spec, parsed[0], 0).read(packed, (0, len(packed)), 1)
     map_arrays(np.testing.assert_array_equal, read_steps(spec, parsed, 0, 1), steps)
 

@@ -33,7 +33,7 @@ BASIC = spec_of(SensorSpec("Basic", (20,)), actions=ActionSpec(0, (3,)))
     ],
 )
 def test_unitys_demonstrations_load(shared, name, shapes, actions, decisions):
-    ((_, spec, data),) = read_demos(str(shared / "unity" / "demos" / f"Expert{name}.demo"))
+    ((_, spec, data, _),) = read_demos(str(shared / "unity" / "demos" / f"Expert{name}.demo"))
     assert ([sensor.shape for sensor in spec.sensors], spec.actions, data.size) == (shapes, actions, decisions)
     if name == "Basic":  # the record that ends an episode is also the next one's first view
         assert data.views.sensors[0][data.view].argmax(axis=1)[:15].tolist() == [*range(10, 17), *range(10, 17), 10]

@@ -36,9 +36,12 @@ def batches_per_gather(values_per_batch: int) -> int:
 class AgentSettings:
     """The keys under `hyperparameters` that all agents share."""
 
-    learning_rate: float = setting(3e-4, "Adam's step size.", above=0, at_most=1)
+    learning_rate: float = setting(3e-4, "Adam's step size; 0 only plays.", at_least=0, at_most=1)
     learning_rate_schedule: Schedule = setting("linear", "`linear` decays it to 0 at `max_steps`.")
     max_grad_norm: float = setting(1.0, "A longer gradient is scaled down to this norm.", above=0)
+
+    def doubts(self) -> dict[str, str]:
+        return {}
 
     def learning_rate_at(self, progress: float) -> float:
         return scheduled(self.learning_rate, self.learning_rate_schedule, progress, floor=1e-10)

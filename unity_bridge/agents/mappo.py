@@ -6,7 +6,7 @@ the team's value, and not a counterfactual one for each member.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,6 @@ from unity_bridge.agents.base import EXTRINSIC, Agent, Blueprint
 from unity_bridge.agents.ppo import PPO, PPOSettings
 from unity_bridge.agents.rollout import Rollout, Targets
 from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
-from unity_bridge.common.settings import SettingsConflict
 from unity_bridge.experience import returns, tables
 from unity_bridge.experience.team_steps import NOBODY, survivors, team_rewards, team_steps
 from unity_bridge.experience.transitions import Transitions
@@ -31,12 +30,9 @@ MEMBERS_PER_PASS = 2048
 
 @dataclass(frozen=True)
 class MAPPOSettings(SchemeSettings, PPOSettings):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.shared_critic and self.scheme == "ctde":
-            raise SettingsConflict(
-                "shared_critic", "a critic of the team cannot be an agent's own. Remove shared_critic."
-            )
+    def doubts(self) -> dict[str, str]:
+        doubt = "shared_critic has no effect under ctde, whose critic is the whole team's."
+        return super().doubts() | ({"shared_critic": doubt} if self.shared_critic and self.scheme == "ctde" else {})
 
 
 @dataclass(frozen=True)
@@ -65,6 +61,8 @@ class MAPPO(PPO):
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> Agent:
+        if blueprint.settings.scheme == "ctde":  # `poca` ignores the key too
+            blueprint = replace(blueprint, settings=replace(blueprint.settings, shared_critic=False))
         return build_for_scheme(blueprint, cls, PPO)
 
     def new_critic(self) -> ValueCritic:

@@ -18,7 +18,7 @@ from unity_bridge.agents.base import (
     Schedule,
     require_batch_within_buffer,
 )
-from unity_bridge.common.settings import SettingsConflict, setting, with_default
+from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
 from unity_bridge.experience.steps import Actions
@@ -49,11 +49,10 @@ class OffPolicySettings(AgentSettings):
 
     def __post_init__(self) -> None:
         require_batch_within_buffer(self.batch_size, self.buffer_size)
-        if self.buffer_init_steps > self.buffer_size:
-            raise SettingsConflict(
-                "buffer_init_steps",
-                f"buffer_init_steps ({self.buffer_init_steps}) is more than buffer_size ({self.buffer_size}) holds.",
-            )
+
+    def doubts(self) -> dict[str, str]:
+        doubt = f"buffer_init_steps is more than buffer_size ({self.buffer_size}) holds, so the first steps go unused."
+        return {"buffer_init_steps": doubt} if self.buffer_init_steps > self.buffer_size else {}
 
     def priority_beta_at(self, progress: float) -> float:
         return self.priority_beta + (1 - self.priority_beta) * min(progress, 1.0)

@@ -38,9 +38,12 @@ _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images t
 @dataclass(frozen=True)
 class OnPolicySettings(AgentSettings):
     buffer_size: int = setting(10240, "Decisions gathered before each update.", at_least=1, at_most=MAX_BUFFER)
-    beta: float = setting(5e-3, "Weight of the entropy bonus.", at_least=0)
+    beta: float = setting(5e-3, "Weight of the entropy bonus.")
     beta_schedule: Schedule | None = setting(None, "`linear` decays to 1e-5. Unset, it follows the learning rate's.")
     shared_critic: bool = setting(False, "The critic reads the actor's features; cheaper with cameras.")
+
+    def doubts(self) -> dict[str, str]:
+        return {"beta": "beta is below 0, so exploring is punished."} if self.beta < 0 else {}
 
     def beta_at(self, progress: float) -> float:
         return scheduled(self.beta, self.beta_schedule or self.learning_rate_schedule, progress, floor=1e-5)

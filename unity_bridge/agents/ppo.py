@@ -37,7 +37,7 @@ class PPOSettings(OnPolicySettings):
     )
     batch_size: int = setting(1024, "Decisions per gradient step.", at_least=1)
     num_epoch: int = setting(3, "Passes over the buffer per update.", at_least=1, at_most=1000)
-    epsilon: float = setting(0.2, "How far the probability ratio may move from 1.", above=0, at_most=1)
+    epsilon: float = setting(0.2, "How far the probability ratio may move from 1.", above=0)
     lambd: float = setting(0.95, "GAE's lambda: 0 trusts the critic, 1 the rewards.", at_least=0, at_most=1)
     epsilon_schedule: Schedule | None = setting(None, "`linear` decays to 0.1. Unset, it follows the learning rate's.")
     target_kl: float = setting(0.01, "The KL divergence per update that an `adaptive` rate aims at.", above=0)

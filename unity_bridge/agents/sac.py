@@ -29,7 +29,7 @@ from unity_bridge.networks.value_scale import ValueScale
 
 @dataclass(frozen=True)
 class SACSettings(OffPolicySettings):
-    init_entcoef: float = setting(1.0, "The temperature at the start, in the rewards' units.", above=0)
+    init_entcoef: float = setting(1.0, "The temperature at the start, in the rewards' units.", at_least=0)
     entcoef_floor: float = setting(
         0.05,
         "The lowest temperature, as a share of a decision's mean absolute reward per action.",

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from unity_bridge.agents.base import Agent, Blueprint
-from unity_bridge.common.errors import SceneError
 from unity_bridge.common.settings import setting
 from unity_bridge.experience.joint import joint_spec
 
@@ -19,17 +18,8 @@ class SchemeSettings:
     )
 
 
-def no_groups_error(behavior: str) -> SceneError:
-    return SceneError(
-        f"Behaviour '{behavior}' has a team trainer, but none of its agents is in a group. Register them with a "
-        "SimpleMultiAgentGroup in Unity, or use bridge_ppo or bridge_sac."
-    )
-
-
 def build_for_scheme(blueprint: Blueprint, central: type[Agent], plain: type[Agent]) -> Agent:
     scheme, spec = blueprint.settings.scheme, blueprint.spec
-    if scheme == "ctce":
-        if not spec.group_size:
-            raise no_groups_error(spec.name)
+    if scheme == "ctce" and spec.group_size:
         blueprint = dataclasses.replace(blueprint, spec=joint_spec(spec, spec.group_size))
     return (central if scheme == "ctde" else plain)(blueprint)

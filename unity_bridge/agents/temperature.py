@@ -10,6 +10,7 @@ from unity_bridge.networks.value_scale import ValueScale
 
 BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-Agents' figure
 CEILING = 2.0  # of the rewards' root mean square, for all actions together
+NONE = 1e-20  # stands for a temperature of 0, which has no logarithm
 PULL = 0.02  # of its logarithm per update, toward the range
 
 
@@ -25,11 +26,11 @@ class Temperature(nn.Module):
         super().__init__()
         self._actions = actions
         self.log_alpha = nn.Parameter(
-            torch.full((bool(actions.continuous) + len(actions.branches),), math.log(initial))
+            torch.full((bool(actions.continuous) + len(actions.branches),), math.log(initial or NONE))
         )
         # Entropy costs about half a temperature of reward for each action, and a replayed reward spans n decisions.
         shares = (actions.continuous + len(actions.branches)) * n_step
-        self._floor, self._ceiling = floor / shares, CEILING / shares
+        self._floor, self._ceiling = floor / shares * (initial > 0), CEILING / shares
 
     def wanted_entropies(self, mask: Tensor) -> Tensor:
         actions = self._actions

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, sweep, translate
+from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, sweep, translate, upgrade
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.mock.catalog import MockError
@@ -21,6 +21,7 @@ _COMMANDS = {
     "compare": compare,
     "sweep": sweep,
     "translate": translate,
+    "upgrade": upgrade,
 }
 
 

@@ -19,6 +19,7 @@ from unity_bridge.common.errors import PlayerError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.metrics import pace
 from unity_bridge.training.direct_loop import Loop
+from unity_bridge.wire.players import Launch
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class ClusterLoop(Loop):
         self._specs: dict[str, BehaviorSpec] = {}
         self._weights: dict[str, tuple[int, list[Any]]] = {}
         cpus = settings.collectors * settings.cpus_per_collector
-        with ray_running(settings.address, self._launch.timeout_wait, cpus, settings.dashboard):
+        with ray_running(settings.address, self._launch.timeout_wait or Launch.timeout_wait, cpus, settings.dashboard):
             try:
                 for post in self._posts:
                     self._fill(post)
@@ -99,7 +100,7 @@ class ClusterLoop(Loop):
         }
         parameters, post.parameters = post.parameters, None
         self._on_order[post.actor.collect.remote(Orders(wanted, weights, parameters))] = post
-        post.deadline = time.monotonic() + self._launch.timeout_wait + _IMPORT_SECONDS
+        post.deadline = self._launch.deadline() + _IMPORT_SECONDS
 
     def _take_turn(self) -> None:
         # Those that have waited longest come first, so none starves while the learner is the bottleneck.

@@ -32,11 +32,11 @@ class BehaviorSettings:
     reward_signals: RewardSignals = setting(help="What is maximised.", factory=RewardSignals)
     behavioral_cloning: CloningSettings | None = setting(None, "The actor also copies demonstrations.")
     self_play: SelfPlaySettings | None = setting(None, "One team learns at a time, against past snapshots.")
-    max_steps: int = setting(500_000, "Decisions after which training ends.", at_least=1)
+    max_steps: int = setting(500_000, "Decisions after which training ends; 0 only plays.", at_least=0)
     time_horizon: int = setting(64, "Decisions after which the critic's estimate stands for the rest.", at_least=1)
     summary_freq: int = setting(50_000, "Decisions per point on the charts.", at_least=1)
     checkpoint_interval: int = setting(500_000, "Decisions between checkpoints.", at_least=1)
-    keep_checkpoints: int = setting(5, "Numbered checkpoints that are kept; 0 keeps all.", at_least=0)
+    keep_checkpoints: int = setting(5, "Numbered checkpoints that are kept; 0 keeps all.")
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
@@ -73,8 +73,13 @@ class BehaviorSettings:
             )
 
     @property
+    def learns(self) -> bool:
+        """Or else it only plays, and its normaliser stands still too."""
+        return self.max_steps > 0 and self.hyperparameters.learning_rate > 0
+
+    @property
     def steps_per_checkpoint(self) -> int:
-        if self.even_checkpoints and self.keep_checkpoints:
+        if self.even_checkpoints and self.keep_checkpoints > 0:
             return max(self.max_steps // self.keep_checkpoints, 1)
         return self.checkpoint_interval
 
@@ -117,7 +122,8 @@ def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collec
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
         known = [*agent_types(), *stock_types]
-        hint = did_you_mean(trainer_type, known) or f" The types are {', '.join(known)}."
+        meant = PREFIX + trainer_type.lower()
+        hint = did_you_mean(meant if meant in known else trainer_type, known) or f" The types are {', '.join(known)}."
         mistakes.add(line, f"unknown trainer_type '{trainer_type[:60]}'.{hint}")
         return None
     entries["trainer_type"] = Node(trainer_type, line, trainer_type)

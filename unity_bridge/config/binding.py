@@ -114,7 +114,10 @@ def bind(
     mistakes: Mistakes,
     kinds: Mapping[str, type] | None = None,
 ) -> Any:
-    """An instance of the dataclass `cls`, or INVALID. `kinds` gives the types of fields that depend on others."""
+    """An instance of the dataclass `cls`, or INVALID. `kinds` gives the types of fields that depend on others.
+
+    A class may have `doubts()`: by key, a warning of what is odd but trains, as it does under ML-Agents.
+    """
     if node.value is not None and not isinstance(node.value, dict):
         mistakes.add(node.line, f"{section} must be a section of indented 'key: value' lines; it is {_shown(node)}.")
         return INVALID
@@ -133,11 +136,14 @@ def bind(
     if any(value is INVALID for value in values.values()):
         return INVALID
     try:
-        return cls(**values)
+        settings = cls(**values)
     except SettingsConflict as conflict:
         if set(node.entries()) <= set(fields):  # or else it may be with the default of a key that is misspelt
             mistakes.add(node.entries().get(conflict.key, node).line, str(conflict))
         return INVALID
+    for key, doubt in getattr(settings, "doubts", dict)().items():
+        mistakes.warn(node.entries().get(key, node).line, doubt)
+    return settings
 
 
 def _hint(key: str, cls: type, hints: Mapping[str, Any]) -> str:

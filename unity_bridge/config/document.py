@@ -1,5 +1,6 @@
 """A YAML file as a tree whose every value knows its line."""
 
+import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -76,6 +77,7 @@ class Mistakes:
     def __init__(self, source: str) -> None:
         self.source = source
         self._found: dict[tuple[int, str], None] = {}
+        self.warnings: dict[str, None] = {}  # of what is odd, but trains
 
     def __len__(self) -> int:
         return len(self._found)
@@ -83,12 +85,18 @@ class Mistakes:
     def add(self, line: int, message: str) -> None:
         self._found[line, message] = None
 
+    def warn(self, line: int, message: str) -> None:
+        self.warnings[f"{self.place(line)}: {message}"] = None
+
+    def place(self, line: int) -> str:
+        return f"{self.source}:{line}" if line else self.source
+
     def extend(self, others: "Mistakes") -> None:
         self._found |= others._found
 
     def lines(self) -> list[str]:
         found = sorted(self._found, key=lambda mistake: mistake[0])
-        shown = [f"{self.source}{f':{line}' if line else ''}: {message}" for line, message in found[:MAX_REPORTED]]
+        shown = [f"{self.place(line)}: {message}" for line, message in found[:MAX_REPORTED]]
         return shown + ([f"... and {len(found) - MAX_REPORTED} more."] if len(found) > MAX_REPORTED else [])
 
     def raise_if_any(self) -> None:
@@ -108,7 +116,23 @@ def read_text(path: Path) -> str:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")  # what Windows editors call ANSI
-    return re.sub(r"\r\n?", "\n", text).translate(_PASTED)
+    return _without_pasted(re.sub(r"\r\n?", "\n", text))
+
+
+def _without_pasted(text: str) -> str:
+    """What stands within quotes is meant as it is."""
+    cleaned = text.translate(_PASTED)
+    if cleaned == text:
+        return text
+    origin = [place for place, character in enumerate(text) if character.translate(_PASTED)]  # of each that is left
+    parts, done = [], 0
+    with contextlib.suppress(yaml.YAMLError):  # `parse` reports it
+        for token in yaml.scan(cleaned, yaml.SafeLoader):
+            if isinstance(token, yaml.ScalarToken) and token.style in ("'", '"'):
+                start, end = token.start_mark.index, token.end_mark.index
+                parts += [cleaned[done:start], text[origin[start] : origin[end - 1] + 1]]
+                done = end
+    return "".join([*parts, cleaned[done:]])
 
 
 def parse(text: str, mistakes: Mistakes) -> Node:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from unity_bridge.agents.base import EXTRINSIC, Signal
-from unity_bridge.agents.rewards.base import LearnedRewardSettings
+from unity_bridge.agents.rewards.base import LearnedRewardSettings, doubts_of_strength
 from unity_bridge.agents.rewards.curiosity import CuriositySettings
 from unity_bridge.agents.rewards.gail import GAILSettings
 from unity_bridge.agents.rewards.rnd import RNDSettings
@@ -13,7 +13,10 @@ from unity_bridge.common.settings import setting
 @dataclass(frozen=True)
 class ExtrinsicSettings:
     gamma: float = setting(0.99, "Discount per decision.", at_least=0, at_most=1)
-    strength: float = setting(1.0, "Weight of the scene's reward.", at_least=0)
+    strength: float = setting(1.0, "Weight of the scene's reward.")
+
+    def doubts(self) -> dict[str, str]:
+        return doubts_of_strength(self.strength)
 
 
 @dataclass(frozen=True)

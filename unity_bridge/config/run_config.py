@@ -1,11 +1,12 @@
 """A whole config file: the bridge's behaviours and its own section, and the rest for the host."""
 
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 from unity_bridge.agents.registry import agent_types
-from unity_bridge.common.errors import ConfigError, did_you_mean
+from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
 from unity_bridge.common.settings import setting
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind
@@ -14,6 +15,8 @@ from unity_bridge.config.document import Mistakes, Node
 from unity_bridge.config.judging import EvaluationSettings, StopRule, StopSettings
 from unity_bridge.config.lessons import GROUP_MEASURE, lessons_to_do
 from unity_bridge.metrics.run_metrics import WandbSettings
+
+log = logging.getLogger(__name__)
 
 DEFAULTS = "default_settings"
 HOST_SECTIONS = (
@@ -61,6 +64,7 @@ class RunConfig:
     stock: dict[str | None, dict[str, Any]] = field(default_factory=dict)
     host_sections: dict[str, Any] = field(default_factory=dict)
     group_lessons: set[tuple[str, int]] = field(default_factory=set)  # by parameter and number; see `lessons.py`
+    init_path_lines: dict[str | None, str] = field(default_factory=dict)  # as file:line, for a later error
 
     @property
     def asynchronous(self) -> bool:
@@ -106,6 +110,22 @@ class RunConfig:
                     "Use bridge_a3c for every behaviour, or bridge_a2c in its place."
                 )
 
+    def warn_of_mistyped_names(self, new: Collection[str], met: Collection[str]) -> None:
+        """Of `new` behaviours that fall to the defaults, while a name like theirs has not been `met` in the scene."""
+        named = {*self.ours, *self.stock}
+        unused = sorted(name for name in named if name is not None and name not in met)
+        for behavior in sorted(set(new) - named) if None in named else ():
+            if near := nearest(behavior, unused):
+                log.warning(
+                    "The scene's behaviour '%s' trains on %s. %s has settings for '%s', which no agent has so far. "
+                    "If that is a slip, stop and write '%s' there.",
+                    behavior,
+                    DEFAULTS,
+                    self.source,
+                    near,
+                    behavior,
+                )
+
     def settings_for(self, behavior: str) -> BehaviorSettings:
         settings = self.ours.get(behavior) or self.ours.get(None)
         if settings is None:
@@ -130,6 +150,14 @@ def behavior_nodes(root: Node) -> dict[str | None, Node]:
             inherited = {key: node for key, node in inherited.items() if key != "hyperparameters"}
         nodes[name] = own.over(Node(inherited))
     return nodes
+
+
+def is_outdated(root: Node) -> bool:
+    """Up to 0.16 behaviours stood at the top, and up to 0.18 lessons and samplers had sections of their own."""
+    sections = root.entries()
+    if "behaviors" in sections:
+        return "curriculum" in sections or "parameter_randomization" in sections
+    return any("trainer" in node.entries() for node in sections.values())
 
 
 def _check_bridge_section(node: Node, config: RunConfig, names: Collection[str | None], mistakes: Mistakes) -> None:
@@ -170,10 +198,10 @@ def bind_config(
     config = RunConfig(mistakes.source)
     if not isinstance(root.value, dict):
         mistakes.add(root.line, "a config is made of sections, beginning with 'behaviors:'.")
-    elif "behaviors" not in root.value and any("trainer" in node.entries() for node in root.value.values()):
+    elif is_outdated(root):
         raise ConfigError(
-            f"{mistakes.source}: this is the format from before ML-Agents 0.17. Convert it with: "
-            "python -m mlagents.trainers.upgrade_config OLD.yaml NEW.yaml"
+            f"{mistakes.source}: this is a format from before ML-Agents 1.0. Convert it with: "
+            "unity-bridge upgrade OLD.yaml NEW.yaml"
         )
     for key, node in root.entries().items():
         if key == "bridge":
@@ -191,6 +219,7 @@ def bind_config(
         elif is_for_bridge(node) or ("trainer_type" in node.value and trainer_type_of(node) not in stock_types):
             if settings := bind_behavior(node, name or DEFAULTS, mistakes, stock_types):
                 config.ours[name] = settings
+                config.init_path_lines[name] = mistakes.place(node.entries().get("init_path", Node(None)).line)
         else:
             config.stock[name] = node.plain()
     if config.ours and None in config.stock and "trainer_type" not in config.stock[None]:
@@ -203,4 +232,6 @@ def bind_config(
         _check_bridge_section(root.entries().get("bridge", Node(None)), config, names, mistakes)
     check_the_rest(config)
     mistakes.raise_if_any()
+    for warning in mistakes.warnings:
+        log.warning("%s", warning)
     return config

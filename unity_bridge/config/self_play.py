@@ -11,7 +11,7 @@ class SelfPlaySettings:
     team_change: int | None = setting(
         None, "Learned decisions until another team learns. Unset, five times `save_steps`.", at_least=1
     )
-    swap_steps: int = setting(2000, "An opponent's decisions until another is drawn.", at_least=1)
+    swap_steps: int = setting(2000, "An opponent's decisions until another is drawn.", at_least=0)
     window: int = setting(10, "Snapshots that are kept as opponents.", at_least=1, at_most=1000)
     play_against_latest_model_ratio: float = setting(
         0.5, "The chance that the opponent is the newest policy.", at_least=0, at_most=1

@@ -11,14 +11,16 @@ class _Column:
 
     def __init__(self, first: np.ndarray) -> None:
         self._bytes, self._kind, self._shape = bytearray(), first.dtype, first.shape[1:]
+        self._rows = 0
 
     def add(self, rows: np.ndarray) -> None:
         if self._kind == np.uint8 and rows.dtype != np.uint8:  # a grid whose values no byte can hold
             self._bytes, self._kind = bytearray(tables.as_floats(self.array())), rows.dtype
         self._bytes += np.ascontiguousarray(rows if rows.dtype == self._kind else tables.as_floats(rows)).data
+        self._rows += len(rows)
 
     def array(self) -> np.ndarray:
-        return np.frombuffer(self._bytes, self._kind).reshape(-1, *self._shape)
+        return np.frombuffer(self._bytes, self._kind).reshape(self._rows, *self._shape)
 
 
 class Pile:

@@ -4,12 +4,15 @@ import logging
 
 import numpy as np
 
+from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Steps
 
 log = logging.getLogger(__name__)
 
 LARGEST = 1e12
+# Since the last sound transition: the messages, or those of them with an ending, after which no more is hoped for.
+HOPELESS_MESSAGES, HOPELESS_ENDINGS = 20_000, 50
 
 
 def absurd_rows(values: np.ndarray) -> np.ndarray | None:
@@ -27,6 +30,8 @@ class Screen:
         self._behavior = spec.name
         self._sources = ["its reward", "its group reward", *(f"sensor {sensor}" for sensor in spec.sensors)]
         self.warned: set[str] = set()
+        self._latest = ""
+        self._messages = self._endings = 0
 
     def find(
         self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...]
@@ -36,6 +41,9 @@ class Screen:
         for source, values in zip(self._sources, (reward, group_reward, *sensors), strict=True):
             if (rows := absurd_rows(values)) is not None:
                 found.append((values, rows))
+                first = values[rows.argmax()].ravel()
+                index = int((~(np.abs(first) <= LARGEST)).argmax())
+                self._latest = f"{source} holds {first[index]:g}" + f" at index {index}" * (values.ndim > 1)
                 if source not in self.warned:
                     self.warned.add(source)
                     log.warning(
@@ -52,3 +60,16 @@ class Screen:
         for values, rows in self.find(steps.reward, steps.group_reward, steps.views.sensors):
             values[rows] = 0
             steps.spoiled[rows] = True
+        if self.warned:
+            self._messages += 1
+            self._endings += bool(steps.ending.any())
+
+    def require_some_use(self, has_transitions: bool) -> None:
+        """After the entries so far have been assembled."""
+        if has_transitions:
+            self._messages = self._endings = 0
+        elif self._messages >= HOPELESS_MESSAGES or self._endings >= HOPELESS_ENDINGS:
+            raise SceneError(
+                f"Behaviour '{self._behavior}' has no episode that can be learned from, because {self._latest}. "
+                "Look for a division by zero, a value that is never set, or a physics blow-up in the scene."
+            )

@@ -5,22 +5,27 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from unity_bridge.common.errors import SceneError
+from unity_bridge.experience.image_faults import SILENT, ImageFault, in_words
 
 MAX_VALUES_PER_AGENT = 2**26
 MAX_ACTIONS = 2**16
 
 SensorKind = Literal["vector", "image", "entities"]
-_PLAIN, _TRANSLATABLE, _VARIABLE = 1, 2, 4  # Unity's dimension properties
+_VARIABLE = 4  # one of Unity's dimension properties
 
 
 @dataclass(frozen=True)
 class SensorSpec:
-    """An image is [channels, height, width]; entities are [most entities, features], padded with rows of zeros."""
+    """An image is [channels, height, width]; entities are [most entities, features], padded with rows of zeros.
+
+    A sensor of size 0, as Unity's components have by default, counts as a vector whatever its axes.
+    """
 
     name: str
     shape: tuple[int, ...]
     kind: SensorKind = "vector"
     goal: bool = False
+    faults: ImageFault = field(default=ImageFault.NONE, compare=False)  # on the wire
 
     @property
     def size(self) -> int:
@@ -52,13 +57,17 @@ class BehaviorSpec:
     actions: ActionSpec
     group_size: int = field(default=0, compare=False)  # of the largest group in the message that it first came in
     seats: int = 0  # it is a whole team of this many, as one agent
+    package: str = field(default="", compare=False)  # the player's version of com.unity.ml-agents, if it is known
+    corrects_images: bool = field(default=True, compare=False)  # or else they are read as ML-Agents reads them
 
     def __post_init__(self) -> None:
-        if not self.sensors:
-            raise SceneError(f"Behaviour '{self.name}' has no observations. Give its agents at least one sensor.")
+        if not any(sensor.size for sensor in self.sensors):
+            raise SceneError(
+                f"Behaviour '{self.name}' has no observations. Give its agents a sensor, or a Space Size above 0."
+            )
         for sensor in self.sensors:
-            if not 1 <= len(sensor.shape) <= 3 or min(sensor.shape) < 1:
-                raise SceneError(f"Behaviour '{self.name}': sensor {sensor} needs one to three axes, none empty.")
+            if not 1 <= len(sensor.shape) <= 3 or min(sensor.shape) < 0:
+                raise SceneError(f"Behaviour '{self.name}': sensor {sensor} needs one to three axes.")
         if sum(sensor.size for sensor in self.sensors) > MAX_VALUES_PER_AGENT:
             raise SceneError(
                 f"Behaviour '{self.name}' observes more than {MAX_VALUES_PER_AGENT:,} values per agent "
@@ -70,6 +79,13 @@ class BehaviorSpec:
                 f"Behaviour '{self.name}' has these actions: {self.actions}. It needs 1 to {MAX_ACTIONS:,} in all, "
                 "and no empty branch. Check its Behavior Parameters."
             )
+
+    def corrections(self, sensor: SensorSpec) -> ImageFault:
+        return sensor.faults if self.corrects_images else sensor.faults & ~SILENT
+
+    def faults_in_words(self, among: ImageFault) -> str:
+        found = [(sensor, sensor.faults & among) for sensor in self.sensors]
+        return "; ".join(f"sensor {sensor} {in_words(faults)}" for sensor, faults in found if faults)
 
     def layout(self) -> str:
         """All that a network depends on, in words. Two specs fit the same network if these are equal."""
@@ -85,21 +101,15 @@ class BehaviorSpec:
 
 
 def sensor_from_unity(
-    behavior: str, name: str, shape: tuple[int, ...], properties: tuple[int, ...], goal: bool
+    name: str, shape: tuple[int, ...], properties: tuple[int, ...], goal: bool, faults: ImageFault = ImageFault.NONE
 ) -> SensorSpec:
-    if len(shape) == 3 and properties == (_TRANSLATABLE, _TRANSLATABLE, _PLAIN):
-        raise channels_last_error(behavior, name, shape)
+    if not all(shape):
+        return SensorSpec(name, shape, "vector", goal)
     if len(shape) == 2 and properties[:1] == (_VARIABLE,):
         return SensorSpec(name, shape, "entities", goal)
-    return SensorSpec(name, shape, "image" if len(shape) == 3 else "vector", goal)
-
-
-def channels_last_error(behavior: str, name: str, shape: tuple[int, ...]) -> SceneError:
-    return SceneError(
-        f"Behaviour '{behavior}': sensor '{name}' sends images as {list(shape)} (height, width, channels), and "
-        f"training needs {[shape[2], *shape[:2]]} (channels first). The player was built with com.unity.ml-agents 2.x: "
-        "update that package to 3.0 or later."
-    )
+    if ImageFault.CHANNELS_LAST in faults:
+        shape = (shape[2], *shape[:2])
+    return SensorSpec(name, shape, "image" if len(shape) == 3 else "vector", goal, faults)
 
 
 def split_team(wire_name: str) -> tuple[str, int]:

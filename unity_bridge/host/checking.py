@@ -13,6 +13,7 @@ from unity_bridge.host.curriculum import check_parameters
 from unity_bridge.host.running import reason_for_host_loop
 from unity_bridge.host.sections import hosts_options
 from unity_bridge.training.demonstrations import Demonstrations
+from unity_bridge.training.warm_start import require_init_paths
 
 
 def resolved_settings(path: Path, changed: Node | None = None) -> dict[str, Any]:
@@ -28,6 +29,9 @@ def resolved_settings(path: Path, changed: Node | None = None) -> dict[str, Any]
             if reason is None:
                 check_parameters(options.environment_parameters, config)
             Demonstrations(config)
+            chosen = options.checkpoint_settings
+            source = Path(chosen.maybe_init_path) if chosen.maybe_init_path else None
+            require_init_paths(config, source, Path(chosen.write_path) if chosen.resume else None, source is None)
         return yaml.safe_load(configuration.configuration_text(options, config, {}))
     finally:
         TrainerSettings.default_override = None

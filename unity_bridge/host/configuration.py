@@ -11,6 +11,7 @@ from mlagents.plugins import all_trainer_types
 from mlagents.trainers.settings import TrainerSettings
 
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.common.errors import ConfigError
 from unity_bridge.config.behavior import is_for_bridge
 from unity_bridge.config.document import Mistakes, Node, parse, read_text
 from unity_bridge.config.lessons import hide_group_measures, show_group_measures
@@ -82,6 +83,8 @@ def read_config(path: Path, changed: Node | None = None) -> tuple[RunConfig, dic
     """
     mistakes = Mistakes(str(path))
     root = changed or parse(read_text(path), mistakes)
+    if root.value is None or root.value == {}:
+        raise ConfigError(f"{path} is empty. Is it saved? `unity-bridge init` writes a config to start from.")
     has_ours = any(map(is_for_bridge, behavior_nodes(root).values()))
     if not has_ours:
         for line in mistakes.lines():  # the host lets these pass

@@ -1,5 +1,6 @@
 """The host's environment parameters and lessons, for the direct loop."""
 
+import logging
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 from unity_bridge.common.errors import ConfigError, did_you_mean
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.training.learner import Learner
+
+log = logging.getLogger(__name__)
 
 
 def check_parameters(settings: Mapping[str, Any] | None, config: RunConfig) -> None:
@@ -24,9 +27,14 @@ def check_parameters(settings: Mapping[str, Any] | None, config: RunConfig) -> N
         for lesson in each.curriculum[:-1]:
             behavior = lesson.completion_criteria.behavior
             if behavior not in config.ours and None not in config.ours:
-                raise ConfigError(
-                    f"{config.source}: lesson '{lesson.name}' of '{parameter}' waits for the behaviour '{behavior}', "
-                    f"which is not under behaviors.{did_you_mean(behavior, named)}"
+                log.warning(
+                    "%s: lesson '%s' of '%s' waits for the behaviour '%s', which is not under behaviors, so it "
+                    "never ends.%s",
+                    config.source,
+                    lesson.name,
+                    parameter,
+                    behavior,
+                    did_you_mean(behavior, named),
                 )
 
 
@@ -82,7 +90,7 @@ class HostCurriculum:
             by_group = (parameter, judge.get_current_lesson_number()[parameter]) in self._group_lessons
             moved, resets = judge.update_lessons(
                 steps,
-                {name: learner.settings.max_steps for name, learner in learners.items()},
+                {name: max(learner.settings.max_steps, 1) for name, learner in learners.items()},
                 {
                     name: list(each.lesson_group_rewards if by_group else each.lesson_rewards)
                     for name, each in learners.items()

@@ -31,6 +31,7 @@ from unity_bridge.training.examiner import examiners_launch
 from unity_bridge.training.loops import loop_for
 from unity_bridge.training.run import Run
 from unity_bridge.training.stopping import interrupt_on_signals
+from unity_bridge.training.warm_start import require_init_paths
 from unity_bridge.wire.players import Launch
 from unity_bridge.wire.process import find_build
 from unity_bridge.wire.side_channels import Engine
@@ -67,6 +68,8 @@ def _launch(session: Session, seed: int) -> Launch:
     env, engine = session.options.env_settings, session.options.engine_settings
     if not 1 <= env.num_envs <= MAX_PLAYERS:
         raise ConfigError(f"--num-envs must be from 1 to {MAX_PLAYERS}.")
+    if env.timeout_wait < 0:
+        raise ConfigError("--timeout-wait must be a number of seconds, or 0 to wait for ever.")
     given, bridge = session.recorded_env_settings["env_path"], session.config.bridge
     is_remote = bridge.cluster is not None and session.run.training
     if is_remote and given is None:
@@ -114,6 +117,7 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
             session.recorded_env_settings["seed"] = seed
             if run.training:
                 run.demonstrations.announce()
+            require_init_paths(session.config, run.initialize_from, run.folder if run.resume else None)
             if run.device is not None:
                 require_device(run.device)
             reason = reason_for_host_loop(session.config)

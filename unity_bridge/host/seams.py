@@ -23,7 +23,9 @@ from mlagents_envs.exception import UnityException
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.config.run_config import RunConfig
+from unity_bridge.experience.specs import split_team
 from unity_bridge.host import configuration
+from unity_bridge.host.workers import open_environment
 from unity_bridge.mock.catalog import MockError
 from unity_bridge.networks.export import EXPORT_LOCK
 
@@ -43,6 +45,10 @@ def install() -> None:
     for module in (learn, main) if getattr(getattr(main, "__spec__", None), "name", "") == learn.__name__ else (learn,):
         if _fits(module, "run_training", ["run_seed", "options", "num_areas"]):
             _replace(module, "run_training", _run_training)
+        if _fits(module, "create_environment_factory", None):
+            _replace(module, "create_environment_factory", _create_environment_factory)
+    if _fits(TrainerController, "_create_trainers_and_managers", ["self", "env_manager", "behavior_ids"]):
+        _replace(TrainerController, "_create_trainers_and_managers", _create_trainers)
     if _fits(TrainerController, "start_learning", None):
         _replace(TrainerController, "start_learning", _start_learning)
     if _fits(ModelSerializer, "export_policy_model", ["self", "output_filepath"]):
@@ -121,6 +127,24 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
         session = session_for(options)
         with _one_message(*((TrainerError, UnityTrainerException, UnityException) if session.config.ours else ())):
             run_training(session, int(run_seed), lambda: original(run_seed, options, num_areas))
+
+
+def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """The host's workers tell it nothing of a player's package, and take a --timeout-wait of 0 for no time at all."""
+    given = inspect.signature(original).bind(*args, **kwargs).arguments
+    if for_ever := given.get("timeout_wait") == 0:
+        given["timeout_wait"] = 60
+    return functools.partial(open_environment, original(**given), for_ever)
+
+
+def _create_trainers(original: Any, controller: Any, env_manager: Any, behavior_ids: Any) -> None:
+    """Only here are the behaviours that connect together seen together."""
+    from unity_bridge.host.session import current_session
+
+    if behavior_ids and (session := current_session()):
+        names = {split_team(each)[0] for each in behavior_ids}
+        session.config.warn_of_mistyped_names(names - set(controller.trainers), names | set(controller.trainers))
+    original(controller, env_manager, behavior_ids)
 
 
 def _start_learning(original: Any, controller: Any, env_manager: Any) -> None:

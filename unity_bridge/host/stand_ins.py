@@ -12,7 +12,7 @@ from mlagents.trainers.settings import NetworkSettings, TrainerSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
 
-_SHARED_KEYS = ("trainer_type", "init_path", "keep_checkpoints", "max_steps", "time_horizon", "summary_freq")
+_SHARED_KEYS = ("trainer_type", "init_path", "keep_checkpoints", "time_horizon", "summary_freq")
 
 
 @functools.cache
@@ -40,6 +40,7 @@ def stand_in(settings: BehaviorSettings) -> Any:
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),
         network_settings=network,
+        max_steps=max(settings.max_steps, 1),  # its curricula divide by it
         checkpoint_interval=settings.steps_per_checkpoint,
         **{key: values[key] for key in _SHARED_KEYS},
     )

@@ -5,27 +5,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlagents_envs.base_env import ObservationType
 
+from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.screening import Screen
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, sensor_from_unity
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Views
 from unity_bridge.experience.tables import as_bytes_if_exact
 from unity_bridge.experience.transitions import Groups, Transitions
+from unity_bridge.wire.packages import CHANNELS_LAST
 
 
 def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
-    sensors = tuple(
-        sensor_from_unity(
-            name,
-            each.name,
-            tuple(each.shape),
-            tuple(int(value) for value in each.dimension_property),
-            each.observation_type == ObservationType.GOAL_SIGNAL,
-        )
-        for each in spec.observation_specs
-    )
-    return BehaviorSpec(
-        name, sensors, ActionSpec(spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches))
-    )
+    sensors = []
+    for each in spec.observation_specs:
+        properties = tuple(int(value) for value in each.dimension_property)
+        if properties == CHANNELS_LAST:
+            raise SceneError(
+                f"Behaviour '{name}': sensor '{each.name}' sends images as {list(each.shape)} (height, width, "
+                "channels), which the host loop cannot read. Give every behaviour a bridge trainer, or update "
+                "com.unity.ml-agents to 4.1 or later."
+            )
+        is_goal = each.observation_type == ObservationType.GOAL_SIGNAL
+        sensors.append(sensor_from_unity(each.name, tuple(each.shape), properties, is_goal))
+    actions = ActionSpec(spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches))
+    return BehaviorSpec(name, tuple(sensors), actions, corrects_images=False)
 
 
 class _Place(NamedTuple):

@@ -22,13 +22,16 @@ class MemorySettings:
 class NetworkSettings:
     normalize: bool = setting(False, "Scale vector observations by their running mean and deviation.")
     hidden_units: int = setting(128, "Width of each hidden layer.", at_least=1, at_most=8192)
-    num_layers: int = setting(2, "Hidden layers after the sensors' encoders.", at_least=1, at_most=32)
+    num_layers: int = setting(2, "Hidden layers after the sensors' encoders; 0 counts as 1.", at_least=0, at_most=32)
     vis_encode_type: ImageEncoderType = setting("simple", "The encoder of cameras and grids.")
     memory: MemorySettings | None = setting(None, "Adds an LSTM.")
     goal_conditioning_type: Literal["hyper", "none"] = setting(
         "hyper", "`hyper`: goal signals also generate the last hidden layer's weights."
     )
     deterministic: bool = setting(False, "Always take the most likely action, in the exported model too.")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # as ML-Agents builds it
 
     @property
     def memory_size(self) -> int:

@@ -1,6 +1,7 @@
 """The direct loop: one Collector and a Learner per behaviour, in one process."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -11,6 +12,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.training.acting import EXAMINED, ActorCopy, Decider
 from unity_bridge.training.collector import Collector, Harvest
 from unity_bridge.training.examiner import Examiner
+from unity_bridge.training.image_layout import folders_learned_as_sent
 from unity_bridge.training.learner import Learner
 from unity_bridge.training.meanwhile import Meanwhile
 from unity_bridge.training.progress import Progress
@@ -21,6 +23,7 @@ from unity_bridge.wire.players import EditorStopped, Launch, Players
 log = logging.getLogger(__name__)
 
 LESSONS = "lessons"
+PATIENCE = 100_000  # decisions within which a behaviour that learns must appear
 
 
 class Curriculum(Protocol):
@@ -43,7 +46,11 @@ class Loop:
 
     def __init__(self, run: Run, launch: Launch, curriculum: Curriculum) -> None:
         self.learners: dict[str, Learner] = {}
+        if run.resume:
+            launch = dataclasses.replace(launch, learned_as_sent=folders_learned_as_sent(run.folder))
         self._run, self._launch, self._curriculum = run, launch, curriculum
+        self._met: set[str] = set()
+        self._idle_decisions = 0  # of behaviours that have finished
         self._closing = contextlib.ExitStack()
         self._examiner: Examiner | None = None
         if run.training and (evaluation := run.config.bridge.evaluates):
@@ -77,7 +84,12 @@ class Loop:
         raise NotImplementedError
 
     def _all_finished(self) -> bool:
-        return bool(self.learners) and all(learner.finished for learner in self.learners.values())
+        learners = self.learners.values()
+        if not learners or not all(learner.finished for learner in learners):
+            return False
+        # Behaviours that only play may well appear before the one that is to learn.
+        is_awaited = any(each.learns and name not in self.learners for name, each in self._run.config.ours.items())
+        return any(each.settings.learns for each in learners) or not is_awaited or self._idle_decisions > PATIENCE
 
     def _learner_for(self, spec: BehaviorSpec) -> Learner:
         if spec.name not in self.learners:
@@ -97,11 +109,15 @@ class Loop:
             self._set_parameters(self._curriculum.parameters(), reset=True)
 
     def _deliver(self, harvest: Harvest, collector: int | None = None) -> None:
+        if len(self._met) < len(self.learners):
+            self._run.config.warn_of_mistyped_names(set(self.learners) - self._met, self.learners)
+            self._met = set(self.learners)
         for name, learner in list(self.learners.items()):  # an evaluation may meet a new behaviour
             learner.summaries.lessons = self._curriculum.lessons()
             learner.summaries.logger.merge(harvest.scene_stats)
             if name in harvest.transitions:
                 learner.learn(harvest.transitions[name], collector)
+                self._idle_decisions += harvest.transitions[name].size * learner.finished
             if harvest.lost_a_player:
                 learner.save()
         changed, must_reset = self._curriculum.advance(self.learners)

@@ -11,6 +11,7 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.training.acting import OPPONENT, Decider
 from unity_bridge.training.collector import Collector, Harvest
+from unity_bridge.training.image_layout import announce_corrections
 from unity_bridge.training.model_deciders import Bystander, ModelDecider
 from unity_bridge.wire.players import EditorStopped, Launch, Players
 
@@ -51,6 +52,7 @@ class Evaluation:
         if self._playing is None and self._named in (None, spec.name):
             try:
                 self._own, self._playing = (team, ModelDecider(self._model, spec, self._deterministic)), spec
+                announce_corrections(spec)
             except SceneError as misfit:
                 if self._named is not None:
                     raise

@@ -2,7 +2,6 @@
 
 import logging
 
-from unity_bridge.agents.schemes import no_groups_error
 from unity_bridge.experience.transitions import Transitions
 
 log = logging.getLogger(__name__)
@@ -11,9 +10,20 @@ PATIENCE = 5000  # decisions within which a group must appear
 
 
 class GroupWatch:
-    def __init__(self, behavior: str, trainer_type: str, for_teams: bool) -> None:
+    def __init__(self, behavior: str, trainer_type: str, for_teams: bool, lacks_its_team: bool) -> None:
         self._behavior, self._trainer_type, self._for_teams = behavior, trainer_type, for_teams
         self._settled, self._seen = False, 0
+        if lacks_its_team:  # ctce's network is shaped by the first message's groups
+            self._warn_of_no_groups()
+
+    def _warn_of_no_groups(self) -> None:
+        self._settled = True
+        log.warning(
+            "%s has the team trainer %s, but none of its agents is in a group, so each learns alone. For teamwork, "
+            "register them with a SimpleMultiAgentGroup in Unity before their first decision.",
+            self._behavior,
+            self._trainer_type,
+        )
 
     def check(self, data: Transitions, is_last: bool) -> None:
         if self._settled:
@@ -22,7 +32,7 @@ class GroupWatch:
         if self._for_teams:
             self._settled = bool(data.group.id.any())
             if not self._settled and (self._seen > PATIENCE or is_last):
-                raise no_groups_error(self._behavior)
+                self._warn_of_no_groups()
         elif data.group.reward.any():
             self._settled = True
             log.warning(

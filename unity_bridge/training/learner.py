@@ -2,6 +2,7 @@
 
 import logging
 import math
+import statistics
 import zlib
 from collections import deque
 from collections.abc import Callable
@@ -31,6 +32,7 @@ from unity_bridge.training.feeds.base import MEASURE_EVERY, Feed, numbers_of
 from unity_bridge.training.feeds.choice import feed_for
 from unity_bridge.training.feeds.rollouts import WorkersFeed
 from unity_bridge.training.group_watch import GroupWatch
+from unity_bridge.training.image_layout import settle_layout
 from unity_bridge.training.judge import Judge
 from unity_bridge.training.run import Run
 from unity_bridge.training.saved_learner import content_of, diverged, restore
@@ -51,7 +53,8 @@ class Learner:
         self.lesson_rewards: deque[float] = deque(maxlen=lesson_length)  # the curriculum's; newest first
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.lesson_group_rewards: deque[float] = deque(maxlen=lesson_length)
-        self._measured = False
+        self._recent_group_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
+        self._measured, self._learns = False, run.training and self.settings.learns
         self.max_lag: float | None = None  # set by a loop whose actors lag: by how many versions they may
         self.meanwhile: Callable[[], AbstractContextManager[None]] | None = None  # what goes on during an update
         # The state of what stands around a Learner, by name: as its checkpoint had it, and how to get it for the next.
@@ -61,7 +64,8 @@ class Learner:
         settings = self.settings
         self._heavy = devices.is_heavy(spec, settings.network_settings)
         agent_type = agent_types()[settings.trainer_type]
-        self._groups = GroupWatch(spec.name, settings.trainer_type, agent_type.for_teams)
+        lacks_its_team = getattr(settings.hyperparameters, "scheme", None) == "ctce" and not spec.group_size
+        self._groups = GroupWatch(spec.name, settings.trainer_type, agent_type.for_teams, lacks_its_team)
         has_workers = agent_type.asynchronous and run.training  # they share its memory, which must be the CPU's
         device = torch.device("cpu") if has_workers else devices.choose_device(run.device, self._heavy)
         self.random = np.random.default_rng([run.seed % 2**32, zlib.crc32(spec.name.encode())])
@@ -71,16 +75,21 @@ class Learner:
         self.aids = Aids(self.agent, run.demonstrations.plan_for(spec, settings) if run.training else AidPlan())
         self._optimizers = optimizers_in(self.agent, self.aids)
         self._feed = Feed()
-        if run.training:
+        if self._learns:
             self._feed = (
                 WorkersFeed(self.agent, self.aids) if has_workers else feed_for(self.agent, self.random, self.aids)
             )
         self._checkpoints = Checkpoints(run.folder, spec.name, settings.keep_checkpoints)
         window = self._load()
         self._first_step = self._saved_at = self._summarized_at = self.step
-        if problems := check_model(export_onnx(self.agent.actor)).problems:
-            raise BridgeError(f"Unity would not load the model of '{self.name}': {' '.join(problems)}")
+        if not settings.max_steps and not self.restored:
+            self._saved_at = -1  # so that the run's folder has every behaviour's model
+        if problems := check_model(export_onnx(self.agent.actor)).objections:
+            raise BridgeError(f"The trial export of '{self.name}' failed its check: {' '.join(problems)}")
         log.info("%s: %s on %s; %s.", self.name, settings.trainer_type, device, spec.layout())
+        settle_layout(spec, self.restored, run.on_host_loop)
+        if run.training and not self._learns:
+            log.info("%s plays without learning, because its max_steps or learning_rate is 0.", self.name)
 
         run.listener.started(self.name, settings)
         writer = run.metrics.open(self.name, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
@@ -101,11 +110,21 @@ class Learner:
 
     @property
     def progress(self) -> float:
-        return self.step / self.settings.max_steps
+        return self.step / self.settings.max_steps if self.settings.learns else 1.0
 
     @property
     def recent_reward(self) -> float | None:
         return sum(self._recent_rewards) / len(self._recent_rewards) if self._recent_rewards else None
+
+    @property
+    def recent_rewards_in_words(self) -> str | None:
+        """In a team scene an agent's own reward is often 0 throughout, and then only its group's is told."""
+        own, group = self._recent_rewards, self._recent_group_rewards
+        shown = {
+            "mean reward": own if any(own) or not any(group) else (),
+            "mean group reward": group if any(group) else (),
+        }
+        return ", ".join(f"{name} {statistics.fmean(values):.4g}" for name, values in shown.items() if values) or None
 
     @property
     def final_model(self) -> Path:
@@ -114,7 +133,9 @@ class Learner:
     def actor_copy(self, manner: Manner = "explore") -> ActorCopy:
         """A small network answers sooner from the CPU, wherever it learns."""
         device = self.agent.device if self._heavy else torch.device("cpu")
-        return ActorCopy(self.agent.actor, self.version, device, manner if self._run.training else "sample")
+        return ActorCopy(
+            self.agent.actor, self.version, device, "sample" if manner == "explore" and not self._learns else manner
+        )
 
     def snapshot(self) -> Snapshot:
         """It shares the actor's memory, so it holds until the next `learn`."""
@@ -124,11 +145,9 @@ class Learner:
         """Transitions until the next update, summary or checkpoint, or the end."""
         due = [self._until(self.settings.summary_freq)]
         if self._run.training:
-            due += [
-                self._feed.wanted(),
-                self._until(self.settings.steps_per_checkpoint),
-                self.settings.max_steps - self.step,
-            ]
+            due += [self._until(self.settings.steps_per_checkpoint), self.settings.max_steps - self.step]
+        if self._learns:
+            due.append(self._feed.wanted())
         return min(due)
 
     @property
@@ -152,7 +171,7 @@ class Learner:
             self._groups.check(data, is_last=self.step + data.size >= settings.max_steps)
             if data.size > settings.max_steps - self.step:
                 data = data.rows(slice(settings.max_steps - self.step))
-            if (fresh := self._fresh(data)).size:
+            if self._learns and (fresh := self._fresh(data)).size:
                 self._update(fresh)
         checkpoint_is_due = data.size >= self._until(settings.steps_per_checkpoint)
         # Cut at each summary, so that a point at step N covers exactly the first N decisions.
@@ -220,6 +239,7 @@ class Learner:
         self.lesson_group_rewards.extendleft(data.group.score[data.ending != 0].tolist())
         self.judge.watch.add_episodes((data.score + data.group.score)[data.ending != 0].tolist(), self.summaries.stage)
         self._recent_rewards.extend(rewards)
+        self._recent_group_rewards.extend(data.group.score[data.ending != 0].tolist())
 
     def _summarize(self) -> None:
         standing = self._feed.standing(self.progress)
@@ -252,14 +272,16 @@ class Learner:
             if not warm_start(self.agent, self.name, self.settings, run.initialize_from):
                 if run.resume:
                     log.warning("%s has no checkpoint in %s yet, so it starts from step 0.", self.name, run.folder)
-                elif not run.training:
-                    log.warning("%s is untrained. Add --resume or --initialize-from to run a trained one.", self.name)
+                elif not self._learns:
+                    log.warning(
+                        "%s is untrained. Add --resume, --initialize-from or init_path for a trained one.", self.name
+                    )
             return None
         path, content = newest
         restore(self, path, content)
         self._feed.load(self._checkpoints.folder)
         log.info("%s: resuming from step %d.", self.name, self.step)
-        if run.training and self.step >= self.settings.max_steps:
+        if self._learns and self.step >= self.settings.max_steps:
             log.info("%s has reached max_steps already. Raise it to train on.", self.name)
         return content["window"] if run.training else None
 
@@ -275,7 +297,9 @@ class Learner:
         self._close()
         if self.step > self._first_step:
             log.info("%s: %s", self.name, self.summaries.pace.closing_line(on_host_loop=self._run.on_host_loop))
-            if self._run.training:
+            if any(self._recent_group_rewards):
+                log.info("%s: its last episodes in this run had %s.", self.name, self.recent_rewards_in_words)
+            if self._learns:
                 self._run.metrics.check_contract(self.name)
                 if not self.updates:
                     log.warning("%s ended before its first update, so its model is untrained.", self.name)

@@ -58,7 +58,7 @@ class Progress:
         speed, most = (learner.step - step_then) / max(now - then, 1e-9), learner.settings.max_steps
         parts = [f"{learner.step:,}/{most:,} steps" if self._training else f"{learner.step:,} steps"]
         parts += [f"{speed:,.0f} steps/s"] if speed else []
-        parts += [] if learner.recent_reward is None else [f"mean reward {learner.recent_reward:.4g}"]
+        parts += filter(None, [learner.recent_rewards_in_words])
         parts += [f"{_duration((most - learner.step) / speed)} left"] if speed and self._training else []
         return f"{''.join(c for c in learner.name if c.isprintable())[:24]}: {', '.join(parts)}"
 

@@ -101,4 +101,5 @@ class Roster:
     def take(self) -> Transitions | None:
         chunks = [chunk for chunk in (*self._finished, self.assembler.take()) if chunk is not None]
         self._finished = []
+        self.screen.require_some_use(bool(chunks))
         return transitions.join(chunks) if chunks else None

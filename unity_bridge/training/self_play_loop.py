@@ -5,7 +5,6 @@ import logging
 from collections import defaultdict
 from typing import Any
 
-from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
@@ -17,7 +16,7 @@ from unity_bridge.training.opponents import Opponents, game_results
 log = logging.getLogger(__name__)
 
 STATE = "self_play"
-PATIENCE = 5000  # decisions within which a second team must appear
+PATIENCE = 5000  # decisions within which a second team is expected
 
 
 class SelfPlayLoop(DirectLoop):
@@ -25,6 +24,7 @@ class SelfPlayLoop(DirectLoop):
         super().__init__(*arguments)
         self.opponents: dict[str, Opponents] = {}
         self.learning_team: int | None = None
+        self._has_warned = False
         self._teams: dict[int, set[str]] = defaultdict(set)  # the behaviours with self-play in each
         self._changes = self._learned = self._seen = 0  # of the team; its decisions since; all decisions
 
@@ -62,11 +62,13 @@ class SelfPlayLoop(DirectLoop):
                 self._rate(name, own)
             opponents.advance(data.size - own.size)
         super()._deliver(harvest._replace(transitions=learned), collector)
-        if len(self._teams) == 1 and (self._seen > PATIENCE or self._all_finished()) and self._seen:
-            raise SceneError(
-                f"{', '.join(map(repr, self.opponents))} has self_play, but all its agents are on team "
-                f"{next(iter(self._teams))}. Give the sides different Team Ids in their Behavior Parameters, and each "
-                "side's behaviour a self_play section; or remove self_play."
+        if len(self._teams) == 1 and (self._seen > PATIENCE or self._all_finished()) and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "%s has self_play, but so far all its agents are on team %d, so it trains with no opponent until one "
+                "appears. Each side needs its own Team Id in Behavior Parameters, and a self_play section.",
+                ", ".join(map(repr, self.opponents)),
+                next(iter(self._teams)),
             )
         self._change_team_if_due()
 

@@ -1,6 +1,7 @@
 """`--initialize-from` and `init_path`: another run's weights, with counters and optimisers fresh."""
 
 import logging
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +10,12 @@ import torch
 from torch import Tensor
 
 from unity_bridge.agents.base import Agent
-from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.errors import BridgeError, ConfigError
+from unity_bridge.common.files import spellings_of
 from unity_bridge.config.behavior import BehaviorSettings
+from unity_bridge.config.run_config import RunConfig
 from unity_bridge.training.checkpoints import Checkpoints, read_checkpoint
+from unity_bridge.training.image_layout import warn_of_changed_layout
 from unity_bridge.training.weights import design_of, fit_to_signals, load_weights, require_same, under
 
 log = logging.getLogger(__name__)
@@ -48,20 +52,54 @@ def _from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return weights
 
 
+def _init_path(behavior: str | None, written: str, source_run: Path | None) -> Path:
+    """A bare file name is looked for in the run of `--initialize-from`, if there is one."""
+    spellings = spellings_of(written)
+    if source_run and behavior is not None and spellings[1].name == written:
+        spellings = [Checkpoints(source_run, behavior, keep=0).folder / written]
+    return next((path for path in spellings if os.path.isfile(path)), spellings[-1])
+
+
+def require_init_paths(
+    config: RunConfig, source_run: Path | None, resumed: Path | None, may_get_source: bool = False
+) -> None:
+    """Before a player starts. A behaviour that has a checkpoint in the `resumed` run no longer needs its own."""
+    for behavior, settings in config.ours.items():
+        if not (written := settings.init_path):
+            continue
+        if resumed and (behavior is None or any(Checkpoints(resumed, behavior, keep=0).folder.glob("*.pt"))):
+            continue
+        path, is_bare = _init_path(behavior, written, source_run), spellings_of(written)[1].name == written
+        if not os.path.isfile(path) and not (is_bare and (may_get_source or (source_run and behavior is None))):
+            hint = " Within double quotes, YAML takes a backslash for an escape." * (not written.isprintable())
+            raise ConfigError(
+                f"{config.init_path_lines[behavior]}: there is no checkpoint at {str(path.absolute())!r}. init_path "
+                f"names a .pt file, such as results/RUN/BEHAVIOUR/checkpoint.pt, from the working folder.{hint}"
+            )
+
+
 def warm_start(agent: Agent, behavior: str, settings: BehaviorSettings, source_run: Path | None) -> bool:
     """Whether there was anything to start from."""
-    source = Checkpoints(source_run, behavior, keep=0) if source_run else None
     if settings.init_path:
-        path = Path(settings.init_path)
-        path = source.folder / path if source and path.name == settings.init_path else path
+        path = _init_path(behavior, settings.init_path, source_run)
         content = read_checkpoint(path)
-    elif source is None:
+    elif source_run is None:
         return False
-    elif newest := source.newest():
+    elif newest := Checkpoints(source_run, behavior, keep=0).newest():
         path, content = newest
     else:
-        raise BridgeError(f"There is no checkpoint of '{behavior}' in {source.folder}. Check --initialize-from.")
+        others = sorted({path.parent.name for path in source_run.glob("*/*.pt")})
+        if not others:
+            raise BridgeError(f"There is no checkpoint of any behaviour in {source_run}. Check --initialize-from.")
+        log.warning(
+            "%s starts afresh, because %s has checkpoints only of %s. Its init_path can name one of those.",
+            behavior,
+            source_run,
+            ", ".join(others),
+        )
+        return False
 
+    warn_of_changed_layout(agent.blueprint.spec, path, content)
     if "format" not in content:
         load_weights(path, agent.actor, _from_stock(content["Policy"]))
     else:

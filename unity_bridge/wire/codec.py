@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import mlagents_envs
@@ -11,6 +11,7 @@ from mlagents_envs.communicator_objects.command_pb2 import RESET
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
 from unity_bridge.common.errors import SceneError
+from unity_bridge.common.files import safe_name
 from unity_bridge.experience.specs import BehaviorSpec, split_team
 from unity_bridge.experience.steps import Actions, Steps
 from unity_bridge.wire.entries import read_spec, read_steps
@@ -68,15 +69,15 @@ def _answer() -> Any:
 class Conversation:
     """The state of one connection, from its greeting on."""
 
-    def __init__(self, player: int, greeting: Any) -> None:
+    def __init__(self, player: int, greeting: Any, learned_as_sent: Collection[str] = ()) -> None:
         hello = greeting.unity_output.rl_initialization_output
         self.package_version = hello.package_version
         if hello.communication_version.split(".")[0] != PROTOCOL.split(".")[0]:
             raise SceneError(
                 f"The player speaks protocol {hello.communication_version} (com.unity.ml-agents "
-                f"{hello.package_version}), and the trainer {PROTOCOL}. Build it with package 3.0 or later."
+                f"{hello.package_version}), and the trainer {PROTOCOL}. Build it with package 2.0 or later."
             )
-        self._player = player
+        self._player, self._learned_as_sent = player, learned_as_sent
         self._flat_actions = not hello.capabilities.hybridActions
         self._brains: dict[str, Any] = {}
         self._specs: dict[str, BehaviorSpec] = {}
@@ -134,7 +135,9 @@ class Conversation:
     def _learn_spec(self, wire_name: str, first_entry: Any) -> BehaviorSpec:
         if wire_name not in self._brains:
             raise SceneError(f"The player sent agents of '{wire_name}' without that behaviour's parameters.")
-        spec = self._specs[wire_name] = read_spec(split_team(wire_name)[0], self._brains[wire_name], first_entry)
+        name, brain = split_team(wire_name)[0], self._brains[wire_name]
+        corrects_images = safe_name(name) not in self._learned_as_sent
+        spec = self._specs[wire_name] = read_spec(name, brain, first_entry, self.package_version, corrects_images)
         return spec
 
     def _stats(self, data: bytes) -> list[Stat]:

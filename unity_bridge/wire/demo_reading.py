@@ -5,6 +5,7 @@ protobuf message after its length.
 """
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -20,24 +21,27 @@ from mlagents_envs.communicator_objects.demonstration_meta_pb2 import Demonstrat
 from unity_bridge.common.errors import ConfigError, SceneError, did_you_mean
 from unity_bridge.common.files import spellings_of
 from unity_bridge.experience import tables, transitions
+from unity_bridge.experience.image_faults import SILENT, ImageFault, corrected
 from unity_bridge.experience.screening import absurd_rows
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, Actions
 from unity_bridge.experience.transitions import Groups, Transitions
 from unity_bridge.wire.entries import read_spec, read_steps
-from unity_bridge.wire.images import png_size
+from unity_bridge.wire.packages import interleaves_raw_images
 
 HEADER_BYTES = 33
 VERSIONS = (0, 1)
 MAX_BYTES = 2**32
 # In the behaviour's parameters of a file that `unity-bridge record` wrote.
 ALIGNED = "Each record holds the action that was taken on it."
+TRUE_IMAGES = "Images are as a model gets them."
 
 
 class Demo(NamedTuple):
     path: Path
     spec: BehaviorSpec
     data: Transitions
+    marks: tuple[str, ...]  # ALIGNED and TRUE_IMAGES, if it has them
 
 
 def _files(written: str) -> list[Path]:
@@ -97,9 +101,9 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
     try:
         header = DemonstrationMetaProto.FromString(next(_messages(content, 0)))
         brain = BrainParametersProto.FromString(next(body))
-        # Unity leaves stray bytes after the last record.
+        # Unity leaves stray bytes after the last record, and counts the steps only when it closes the file.
         records = [
-            AgentInfoActionPairProto.FromString(r) for _, r in zip(range(header.number_steps), body, strict=False)
+            AgentInfoActionPairProto.FromString(r) for r in itertools.islice(body, max(header.number_steps, 0) or None)
         ]
     except (DecodeError, StopIteration):
         raise damaged("it is damaged, or no .demo file") from None
@@ -110,18 +114,6 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
     if len(records) < 2:
         raise damaged("it holds no whole step; Unity completes the file when Play mode ends")
     return brain, records
-
-
-def _put_channels_first(observation: Any) -> None:
-    """Packages before 3.0 recorded images as height, width, channels."""
-    shape, properties = tuple(observation.shape), tuple(observation.dimension_properties)
-    if len(shape) != 3 or properties == (1, 2, 2) or png_size(observation.compressed_data) == shape[1:] != shape[:2]:
-        return
-    if properties in ((), (2, 2, 1)) or observation.compression_type:
-        if not observation.compression_type:
-            values = np.array(observation.float_data.data[:], np.float32).reshape(shape)
-            observation.float_data.data[:] = values.transpose(2, 0, 1).ravel().tolist()
-        observation.shape[:], observation.dimension_properties[:] = (shape[2], *shape[:2]), (1, 2, 2)
 
 
 def _actions(records: Sequence[Any], spec: ActionSpec) -> Actions:
@@ -141,10 +133,10 @@ def _actions(records: Sequence[Any], spec: ActionSpec) -> Actions:
 def _read(path: Path) -> Demo:
     brain, records = _parse(path)
     try:
-        for record in records:
-            for observation in record.agent_info.observations:
-                _put_channels_first(observation)
-        spec = read_spec(brain.brain_name, brain, records[0].agent_info)
+        # A file does not tell its package. It is read as sent, with every fault noted that it might have.
+        first = records[0].agent_info
+        package = "3.0.0" if any(each.dimension_properties for each in first.observations) else "1.0.0"
+        spec = read_spec(brain.brain_name, brain, first, package, corrects_images=False)
         steps = read_steps(spec, [record.agent_info for record in records], 0, 0)
         actions = _actions(records, spec.actions)
         if any(absurd_rows(values) is not None for values in steps.views.sensors):
@@ -176,7 +168,7 @@ def _read(path: Path) -> Demo:
         policy_version=nothing,
         group=Groups.none(len(view)),
     )
-    return Demo(path, spec, data)
+    return Demo(path, spec, data, tuple(brain.vector_action_descriptions_deprecated))
 
 
 def read_demos(written: str) -> list[Demo]:
@@ -188,10 +180,22 @@ def _shapes(spec: BehaviorSpec) -> str:
     return f"sensors {', '.join(str(list(sensor.shape)) for sensor in spec.sensors)} and actions {spec.actions}"
 
 
+def _sensors_as(spec: BehaviorSpec, demo: Demo) -> tuple[np.ndarray, ...]:
+    """With the images that the run gets. The demonstration is taken to be from the package that the player has."""
+    if TRUE_IMAGES in demo.marks or not spec.corrects_images:
+        return demo.data.views.sensors
+    possible = SILENT if interleaves_raw_images(spec.package) else ImageFault.RED_ONLY
+    # Our older files hold what the player's sensors sent, in an encoding of their own.
+    sent_by = spec if ALIGNED in demo.marks else demo.spec
+    pairs = zip(demo.data.views.sensors, sent_by.sensors, strict=True)
+    return tuple(corrected(values, sensor.faults & possible) for values, sensor in pairs)
+
+
 def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
     """All of them as one table, in stream order."""
     chunks, streams = [], 0
-    for path, recorded, data in demos:
+    for demo in demos:
+        path, recorded, data, _ = demo
         if _shapes(recorded) != _shapes(spec):
             raise SceneError(
                 f"The demonstration {path} has {_shapes(recorded)}, but behaviour '{spec.name}' has {_shapes(spec)}. "
@@ -200,6 +204,7 @@ def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
         # An expert may overrule a mask, and a forbidden action has no probability to raise.
         mask = data.views.mask.copy()
         mask[data.view[:, None], data.action.discrete + np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]] = True
-        chunks.append(data._replace(stream=data.stream + streams, views=data.views._replace(mask=mask)))
+        views = data.views._replace(sensors=_sensors_as(spec, demo), mask=mask)
+        chunks.append(data._replace(stream=data.stream + streams, views=views))
         streams += int(data.stream[-1]) + 1
     return transitions.join(chunks)

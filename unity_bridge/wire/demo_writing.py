@@ -15,7 +15,7 @@ from unity_bridge.experience import transitions
 from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import TRUNCATED
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES
+from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES, TRUE_IMAGES
 from unity_bridge.wire.varints import varint
 
 MAX_NAME_BYTES = 12  # the header has a fixed size
@@ -32,6 +32,7 @@ def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:
     observation.shape[:] = sensor.shape
     observation.dimension_properties[:] = _PROPERTIES.get(sensor.kind, [1] * len(sensor.shape))
     if values.dtype != np.uint8:
+        observation.float_data.SetInParent()
         observation.float_data.data[:] = values.ravel().tolist()
         return
     spare, files = -len(values) % 3, io.BytesIO()
@@ -71,7 +72,7 @@ def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
     )
     brain = BrainParametersProto(
         brain_name=f"{spec.name}?team=0",
-        vector_action_descriptions_deprecated=[ALIGNED],
+        vector_action_descriptions_deprecated=[ALIGNED, TRUE_IMAGES],
         action_spec={
             "num_continuous_actions": spec.actions.continuous,
             "num_discrete_actions": len(spec.actions.branches),

@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from unity_bridge.common.errors import SceneError
-from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec, channels_last_error, sensor_from_unity
+from unity_bridge.experience.image_faults import ImageFault, channels_first, corrected
+from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec, sensor_from_unity
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Steps, Views, in_player
 from unity_bridge.experience.tables import as_bytes_if_exact
-from unity_bridge.wire.images import decode_all, png_size
+from unity_bridge.wire.images import decode_all
+from unity_bridge.wire.packages import faults_of
 
 _GOAL = 1
 _OLD_CONTINUOUS = 1
 
 
-def read_spec(name: str, brain: Any, first_entry: Any) -> BehaviorSpec:
+def read_spec(name: str, brain: Any, first_entry: Any, package: str, corrects_images: bool = True) -> BehaviorSpec:
     """Actions are declared by the brain parameters; sensors only show in an agent's entry."""
     actions = ActionSpec(brain.action_spec.num_continuous_actions, tuple(brain.action_spec.discrete_branch_sizes))
     if actions == ActionSpec():  # from before hybrid actions
@@ -25,15 +27,28 @@ def read_spec(name: str, brain: Any, first_entry: Any) -> BehaviorSpec:
             if brain.vector_action_space_type_deprecated == _OLD_CONTINUOUS
             else ActionSpec(0, sizes)
         )
-    sensors = []
-    for index, each in enumerate(first_entry.observations):
-        label, shape = each.name or f"sensor {index}", tuple(each.shape)
-        if len(shape) == 3 and shape[:2] == png_size(each.compressed_data) != shape[1:]:
-            raise channels_last_error(name, label, shape)
-        sensors.append(
-            sensor_from_unity(name, label, shape, tuple(each.dimension_properties), each.observation_type == _GOAL)
+    sensors = tuple(
+        sensor_from_unity(
+            each.name or f"sensor {index}",
+            tuple(each.shape),
+            tuple(each.dimension_properties),
+            each.observation_type == _GOAL,
+            faults_of(each, package),
         )
-    return BehaviorSpec(name, tuple(sensors), actions)
+        for index, each in enumerate(first_entry.observations)
+    )
+    return BehaviorSpec(name, sensors, actions, package=package, corrects_images=corrects_images)
+
+
+def read_floats(spec: BehaviorSpec, sensor: SensorSpec, packed: Sequence[bytes]) -> np.ndarray:
+    """Each agent's raw values."""
+    values = np.frombuffer(bytearray().join(packed), "<f4").reshape(len(packed), *sensor.shape)
+    if sensor.kind != "image":
+        return values
+    images = as_bytes_if_exact(values)
+    if ImageFault.CHANNELS_LAST in sensor.faults:
+        return channels_first(images)
+    return corrected(images, spec.corrections(sensor))
 
 
 def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: int) -> Steps:
@@ -59,7 +74,7 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
                 "All agents of a behaviour need the same sensors."
             )
     columns = zip(spec.sensors, zip(*observations, strict=True), strict=True)
-    sensors = tuple(_read_sensor(spec.name, sensor, column) for sensor, column in columns)
+    sensors = tuple(_read_sensor(spec, sensor, column) for sensor, column in columns)
     mask = np.ones((count, spec.actions.mask_size), bool)
     if mask.size:
         for row, entry in enumerate(entries):
@@ -78,28 +93,30 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
     )
 
 
-def _read_sensor(behavior: str, sensor: SensorSpec, observations: Sequence[Any]) -> np.ndarray:
+def _read_sensor(spec: BehaviorSpec, sensor: SensorSpec, observations: Sequence[Any]) -> np.ndarray:
     def misfit(what: str) -> SceneError:
         return SceneError(
-            f"Behaviour '{behavior}': sensor {sensor} cannot be read, because {what}. "
+            f"Behaviour '{spec.name}': sensor {sensor} cannot be read, because {what}. "
             "A sensor must keep one shape, for all agents of a behaviour and for the whole run."
         )
 
     shape, size = list(sensor.shape), 4 * sensor.size
+    if ImageFault.CHANNELS_LAST in sensor.faults:
+        shape = [*shape[1:], shape[0]]
     for each in observations:
         if each.shape[:] != shape:
             raise misfit(f"it now sends the shape {list(each.shape)}")
     if observations[0].compression_type and sensor.kind == "image":
         try:
             files = [(each.compressed_data, each.compressed_channel_mapping[:]) for each in observations]
-            return decode_all(sensor.shape, files)
+            images = decode_all(sensor.shape, files, ImageFault.SHORT_BLANKS in sensor.faults)
         except ValueError as error:
             raise misfit(str(error)) from error
+        return corrected(images, spec.corrections(sensor) & ImageFault.RED_ONLY)
     # Packed floats are the tail of their message, and slicing bytes is far quicker than iterating over numbers.
     packed = [each.float_data.SerializeToString() for each in observations]
-    expected = 1 + (size.bit_length() + 6) // 7 + size
+    expected = 1 + (size.bit_length() + 6) // 7 + size if size else 0
     for each, content in zip(observations, packed, strict=True):
         if len(content) != expected:
             raise misfit(f"it now sends {len(each.float_data.data)} values")
-    values = np.frombuffer(bytearray().join([content[-size:] for content in packed]), "<f4").reshape(-1, *shape)
-    return as_bytes_if_exact(values) if sensor.kind == "image" else values
+    return read_floats(spec, sensor, [content[-size:] for content in packed])

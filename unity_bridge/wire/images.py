@@ -53,7 +53,7 @@ def _mean(channels: np.ndarray) -> np.ndarray:
     return channels[0] if len(channels) == 1 else np.rint(channels.mean(axis=0, dtype=np.float32))
 
 
-def _decode_into(image: np.ndarray, data: bytes, mapping: Sequence[int]) -> None:
+def _decode_into(image: np.ndarray, data: bytes, mapping: Sequence[int], short_blanks: bool) -> None:
     planes = []
     try:
         for file, pixels in _files(data):
@@ -64,6 +64,8 @@ def _decode_into(image: np.ndarray, data: bytes, mapping: Sequence[int]) -> None
         raise ValueError(f"its PNG is damaged ({error})") from error
     if not planes:
         raise ValueError("its data is not PNG")
+    if short_blanks:  # a stack runs from old to new, so its blank frames come first
+        planes[:0] = [np.zeros_like(planes[0])] * (min(len(mapping), 3 * len(image)) // 3 - len(planes))
     channels = planes[0] if len(planes) == 1 else np.concatenate(planes)
     if len(mapping) == len(channels) == len(image) and list(mapping) == list(range(len(image))):
         image[:] = channels
@@ -88,7 +90,9 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS, "png")
 
 
-def decode_all(shape: tuple[int, ...], observations: Sequence[tuple[bytes, Sequence[int]]]) -> np.ndarray:
+def decode_all(
+    shape: tuple[int, ...], observations: Sequence[tuple[bytes, Sequence[int]]], short_blanks: bool = False
+) -> np.ndarray:
     """[observations, channels, height, width] bytes, from each one's data and channel mapping.
 
     Raises ValueError with what does not fit.
@@ -97,7 +101,7 @@ def decode_all(shape: tuple[int, ...], observations: Sequence[tuple[bytes, Seque
 
     def decode(first: int, stride: int = _THREADS) -> None:
         for row in range(first, len(images), stride):
-            _decode_into(images[row], *observations[row])
+            _decode_into(images[row], *observations[row], short_blanks)
 
     if len(images) >= 2 * _THREADS > 2 and len(observations[0][0]) >= _WORTH_A_THREAD:
         list(_pool().map(decode, range(_THREADS)))

@@ -12,7 +12,7 @@ import numpy as np
 
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Steps, Views
-from unity_bridge.experience.tables import as_bytes_if_exact
+from unity_bridge.wire.entries import read_floats
 from unity_bridge.wire.varints import VARINT, number_of, varint
 
 # Each field's key, from agent_info.proto.
@@ -80,6 +80,7 @@ class PackedReader:
         for sensor, observation in zip(spec.sensors, example.observations, strict=True):
             whole, floats = observation.SerializeToString(), 4 * sensor.size
             up_to_floats = type(observation)(shape=observation.shape, compression_type=observation.compression_type)
+            up_to_floats.float_data.SetInParent()
             up_to_floats.float_data.data[:] = observation.float_data.data
             end = up_to_floats.ByteSize()
             before = _OBSERVATION + varint(len(whole)) + whole[: end - floats]
@@ -98,10 +99,8 @@ class PackedReader:
         if found[-1][-1]:
             return None
         rewards, endings, ids, masks, *columns, groups, group_rewards, _ = zip(*found, strict=True)
-        count, sensors = len(found), []
-        for sensor, column in zip(self.spec.sensors, columns, strict=True):
-            values = np.frombuffer(bytearray().join(column), "<f4").reshape(count, *sensor.shape)
-            sensors.append(as_bytes_if_exact(values) if sensor.kind == "image" else values)
+        count, spec = len(found), self.spec
+        sensors = [read_floats(spec, sensor, column) for sensor, column in zip(spec.sensors, columns, strict=True)]
         forbidden = b"".join([each or self._all_allowed for each in masks])
         mask = np.frombuffer(forbidden, np.uint8).reshape(count, len(self._all_allowed)) == 0
         player = self._player

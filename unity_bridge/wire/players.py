@@ -11,6 +11,7 @@ from unity_bridge.common.errors import PlayerError, SceneError
 from unity_bridge.experience.steps import Actions
 from unity_bridge.wire import codec
 from unity_bridge.wire.codec import Conversation, Report
+from unity_bridge.wire.packages import warn_if_it_cannot_load_models
 from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.process import PlayerProcess
 from unity_bridge.wire.server import Call, Servers
@@ -23,6 +24,11 @@ EDITOR_PORT = 5004
 MAX_MESSAGE_BYTES = 2**30
 _WATCH_SECONDS = 0.2
 _QUIT_SECONDS = 5.0
+_SILENT_SECONDS = 20.0  # between a player's first reset and a hint that nobody decides
+_NOBODY_DECIDES = (
+    "No agent has asked for a decision. Add a Decision Requester to each agent, or call RequestDecision(), and set "
+    "its Behavior Type to Default."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Launch:
     no_graphics: bool = False
     no_graphics_monitor: bool = False
     engine: Engine = field(default_factory=Engine)
-    timeout_wait: float = 60
+    timeout_wait: float = 60  # 0 is for ever
     max_lifetime_restarts: int = 10  # for these two, -1 is no limit
     restarts_rate_limit_n: int = 1
     restarts_rate_limit_period_s: float = 60
@@ -46,6 +52,10 @@ class Launch:
     listen: list[str] | None = None
     env: str | None = None  # `--env` in a form that another machine can look up
     ports: Mapping[int, int] | None = None  # by player, in place of `base_port`
+    learned_as_sent: frozenset[str] = frozenset()  # the behaviours, by their folders' names, whose images stay so
+
+    def deadline(self) -> float:
+        return time.monotonic() + (self.timeout_wait or math.inf)
 
     def port(self, number: int) -> int:
         if self.ports is not None:
@@ -72,6 +82,7 @@ class _Player:
     conversation: Conversation | None = None
     running: bool = False  # past its first reset
     has_ever_run: bool = False
+    has_ever_reported: bool = False
     call: Call | None = None
     deadline: float = math.inf
     outgoing: bytes = b""
@@ -95,6 +106,8 @@ class Players:
         self._servers = Servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
         self._lost: list[int] = []
         self._next_watch = 0.0
+        self._packages: set[str] = set()
+        self._hint_at: float | None = None
         self._watchdog = None if launch.build is None else Watchdog()
         try:
             for player in self._players.values():
@@ -161,7 +174,7 @@ class Players:
 
     def _start(self, player: _Player) -> None:
         launch, number = self.launch, player.number
-        player.deadline = time.monotonic() + launch.timeout_wait
+        player.deadline = launch.deadline()
         if launch.build is None:
             log.info(
                 "Listening on port %d. Start training by pressing the Play button in the Unity Editor.", EDITOR_PORT
@@ -177,7 +190,7 @@ class Players:
         assert player.call is not None
         player.call.reply(content)
         player.call, player.outgoing = None, b""
-        player.deadline = time.monotonic() + self.launch.timeout_wait
+        player.deadline = self.launch.deadline()
 
     def _handle(self, call: Call) -> Report | None:
         if len(call.content) > MAX_MESSAGE_BYTES:
@@ -201,25 +214,39 @@ class Players:
         elif greets:
             if player.running:  # the Editor's Play mode began again without a goodbye
                 self._lost.append(player.number)
-            player.conversation, player.running = Conversation(player.number, message), False
+            player.conversation = Conversation(player.number, message, self.launch.learned_as_sent)
+            player.running = False
+            if (package := player.conversation.package_version) not in self._packages:
+                self._packages.add(package)
+                warn_if_it_cannot_load_models(package)
             self._reply(player, player.conversation.welcome(self.launch.seed + player.number, self.launch.num_areas))
         elif player.conversation is not None and not player.running:
             log.info(
                 "Connected to player %d (com.unity.ml-agents %s).", player.number, player.conversation.package_version
             )
             player.running = player.has_ever_run = True
+            self._hint_at = self._hint_at or time.monotonic() + _SILENT_SECONDS
             self.reset(player.number)
         elif player.conversation is not None:
+            player.has_ever_reported, self._hint_at = True, math.inf
             return player.conversation.read(message)
         return None
 
     def _watch(self) -> None:
+        if self._hint_at is not None and time.monotonic() > self._hint_at:
+            self._hint_at = math.inf
+            log.warning("%s", _NOBODY_DECIDES)
         for player in list(self._players.values()):
             if player.process is not None and player.process.exit_code is not None:
                 self._lose(player, f"exited with code {player.process.exit_code}")
             elif time.monotonic() > player.deadline:
                 verb = "answer" if player.conversation else "connect"
-                self._lose(player, f"did not {verb} within {self.launch.timeout_wait:g} s (--timeout-wait)")
+                what = f"did not {verb} within {self.launch.timeout_wait:g} s (--timeout-wait)"
+                if player.running and not any(each.has_ever_reported for each in self._players.values()):
+                    who = "The Editor" if player.process is None else f"Player {player.number}"
+                    excerpt = "" if player.process is None else player.process.log_excerpt()
+                    raise PlayerError(f"{who} connected, but {what}. {_NOBODY_DECIDES}{excerpt}")
+                self._lose(player, what)
 
     def _lose(self, player: _Player, what: str) -> None:
         if player.call is not None:
@@ -253,7 +280,7 @@ class Players:
             log.info(
                 "The Editor %s. Press Play to go on, or Ctrl+C to finish.", "left Play mode" if what == "quit" else what
             )
-            player.deadline = time.monotonic() + self.launch.timeout_wait
+            player.deadline = self.launch.deadline()
         elif player.has_ever_run:
             raise EditorStopped
         else:

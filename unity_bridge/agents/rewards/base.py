@@ -21,11 +21,15 @@ from unity_bridge.networks.settings import NetworkSettings
 MAX_GRAD_NORM = 10.0
 
 
+def doubts_of_strength(strength: float) -> dict[str, str]:
+    return {"strength": "strength is below 0, so this reward is avoided."} if strength < 0 else {}
+
+
 @dataclass(frozen=True)
 class LearnedRewardSettings:
     gamma: float = setting(0.99, "Discount per decision.", at_least=0, at_most=1)
-    strength: float = setting(1.0, "Weight of this reward.", at_least=0)
-    learning_rate: float = setting(3e-4, "Adam's step size for this signal's networks.", above=0, at_most=1)
+    strength: float = setting(1.0, "Weight of this reward.")
+    learning_rate: float = setting(3e-4, "Adam's step size for this signal's networks.", at_least=0, at_most=1)
     network_settings: NetworkSettings | None = setting(
         None, "This signal's networks: the keys and defaults of a behaviour's. `memory` has no effect."
     )
@@ -40,6 +44,9 @@ class LearnedRewardSettings:
     def network(self) -> NetworkSettings:
         network = self.network_settings or NetworkSettings(hidden_units=self.encoding_size or 128)
         return dataclasses.replace(network, memory=None)
+
+    def doubts(self) -> dict[str, str]:
+        return doubts_of_strength(self.strength)
 
     def signal(self, name: str) -> Signal:
         return Signal(name, self.gamma, self.strength, self.episodic)

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 REPLAY_FILE = "replay.npz"
 FORMAT = 1
+SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the players need theirs
 SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than learning from them
 
 
@@ -57,19 +58,19 @@ class ReplayFeed(Feed):
 
     def _new_replay(self) -> Replay:
         settings, (spec, memory_size) = self._settings, self._stored()
-        needed = replay_bytes(spec, settings.buffer_size, memory_size, settings.prioritized_replay)
-        free = psutil.virtual_memory().available
-        if needed > free:
-            raise ConfigError(
-                f"Replay for '{spec.name}' would take {_size(needed)} when full, and {_size(free)} of memory is free. "
-                f"Lower buffer_size to {int(0.8 * settings.buffer_size * free / needed)} or less."
+        capacity, free = settings.buffer_size, psutil.virtual_memory().available
+        needed = replay_bytes(spec, capacity, memory_size, settings.prioritized_replay)
+        if needed > free:  # ML-Agents starts all the same, because its replay grows as it fills
+            capacity = int(SHARE_OF_FREE * capacity * free / needed)
+            story = (
+                f"Replay for '{spec.name}' would take {_size(needed)} when full, and {_size(free)} of memory is free."
             )
-        log.info(
-            "%s: replay holds %s observations, %s when full.", spec.name, f"{settings.buffer_size:,}", _size(needed)
-        )
-        return Replay(
-            spec, settings.buffer_size, memory_size, settings.priority_alpha if settings.prioritized_replay else None
-        )
+            if capacity < max(settings.batch_size, SMALLEST_CHUNK):
+                raise ConfigError(f"{story} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
+            log.warning("%s It holds %s observations in place of buffer_size.", story, f"{capacity:,}")
+        else:
+            log.info("%s: replay holds %s observations, %s when full.", spec.name, f"{capacity:,}", _size(needed))
+        return Replay(spec, capacity, memory_size, settings.priority_alpha if settings.prioritized_replay else None)
 
     def wanted(self) -> int:
         return max(math.ceil((1 - self._owed) * self._settings.steps_per_update), SMALLEST_CHUNK)

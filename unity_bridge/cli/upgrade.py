@@ -1,0 +1,26 @@
+"""Convert a config from before ML-Agents 1.0 to today's format."""
+
+import argparse
+from pathlib import Path
+
+from unity_bridge.common.errors import BridgeError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD.yaml")
+    parser.add_argument("new", type=Path, metavar="NEW.yaml")
+    parser.add_argument("--curriculum", type=Path, metavar="FILE", help="if the lessons had a file of their own")
+    parser.add_argument("--sampler", type=Path, metavar="FILE", help="if the randomised parameters had one")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from unity_bridge.host.upgrading import upgraded
+
+    text, new = upgraded(arguments.old, arguments.curriculum, arguments.sampler), arguments.new
+    if new.is_file():
+        raise BridgeError(f"{new} exists. Name a new file.")
+    try:
+        new.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise BridgeError(f"Could not write {new}: {error.strerror}.") from error
+    print(new)
