@@ -73,7 +73,7 @@ class RemoteCollector:
         if spec.name not in self._actors:
             settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
             agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
-            self._actors[spec.name] = ActorCopy(agent.actor, -1, cpu)
+            self._actors[spec.name] = ActorCopy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
             self._new_specs.append(spec)
         return self._actors[spec.name]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.common.console import log_to
-from unity_bridge.common.files import write_atomically
+from unity_bridge.common.files import spellings_of, write_atomically
 from unity_bridge.host.configuration import config_of, configuration_text
 from unity_bridge.host.reports import HostReports
 from unity_bridge.host.stock_stats import StockStats
@@ -47,7 +47,8 @@ class Session:
         self._is_under_way = False
         self._leftovers = None
         if chosen.force and not chosen.resume and training:
-            sources = [source, *(Path(each.init_path) for each in options.behaviors.values() if each.init_path)]
+            written = [each.init_path for each in (*options.behaviors.values(), *self.config.ours.values())]
+            sources = [source, *(path for each in written if each for path in spellings_of(each))]
             reads_itself = any(path and path.resolve().is_relative_to(folder.resolve()) for path in sources)
             self._leftovers = run_folder.Leftovers(folder, keep_checkpoints=reads_itself)
         atexit.register(metrics.close)
