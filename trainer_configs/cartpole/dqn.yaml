@@ -8,7 +8,7 @@ behaviors:
       buffer_init_steps: 1000
       steps_per_update: 8
       tau: 0.02
-      n_step: 3
+      n_step: 12 # the cart drifts off the track slowly, and one push hardly shows in the next state
       learning_rate_schedule: linear
       exploration_fraction: 0.25
       exploration_final_eps: 0.01

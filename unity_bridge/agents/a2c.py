@@ -18,8 +18,8 @@ from unity_bridge.networks.normalizer import AdvantageScale
 
 @dataclass(frozen=True)
 class A2CSettings(OnPolicySettings):
-    learning_rate: float = with_default(OnPolicySettings, "learning_rate", 1e-3)
-    buffer_size: int = with_default(OnPolicySettings, "buffer_size", 192)
+    learning_rate: float = with_default(OnPolicySettings, "learning_rate", 3e-3)
+    buffer_size: int = with_default(OnPolicySettings, "buffer_size", 400)
     beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from torch import Tensor
 
 from unity_bridge.agents.a2c import A2C, A2CSettings
-from unity_bridge.common.settings import setting
+from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.body import Observed
 
 
 @dataclass(frozen=True)
 class A3CSettings(A2CSettings):
+    learning_rate: float = with_default(A2CSettings, "learning_rate", 1e-3)
     buffer_size: int = setting(192, "Decisions of one worker per gradient step.", at_least=1, at_most=10**6)
 
 
