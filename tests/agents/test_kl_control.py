@@ -4,24 +4,34 @@ import numpy as np
 import pytest
 
 from tests.agents.probes import Probe, make_agent
-from tests.support.experience import irregular_experience, spec_of
+from tests.support.experience import HYBRID, irregular_experience, spec_of
+from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.metrics import schema
 from unity_bridge.training.feeds.base import numbers_of
 
 
-def divergences(lag=0.0, **changes):
+def divergences(lag=0.0, actions=HYBRID, tag=schema.PPO.APPROX_KL, **changes):
     """At each gradient step of one update."""
-    agent = make_agent("bridge_ppo", spec_of(), num_epoch=100, epsilon=1.0, **changes)
+    agent = make_agent("bridge_ppo", spec_of(actions=actions), **{"num_epoch": 100, "epsilon": 1.0, **changes})
     data = irregular_experience(agent)
     rollout = agent.prepare(data._replace(log_prob=data.log_prob + np.float32(lag)))
     batches = agent.batches(rollout, np.random.default_rng(0))
-    return [numbers_of(agent.update(batch, 0))[schema.PPO.APPROX_KL] for batch in batches]
+    return [numbers_of(agent.update(batch, 0))[tag] for batch in batches]
 
 
 def test_an_update_ends_once_it_has_moved_the_policy_too_far():
     free, stopped = divergences(max_kl=0, learning_rate=3e-3), divergences(learning_rate=3e-3)
     assert (len(free), max(free) > 0.3) == (100, True)
     assert np.mean(stopped[-16:-8]) <= 0.05 < np.mean(stopped[-8:]) < 0.2
+
+
+@pytest.mark.parametrize(("dimensions", "widest"), [(1, 1.2), (4, 1.2), (16, 1.2**2), (36, 1.2**3)])
+def test_the_clip_range_widens_for_many_actions(dimensions, widest):
+    def clipped(ratio):
+        settings = {"epsilon": 0.2, "num_epoch": 1}
+        return divergences(-np.log(ratio), ActionSpec(dimensions), schema.PPO.CLIP_FRACTION, **settings)[0]
+
+    assert (clipped(0.99 * widest), clipped(1.01 * widest)) == (0, 1)
 
 
 def test_the_lag_of_the_acting_policy_does_not_count():
@@ -36,7 +46,8 @@ def test_an_adaptive_rate_moves_once_per_update_toward_its_target(initial, direc
     agent = make_agent("bridge_ppo", probe.spec, **settings)
     probe.teach(agent, rounds=1)
     assert agent.standing(0)[schema.TRAIN_LR] == pytest.approx(initial * 1.5**direction)
-    probe.teach(agent, rounds=25)
+    for _ in range(25):  # each at the start of a run, where the falling ceiling is far off
+        probe.teach(agent, rounds=1)
     assert 1e-3 / 3 < agent.kl_control.divergence < 1e-3 * 3
     assert agent.standing(0.999)[schema.TRAIN_LR] == pytest.approx(1e-5)
 

@@ -1,8 +1,8 @@
 """Proximal policy optimisation (Schulman et al. 2017) with generalised advantage estimation.
 
 Departures from ML-Agents' `ppo`: the ratio is that of the whole action, as in the paper, and not one per
-dimension; value targets are normalised and not clipped; the gradient's norm is clipped; and an update
-ends early if it has moved the policy too far (`kl_control.py`).
+dimension, with a range that widens for many dimensions; value targets are normalised and not clipped; the
+gradient's norm is clipped; and an update ends early if it has moved the policy too far (`kl_control.py`).
 """
 
 import math
@@ -29,6 +29,8 @@ from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.recording.steps import recorded
 
+FEW_ACTIONS = 4  # continuous ones, up to which `epsilon` and `max_kl` hold for the whole action
+
 
 @dataclass(frozen=True)
 class PPOSettings(OnPolicySettings):
@@ -37,7 +39,7 @@ class PPOSettings(OnPolicySettings):
     )
     batch_size: int = setting(1024, "Decisions per gradient step.", at_least=1)
     num_epoch: int = setting(3, "Passes over the buffer per update.", at_least=1, at_most=1000)
-    epsilon: float = setting(0.2, "How far the probability ratio may move from 1.", above=0)
+    epsilon: float = setting(0.2, "How far the probability ratio may move from 1; further past 4 actions.", above=0)
     lambd: float = setting(0.95, "GAE's lambda: 0 trusts the critic, 1 the rewards.", at_least=0, at_most=1)
     epsilon_schedule: Schedule | None = setting(None, "`linear` decays to 0.1. Unset, it follows the learning rate's.")
     target_kl: float = setting(0.01, "The KL divergence per update that an `adaptive` rate aims at.", above=0)
@@ -55,6 +57,9 @@ class PPO(OnPolicyAgent):
         super().__init__(blueprint)
         self.kl_control = KLControl(self.device)
         self._progress = 0.0
+        # KL adds up over dimensions, and the log ratio's spread grows as its root. One range for all sizes would leave
+        # each joint of a humanoid a fraction of the room that ML-Agents gives it.
+        self._breadth = max(blueprint.spec.actions.continuous / FEW_ACTIONS, 1)
 
     @property
     def lambd(self) -> float:
@@ -65,7 +70,7 @@ class PPO(OnPolicyAgent):
         batches = (
             batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
         )
-        yield from self.kl_control.until(settings.max_kl or math.inf, batches)
+        yield from self.kl_control.until(settings.max_kl * self._breadth or math.inf, batches)
         if settings.learning_rate_schedule == "adaptive":
             self.kl_control.adapt(settings.learning_rate, settings.target_kl, self._progress)
 
@@ -80,15 +85,16 @@ class PPO(OnPolicyAgent):
     def update(self, batch: Batch, progress: float) -> Update:
         settings, self._progress = self.settings, progress
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
-        return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip)
+        low, high = (max(bound, 0) ** math.sqrt(self._breadth) for bound in (1 - clip, 1 + clip))
+        return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip, low, high)
 
     @recorded
-    def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor) -> Update:
+    def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor, low: Tensor, high: Tensor) -> Update:
         targets = batch.targets
         policy, critic_loss = self.evaluate(batch)
         log_ratio = policy.log_prob(targets.action) - targets.log_prob
         ratio = log_ratio.exp()
-        gain, clipped = ratio * targets.advantage, ratio.detach().clamp(1 - clip, 1 + clip) * targets.advantage
+        gain, clipped = ratio * targets.advantage, ratio.detach().clamp(low, high) * targets.advantage
         # The smaller of the two. `minimum` gives the same gradient in twenty more operations.
         actor_loss = -torch.where(gain <= clipped, gain, clipped).mean()
         entropy_loss = -beta * policy.entropy()
@@ -101,7 +107,7 @@ class PPO(OnPolicyAgent):
             lambda: {
                 **self.measure_losses(policy, actor_loss, critic_loss, entropy_loss),
                 schema.PPO.APPROX_KL: divergence,
-                schema.PPO.CLIP_FRACTION: ((ratio - 1).abs() > clip).float().mean(),
+                schema.PPO.CLIP_FRACTION: ((ratio < low) | (ratio > high)).float().mean(),
                 schema.TRAIN_CLIP_RANGE: clip,
             }
         )
