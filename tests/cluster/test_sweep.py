@@ -42,7 +42,7 @@ def test_each_agent_gets_the_keys_that_it_has(tmp_path):
     [
         ({"hyperparameters.lerning_rate": [1e-3]}, {}, "unknown key 'lerning_rate'.*Did you mean 'learning_rate'"),
         ({"trainer_type": ["ppo"], "network_settings.hiden_units": [8]}, {}, "unknown key 'hiden_units'"),
-        ({"hyperparameters.epsilon": {"uniform": [0.1, 2]}}, {"search": "random"}, "epsilon must be at most 1"),
+        ({"hyperparameters.lambd": {"uniform": [0.1, 2]}}, {"search": "random"}, "lambd must be at most 1"),
         ({"hyperparameters.beta": {"uniform": [0, 1]}}, {}, r"sweep.yaml:4: a grid needs a list"),
         ({"seed": [1]}, {"metric": "rollout/episode_rewrd"}, "Did you mean 'rollout/episode_reward'"),
         ({f"environment_parameters.p{n}": list(range(10)) for n in range(9)}, {}, "the limit is 10,000"),

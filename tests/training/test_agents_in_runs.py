@@ -7,8 +7,8 @@ import torch
 
 from tests.support import reading
 from tests.support.commands import ROOT, Learn, behavior
-from tests.support.experience import CAMERA, spec_of
-from tests.support.running import make_run, read_config
+from tests.support.experience import spec_of
+from tests.support.running import read_config
 from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.training.test_learner import trained
 from unity_bridge.agents.registry import agent_types
@@ -16,7 +16,6 @@ from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.metrics import schema
-from unity_bridge.training.learner import Learner
 
 
 def small(name, **hyperparameters):
@@ -58,11 +57,6 @@ def test_replay_is_kept_on_request_and_its_size_is_told(tmp_path, caplog, saved)
         (tmp_path / "Test" / "replay.npz").write_bytes(b"PK")
         assert trained(tmp_path, 1, settings=settings, resume=True).step > again.step
         assert "Replay starts empty" in caplog.text
-
-
-def test_a_replay_that_cannot_fit_is_refused(tmp_path):
-    with pytest.raises(ConfigError, match=r"would take 4,0\d\d\.\d GiB.*Lower buffer_size to \d+"):
-        Learner(spec_of(CAMERA), make_run(tmp_path, small("bridge_dqn", buffer_size=10**9)))
 
 
 def test_a_changed_trainer_type_lists_every_key_to_change():

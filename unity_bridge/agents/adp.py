@@ -85,7 +85,7 @@ class ADP(AdaptiveCritic):
     def _sensors(self, x: Tensor) -> tuple[Tensor, ...]:
         sensors = self.blueprint.spec.sensors
         parts = x.split([sensor.size for sensor in sensors], dim=1)
-        return tuple(part.view(-1, *sensor.shape) for part, sensor in zip(parts, sensors, strict=True))
+        return tuple(part.view(len(x), *sensor.shape) for part, sensor in zip(parts, sensors, strict=True))
 
     def policy(self, x: Tensor) -> Tensor:
         return self.actor(Observed(self._sensors(x), x[:, :0], x[:, :0])).mode().continuous
