@@ -8,7 +8,7 @@ behaviors:
       buffer_init_steps: 6000 # random play shows what both pushes do; a good policy tries only one
       steps_per_update: 8
       tau: 0.02
-      n_step: 5
+      n_step: 20 # the cart drifts off the track slowly
       prioritized_replay: true
       learning_rate_schedule: linear
       huber_kappa: 5
@@ -20,6 +20,6 @@ behaviors:
       num_layers: 1 # a smoother critic sees sooner that the cart drifts off the track
     reward_signals:
       extrinsic:
-        gamma: 0.99
+        gamma: 0.995
     max_steps: 48000
     summary_freq: 3000
