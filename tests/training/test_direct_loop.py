@@ -116,7 +116,7 @@ def test_the_last_player_lost_for_good_is_an_error_after_a_save(tmp_path):
     assert 4 * (98 - MAX_EXCHANGES) < torch.load(tmp_path / "run" / "Scripted" / "checkpoint.pt")["step"] <= 4 * 98
 
 
-def test_a_nan_costs_one_episode_and_one_warning(tmp_path, caplog):
+def test_a_nan_costs_two_steps_and_one_warning(tmp_path, caplog):
     learner = train(tmp_path, "Scripted", behavior(), env_args=["--fault", "nan", "--fault-at", "10"])["Scripted"]
     assert caplog.text.count("sensor 'VectorSensor_size2' [2] held NaN") == 1
     assert learner.agent.optimizer.skipped == 0

@@ -160,5 +160,5 @@ def test_a_scene_with_no_sound_episode_ends_with_the_sensor_and_index():
     for _ in range(3):  # long bad spells pass
         play(200, np.nan)
         play(10, 0)
-    with pytest.raises(SceneError, match=r"no episode that can be learned .* 'goal' \[2\] holds inf at index 1"):
+    with pytest.raises(SceneError, match=r"no step that can be learned .* 'goal' \[2\] holds inf at index 1"):
         play(300, np.inf)

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from unity_bridge.experience import returns, tables
+from unity_bridge.experience.shelf import Shelf
 from unity_bridge.experience.steps import CONTINUES, Choices, Steps, player_of
 from unity_bridge.experience.transitions import Groups, Transitions
+
+MOST_SILENT = 256  # agents that are carried from take to take with no news; more go on the shelf
 
 
 class _Places(NamedTuple):
@@ -14,7 +17,7 @@ class _Places(NamedTuple):
 
     stream: np.ndarray
     step: np.ndarray
-    scores: np.ndarray  # [rows, 3]: own reward, group reward and spoiled entries so far
+    scores: np.ndarray  # [rows, 2]: own reward and group reward so far
     seating: np.ndarray  # [rows, 2]: its seat among the teammates that decide with it, and their number
 
 
@@ -40,8 +43,10 @@ class Assembler:
         self._steps: list[Steps] = []
         self._choices: list[Choices] = []
         self._carried = _Places(
-            np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 3)), np.zeros((0, 2), np.int64)
+            np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)), np.zeros((0, 2), np.int64)
         )
+        self._shelf: Shelf[tuple[Steps, _Places, Choices]] = Shelf()
+        self._held = 0  # entries that cannot be paired before they are answered
 
     def saw(self, steps: Steps) -> None:
         """One player's entries."""
@@ -53,28 +58,42 @@ class Assembler:
 
     def chose(self, choices: Choices) -> None:
         self._choices.append(choices)
+        self.fresh, self._held = self.fresh + self._held, 0
 
     def take(self) -> Transitions | None:
         """All finished transitions. Decisions that still wait for their outcome are carried over."""
-        if not self.fresh:
-            return None
+        return self._take() if self.fresh else None
+
+    def _take(self, abandoned: int = -1) -> Transitions | None:
+        """The `abandoned` player's newest decisions will never be answered."""
+        if len(self._shelf):
+            self._fetch_from_shelf()
         steps = tables.concatenate(self._steps)
         deciding = steps.ending == CONTINUES
         order = np.argsort(steps.agent, kind="stable")
         paired = (steps.agent[order[1:]] == steps.agent[order[:-1]]) & deciding[order[:-1]]
         before = np.full(len(order), -1)
         before[order[1:][paired]] = order[:-1][paired]
-        places = self._places(steps, order, before < 0)
-
         outcome = np.flatnonzero(before >= 0)
         decision = before[outcome]
         choices = tables.concatenate(self._choices) if self._choices else None
         choice_row = np.cumsum(deciding) - 1
+        answered = choice_row < (0 if choices is None else len(choices.log_prob))
+        early = outcome[~answered[decision]]
+        if len(early := early[player_of(steps.agent[early]) != abandoned]):
+            return self._take_before(int(early[0]), abandoned)
+
+        places, carried = self._places(steps, order, before < 0), len(self._carried.stream)
         waiting = deciding.copy()
         waiting[decision] = False
-        sound = places.scores[outcome, 2] == 0  # from a spoiled entry on, an episode is not learned from
-        decision, outcome = decision[sound], outcome[sound]
+        if choices is not None and len(silent := np.flatnonzero((waiting & answered)[:carried])) > MOST_SILENT:
+            shelved = (*tables.take((steps, places), silent), tables.take(choices, choice_row[silent]))
+            self._shelf.put(steps.agent[silent], shelved)
+            waiting[silent] = False
         self._carry(steps, places, np.flatnonzero(waiting), choices, choice_row[waiting])
+        self.fresh = self._held = 0
+        sound = answered[decision] & ~steps.spoiled[decision] & ~steps.spoiled[outcome]
+        decision, outcome = decision[sound], outcome[sound]
         if choices is None or not len(outcome):
             return None
         chosen = tables.take(choices, choice_row[decision])
@@ -100,14 +119,34 @@ class Assembler:
             ),
         )
 
+    def _take_before(self, entry: int, abandoned: int) -> Transitions | None:
+        """That entry's message also holds the decision before it, which has no action yet. So the message waits."""
+        first = int(np.searchsorted(np.cumsum([len(each.agent) for each in self._steps]), entry, side="right"))
+        later, self._steps = self._steps[first:], self._steps[:first]
+        held = [each for each in later if player_of(each.agent[0]) != abandoned]
+        self._steps += [each for each in later if player_of(each.agent[0]) == abandoned]
+        finished = self._take(abandoned) if self._steps else None
+        self._steps += held
+        self.fresh, self._held = 0, sum(len(each.agent) for each in held)
+        return finished
+
+    def _fetch_from_shelf(self) -> None:
+        if (found := self._shelf.fetch(np.concatenate([each.agent for each in self._steps]))) is not None:
+            steps, places, choices = found
+            self._steps[0] = tables.concatenate([steps, self._steps[0]])
+            self._carried = tables.concatenate([places, self._carried])
+            self._choices.insert(0, choices)
+
     def abandon(self, player: int) -> Transitions | None:
         """`take()`, then forget the player's open episodes: after a reset or a crash they have no ending to learn."""
-        finished = self.take()
+        finished = self._take(player) if self._steps else None
         self._resets[player] = self._resets.get(player, 0) + 1
-        if self._steps:
-            (steps,) = self._steps
+        self._shelf.forget(player)
+        if len(self._carried.stream):
+            steps, *held = self._steps
             kept = np.flatnonzero(player_of(steps.agent) != player)
             self._carry(steps, self._carried, kept, tables.concatenate(self._choices) if self._choices else None, kept)
+            self._steps += held
         return finished
 
     def _places(self, steps: Steps, order: np.ndarray, first: np.ndarray) -> _Places:
@@ -118,10 +157,9 @@ class Assembler:
         start = _Places(
             self.next_stream + np.cumsum(begins) - 1,
             np.zeros(count, np.int64),
-            np.zeros((count, 3)),
+            np.zeros((count, 2)),
             np.tile([0, 1], (count, 1)),
         )
-        start.scores[:, 2] = steps.spoiled
         for column, known in zip(start, self._carried, strict=True):
             column[:carried] = known
         self.next_stream += int(begins.sum())
@@ -129,7 +167,7 @@ class Assembler:
         # In `order` each episode is one run of rows, and `head` is the position at which a row's run begins.
         position = np.arange(count)
         head = np.maximum.accumulate(np.where(first[order], position, 0))
-        rewards = np.stack([steps.reward, steps.group_reward, steps.spoiled], axis=1)[order]
+        rewards = np.stack([steps.reward, steps.group_reward], axis=1)[order]
         running = np.cumsum(rewards, axis=0, dtype=np.float64)
         origin = order[head]
         ordered = _Places(
@@ -142,7 +180,7 @@ class Assembler:
         back[order] = position
         places = tables.take(ordered, back)
         if steps.group.any():
-            seated = (steps.group != 0) & (steps.ending == CONTINUES) & (places.scores[:, 2] == 0)
+            seated = (steps.group != 0) & (steps.ending == CONTINUES) & ~steps.spoiled
             seated[:carried] = False
             if seated.any():
                 places.seating[seated] = _seating(steps.group[seated], steps.tick[seated])
@@ -156,4 +194,3 @@ class Assembler:
         if choices is not None:
             # The newest entries may not have been answered yet; their choices will be appended in order.
             self._choices = [tables.take(choices, choice_rows[choice_rows < len(choices.log_prob)])]
-        self.fresh = 0

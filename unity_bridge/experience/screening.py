@@ -6,7 +6,7 @@ import numpy as np
 
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.experience.steps import Steps
+from unity_bridge.experience.steps import TERMINATED
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Screen:
         self._latest = ""
         self._messages = self._endings = 0
 
-    def find(
+    def _find(
         self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...]
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """The arrays that hold such a number, each with its rows that do."""
@@ -43,33 +43,44 @@ class Screen:
                 found.append((values, rows))
                 first = values[rows.argmax()].ravel()
                 index = int((~(np.abs(first) <= LARGEST)).argmax())
-                self._latest = f"{source} holds {first[index]:g}" + f" at index {index}" * (values.ndim > 1)
+                culprit = f"{first[index]:g}" + f" at index {index}" * (values.ndim > 1)
+                self._latest = f"{source} holds {culprit}"
                 if source not in self.warned:
                     self.warned.add(source)
                     log.warning(
-                        "%s: %s held NaN, infinity or a number past %g. The rest of each such episode is not learned "
-                        "from. Look for a division by zero or a physics blow-up in the scene.",
+                        "%s: %s held NaN, infinity or a number past %g (%s). The steps on either side of each such "
+                        "number are not learned from. Look for a division by zero or a physics blow-up in the scene.",
                         self._behavior,
                         source,
                         LARGEST,
+                        culprit,
                     )
         return found
 
-    def clean(self, steps: Steps) -> None:
-        """Zeroes those rows, and marks them as spoiled."""
-        for values, rows in self.find(steps.reward, steps.group_reward, steps.views.sensors):
+    def clean(
+        self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...], ending: np.ndarray
+    ) -> np.ndarray | None:
+        """Zeroes such numbers' rows, and returns the entries that are spoiled, or None.
+
+        Nothing depends on the view after a true ending, so an agent that blows up still learns what that costs.
+        """
+        spoiled = None
+        for values, rows in self._find(reward, group_reward, sensors):
             values[rows] = 0
-            steps.spoiled[rows] = True
+            lost = rows & (ending != TERMINATED) if values.ndim > 1 else rows
+            spoiled = lost if spoiled is None else spoiled | lost
         if self.warned:
             self._messages += 1
-            self._endings += bool(steps.ending.any())
+            self._endings += bool(ending.any())
+        return spoiled
 
-    def require_some_use(self, has_transitions: bool) -> None:
-        """After the entries so far have been assembled."""
+    def require_some_use(self, has_transitions: bool, messages: int = 0) -> None:
+        """After the entries so far have been assembled. They stood for `messages` more than were cleaned."""
+        self._messages += messages
         if has_transitions:
             self._messages = self._endings = 0
         elif self._messages >= HOPELESS_MESSAGES or self._endings >= HOPELESS_ENDINGS:
             raise SceneError(
-                f"Behaviour '{self._behavior}' has no episode that can be learned from, because {self._latest}. "
+                f"Behaviour '{self._behavior}' has no step that can be learned from, because {self._latest}. "
                 "Look for a division by zero, a value that is never set, or a physics blow-up in the scene."
             )

@@ -23,7 +23,7 @@ class Views(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """One row per entry of a player's message. An id comes twice when its episode ends and the next begins at once."""
+    """One row per entry of a player's message. An id may come more than once, in the order of events."""
 
     agent: np.ndarray  # int64, unique over the players
     ending: np.ndarray
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
     group: np.ndarray  # int64, unique over the players; 0 is none
     group_reward: np.ndarray
     tick: np.ndarray  # the number of the player's message
-    spoiled: np.ndarray  # it held a number that cannot be learned from
+    spoiled: np.ndarray  # it held an absurd number, so the transitions to and from it are dropped
     views: Views
 
 

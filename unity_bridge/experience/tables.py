@@ -19,6 +19,10 @@ def take(table: Table, rows: Any) -> Table:
     return map_arrays(lambda array: array[rows], table)
 
 
+def bytes_in(table: Any) -> int:
+    return sum(map(bytes_in, table)) if isinstance(table, tuple) else 0 if table is None else table.nbytes
+
+
 def split(table: Any, sizes: list[int]) -> Iterator[Any]:
     """A table of tensors as consecutive parts of these sizes."""
     if not isinstance(table, tuple):

@@ -35,7 +35,6 @@ class _Place(NamedTuple):
     step: int = 0
     score: float = 0.0
     group_score: float = 0.0
-    spoiled: bool = False
 
 
 class TrajectoryReader:
@@ -64,24 +63,26 @@ class TrajectoryReader:
         return Views(sensors, mask, memory)
 
     def read(self, trajectory: Any) -> Transitions | None:
-        """None for an episode that has held an absurd number."""
+        """None if absurd numbers leave nothing of it."""
         steps, count, last = trajectory.steps, len(trajectory.steps), trajectory.steps[-1]
         place = self._places.pop(trajectory.agent_id, None)
         if place is None:
             place, self._streams = _Place(self._streams), self._streams + 1
         views = self._views(trajectory)
-        rewards = np.array([(step.reward, step.group_reward) for step in steps], np.float32)
-        scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.score, place.group_score])
-        spoiled = bool(self._screen.find(rewards[:, 0], rewards[:, 1], views.sensors)) or place.spoiled
-        if not last.done:
-            self._places[trajectory.agent_id] = _Place(
-                place.stream, place.step + count, scores[-1, 0], scores[-1, 1], spoiled
-            )
-        if spoiled:
-            return None
-        ending = np.full(count, CONTINUES, np.int8)
+        # As entries: the first view has no reward before it, and only the last can be an ending.
+        rewards = np.array([(0, 0), *((step.reward, step.group_reward) for step in steps)], np.float32)
+        ending = np.full(count + 1, CONTINUES, np.int8)
         if last.done:
             ending[-1] = TRUNCATED if last.interrupted else TERMINATED
+        spoiled = self._screen.clean(rewards[:, 0], rewards[:, 1], views.sensors, ending)
+        sound = np.ones(count, bool) if spoiled is None else ~(spoiled[:-1] | spoiled[1:])
+        self._screen.require_some_use(bool(sound.any()), messages=count - 1)
+        rewards, ending = rewards[1:], ending[1:]
+        scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.score, place.group_score])
+        if not last.done:
+            self._places[trajectory.agent_id] = _Place(place.stream, place.step + count, *scores[-1])
+        if not sound.any():
+            return None
         notes = np.array([step.action_probs.continuous for step in steps])  # as BridgePolicy left them
         in_group = bool(scores[-1, 1]) or any(step.group_status for step in steps)
         return Transitions(
@@ -102,4 +103,4 @@ class TrajectoryReader:
             group=Groups.none(count)._replace(
                 id=np.full(count, -int(in_group)), reward=rewards[:, 1], score=scores[:, 1]
             ),
-        )
+        ).rows(sound)

@@ -47,7 +47,9 @@ class Roster:
         return self.deciders[wire_name]
 
     def see(self, player: int, wire_name: str, steps: Steps) -> None:
-        self.screen.clean(steps)
+        spoiled = self.screen.clean(steps.reward, steps.group_reward, steps.views.sensors, steps.ending)
+        if spoiled is not None:
+            steps = steps._replace(spoiled=spoiled)
         if self._memories is not None:
             steps = steps._replace(views=steps.views._replace(memory=self._memories.recall(steps.agent, steps.ending)))
         self.assembler.saw(steps)
