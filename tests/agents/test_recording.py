@@ -14,7 +14,7 @@ from tests.support.experience import Actor as Answerer
 from unity_bridge.agents.ppo import PPO
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.tables import map_arrays
-from unity_bridge.networks.recording import steps
+from unity_bridge.networks.recording import recorder, steps
 from unity_bridge.networks.recording.decisions import RecordedActor
 from unity_bridge.networks.recording.steps import RecordedStep
 from unity_bridge.networks.recording.tape import tensors_in
@@ -106,7 +106,7 @@ def test_what_cannot_be_recorded_runs_plainly(monkeypatch):
     assert [branching((torch.tensor([x], device=DEVICE),)).item() for x in (1.0, -1.0, 2.0)] == [2, -3, 4]
     with_array = RecordedStep(lambda batch: batch[0] * len(batch[1]), DEVICE)
     assert [with_array((torch.ones(1, device=DEVICE), np.zeros(n))).item() for n in (1, 2, 3)] == [1, 2, 3]
-    monkeypatch.setattr(steps, "MOST_BYTES", 100)
+    monkeypatch.setattr(recorder, "MOST_BYTES", 100)
     large = RecordedStep(lambda batch: batch[0] + 1, DEVICE)
     assert [large((torch.ones(n, device=DEVICE),)).sum().item() for n in (20, 10, 20, 10)] == [40, 20, 40, 20]
     assert (len(branching.recordings), len(with_array.recordings), len(large.recordings)) == (0, 0, 1)
@@ -148,3 +148,33 @@ def test_a_recorded_actor_equals_its_actor_for_any_number_of_agents(name):
         assert_allowed(spec, views, first.for_unity.discrete)
     assert not np.array_equal(first.action.continuous, second.action.continuous)
     assert len(best.recordings) == 2
+
+
+def broken(*_):
+    raise AttributeError("a private part has gone")
+
+
+@pytest.mark.parametrize(
+    ("part", "replacement"),
+    [("Tape", broken), ("Tape._note", broken), ("playback", broken), ("playback", lambda _: broken)],
+)
+def test_any_failure_to_record_gives_the_plain_results_and_one_warning(monkeypatch, caplog, part, replacement):
+    monkeypatch.setattr(f"{recorder.__name__}.{part}", replacement)
+    monkeypatch.setattr(recorder.Recorder, "has_warned", False)
+    monkeypatch.setattr(steps, "PATIENCE", 1)
+    total = torch.zeros(1)
+    step = RecordedStep(lambda batch: total.add_(batch[0]) * 2, DEVICE)
+    assert [step((torch.ones(1),)).item() for _ in range(3)] == [2, 4, 6]
+    actor = agent_for("ppo", (VECTOR,)).actor
+    recorded, views = RecordedActor(actor, DEVICE, "best"), random_views(actor.spec, 3, np.random.default_rng(0))
+    for _ in range(3):
+        np.testing.assert_array_equal(recorded.decide(views).action[0], actor.act(views, DEVICE, "best").action[0])
+    assert caplog.text.count("could not be recorded") == 1
+
+
+def test_recording_can_be_turned_off(monkeypatch):
+    monkeypatch.setenv("UNITY_BRIDGE_CAPTURE", "0")
+    step, actor = RecordedStep(lambda batch: batch[0] * 2, DEVICE), agent_for("ppo", (VECTOR,)).actor
+    assert [step((torch.ones(1),)).item() for _ in range(20)] == [2] * 20
+    (recorded := RecordedActor(actor, DEVICE, "best")).decide(random_views(actor.spec, 3, np.random.default_rng(0)))
+    assert not step.recordings | recorded.recordings

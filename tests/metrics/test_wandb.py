@@ -1,9 +1,12 @@
 """With the real client, offline. A slow or broken W&B is a stand-in package that touches no network."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.support import reading
-from unity_bridge.metrics import MetricWriter, schema, wandb_sink
+from unity_bridge.metrics import MetricWriter, schema, wandb_settings, wandb_sink
 from unity_bridge.metrics.run_metrics import RunMetrics, WandbSettings
 
 
@@ -12,7 +15,8 @@ def _elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("HOME", "USERPROFILE"):
         monkeypatch.setenv(name, str(tmp_path))
-    monkeypatch.delenv("NETRC", raising=False)
+    for name in ("NETRC", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def stand_in_for_wandb(tmp_path, monkeypatch, source):
@@ -39,13 +43,14 @@ def test_two_writers_keep_to_their_own_runs_and_lose_no_step(tmp_path, monkeypat
     assert "env_step" in runs["ppo"].axes
 
 
-def test_a_resumed_run_keeps_its_id_and_never_doubles_back(tmp_path):
+def test_a_resumed_run_keeps_its_id_and_never_doubles_back(tmp_path, caplog):
     for resume, steps in ((False, (100, 200, 300)), (True, (200, 300, 400))):
         metrics = RunMetrics(tmp_path, "id", resume=resume, wandb=WandbSettings(project="p"))
         writer = metrics.open("team/red?#", "bridge_ppo", {})
         for step in steps:
             writer.add_scalar(schema.TRAIN_LR, resume, step)
         metrics.close()
+    assert caplog.text.count("wandb sync --append") == 1
     before, after = reading.wandb_runs(tmp_path)
     assert before.run.run_id == after.run.run_id
     assert reading.steps(before.scalars["train/lr"] + after.scalars["train/lr"]) == [100, 200, 300, 400]
@@ -71,10 +76,26 @@ def test_one_line_says_why_it_is_on(tmp_path, monkeypatch, caplog, variable, set
 
 def test_with_no_key_and_no_terminal_it_warns_once_and_goes_offline(tmp_path, monkeypatch, caplog):
     monkeypatch.delenv("WANDB_MODE")
-    assert wandb_sink.choose_mode() == "offline"
+    assert wandb_settings.choose_mode() == "offline"
     assert len(caplog.records) == 1
     (tmp_path / ".netrc").write_text("machine api.wandb.ai login user password key", encoding="utf-8")
-    assert wandb_sink.choose_mode() == "online"
+    assert wandb_settings.choose_mode() == "online"
+
+
+@pytest.mark.parametrize("mode", ["offline", "disabled"])
+def test_wandbs_own_switch_is_obeyed_although_there_is_a_key(tmp_path, monkeypatch, mode):
+    monkeypatch.delenv("WANDB_MODE")
+    subprocess.run([sys.executable, "-m", "wandb", mode], check=True, capture_output=True)
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    assert RunMetrics(tmp_path, "id")._wandb_mode == {"offline": "offline", "disabled": None}[mode]
+
+
+def test_a_self_hosted_servers_stored_key_is_found(tmp_path, monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    (folder := tmp_path / ".config" / "wandb").mkdir(parents=True)
+    (folder / "settings").write_text("[default]\nbase_url = http://localhost:8080\n", encoding="utf-8")
+    (tmp_path / ".netrc").write_text("machine localhost:8080 login user password key", encoding="utf-8")
+    assert wandb_settings.choose_mode() == "online"  # which starts no run
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def behavior(trainer_type="bridge_ppo", **changes):
 class Learn:
     """One `mlagents-learn`, started in `folder` with the run id "run"."""
 
-    def __init__(self, folder, config, *flags, env=None, command=None):
+    def __init__(self, folder, config, *flags, env=None, command=None, encoding="utf-8"):
         if isinstance(config, dict):
             (folder / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
             config = "config.yaml"
@@ -67,7 +67,7 @@ class Learn:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            encoding="utf-8",
+            encoding=encoding,
         )
 
     def wait_for(self, text):
@@ -81,6 +81,10 @@ class Learn:
         """By an inherited variable, so that orphans count too."""
         processes = psutil.process_iter(["environ"])
         return [each for each in processes if (each.info["environ"] or {}).get("TEST_RUN_MARK") == self._mark]
+
+    def kill(self):
+        self.process.kill()
+        return self.finish(code=self.process.wait())
 
     def finish(self, code=0):
         try:

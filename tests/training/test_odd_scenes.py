@@ -65,8 +65,41 @@ def test_an_opponent_that_appears_late_gets_its_turn(tmp_path, caplog, monkeypat
     assert torch.load(tmp_path / "run" / "Scripted" / "checkpoint.pt")["around"]["self_play"]["changes"] >= 2
 
 
+def test_a_late_behaviour_is_resumed_after_the_early_one_has_finished(tmp_path):
+    for resume, steps in ((False, 100), (True, 300)):
+        config = {"behaviors": {"Tug": behavior(max_steps=1500), "Crane": behavior(max_steps=steps)}}
+        learners = train(tmp_path, "Harbor", None, run=run_of(tmp_path / "run", config, resume=resume))
+        assert (learners["Tug"].step, learners["Crane"].step) == (1500, steps)
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "endings", "sound"),
+    [((0, 5), (4, 9), [1, 2, 3, 6, 7, 8]), ((2,), (), [0, *range(3, 9)]), ((4, 9), (4, 9), [0, 1, 2, 3, 5, 6, 7, 8])],
+    ids=["each first view", "no endings", "each last view"],
+)
+def test_all_that_is_sound_is_learned_from(spoiled, endings, sound):
+    spec = spec_of(VECTOR)
+    roster = Roster(spec, "Test", lambda spec, team: Bystander(spec))
+    for tick in range(10):
+        views = random_views(spec, 1, np.random.default_rng(0))
+        views.sensors[0][0, 1] = np.nan if tick in spoiled else 0
+        roster.see(0, "Test", steps_of([0], [tick in endings], [tick], views))
+        roster.answer({0: {}})
+    data = roster.take()
+    assert (data.reward - 1).tolist() == sound
+    assert data.score[-1] == (30 if endings else 45)
+    assert np.isfinite(data.views.sensors[0]).all()
+
+
+def test_stop_minutes_fires_while_nothing_can_be_learned_from(tmp_path, monkeypatch):
+    monkeypatch.setattr(Roster, "take", lambda self: self.assembler.take() and None)
+    run = make_run(tmp_path / "run", behavior(), {"stop": {"minutes": 0.01}})
+    learner = train(tmp_path, "Scripted", None, run=run)["Scripted"]
+    assert (learner.step, learner.judge.watch.reason) == (0, "it has trained for 0.01 minutes")
+
+
 def test_a_replay_that_would_not_fit_is_made_smaller(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=50_000))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=50_000, total=10**9))
     assert train(tmp_path, "CartPole", small("bridge_dqn", buffer_size=10**6))["CartPole"].updates > 10
     assert "in place of buffer_size" in caplog.text
 

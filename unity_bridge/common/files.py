@@ -12,6 +12,7 @@ from typing import BinaryIO
 from unity_bridge.common.errors import BridgeError
 
 MAX_NAME_BYTES = 120
+RETRY_SECONDS = 0.2
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|[. ]$')
 # Windows' device names, and what a run folder already holds.
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|wandb|configuration\.yaml", re.IGNORECASE)
@@ -37,17 +38,17 @@ def spellings_of(written: str) -> list[Path]:
     return [Path(os.path.expanduser(text)) for text in (written, written.replace("\\", "/"))]
 
 
-def _replace(draft: Path, path: Path) -> None:
+def _replace(draft: Path, path: Path, patient: bool) -> None:
     # On Windows a virus scanner or the Editor may hold either file for a moment.
-    for _ in range(10):
+    for _ in range(10 * patient):
         with contextlib.suppress(PermissionError):
             return os.replace(draft, path)
-        time.sleep(0.2)
+        time.sleep(RETRY_SECONDS)
     os.replace(draft, path)
 
 
 @contextlib.contextmanager
-def atomic_file(path: Path) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, patient: bool = True) -> Iterator[BinaryIO]:
     """Afterwards `path` holds all that the block wrote, or all that it held before."""
     # The draft's name must not hold "tfevents", or TensorBoard would start to follow it.
     draft = path.with_name(f".{short_hash(path.name)}.partial")
@@ -58,7 +59,7 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            _replace(draft, path)
+            _replace(draft, path, patient)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
@@ -68,6 +69,6 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    with atomic_file(path) as file:
+def write_atomically(path: Path, content: bytes | str, patient: bool = True) -> None:
+    with atomic_file(path, patient) as file:
         file.write(content.encode("utf-8") if isinstance(content, str) else content)

@@ -1,6 +1,6 @@
 """The one replay buffer: a ring of views, each stored once, linked along their episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,9 +32,12 @@ class Sample(NamedTuple):
     slots: np.ndarray  # of each row, for `hops`
 
 
-def _columns(spec: BehaviorSpec, memory_size: int) -> dict[str, tuple[tuple[int, ...], Any]]:
+def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> dict[str, tuple[tuple[int, ...], Any]]:
     return {
-        **{f"sensor_{i}": (s.shape, np.uint8 if s.kind == "image" else np.float32) for i, s in enumerate(spec.sensors)},
+        **{
+            f"sensor_{i}": (sensor.shape, np.uint8 if sensor.kind == "image" and i not in floats else np.float32)
+            for i, sensor in enumerate(spec.sensors)
+        },
         "mask": ((spec.actions.mask_size,), bool),
         "memory": ((memory_size,), np.float32),
         "continuous": ((spec.actions.continuous,), np.float32),
@@ -46,9 +49,12 @@ def _columns(spec: BehaviorSpec, memory_size: int) -> dict[str, tuple[tuple[int,
     }
 
 
-def replay_bytes(spec: BehaviorSpec, capacity: int, memory_size: int, prioritized: bool) -> int:
+def replay_bytes(
+    spec: BehaviorSpec, capacity: int, memory_size: int, prioritized: bool, floats: Container[int] = ()
+) -> int:
+    """`floats` are the image sensors whose values no byte can hold."""
     per_slot = sum(
-        int(np.prod(shape)) * np.dtype(kind).itemsize for shape, kind in _columns(spec, memory_size).values()
+        int(np.prod(shape)) * np.dtype(kind).itemsize for shape, kind in _columns(spec, memory_size, floats).values()
     )
     return (capacity + 1) * (per_slot + 9 * prioritized)
 
@@ -60,12 +66,20 @@ class Replay:
     With `alpha`, a row is drawn in proportion to its priority to that power (Schaul et al. 2016).
     """
 
-    def __init__(self, spec: BehaviorSpec, capacity: int, memory_size: int = 0, alpha: float | None = None) -> None:
+    def __init__(
+        self,
+        spec: BehaviorSpec,
+        capacity: int,
+        memory_size: int = 0,
+        alpha: float | None = None,
+        floats: Container[int] = (),
+    ) -> None:
         self.size = 0  # transitions
         self._slots = capacity + 1
         self._sensors = [f"sensor_{index}" for index in range(len(spec.sensors))]
         self._data = {
-            name: np.zeros((self._slots, *shape), kind) for name, (shape, kind) in _columns(spec, memory_size).items()
+            name: np.zeros((self._slots, *shape), kind)
+            for name, (shape, kind) in _columns(spec, memory_size, floats).items()
         }
         self._following = self._data["following"]
         self._following[:] = NONE

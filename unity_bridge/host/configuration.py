@@ -119,10 +119,22 @@ def config_of(options: Any) -> RunConfig:
     return bind_config(root, Mistakes("the config"), _stock_types())
 
 
-def configuration_text(options: Any, config: RunConfig, env_settings: dict[str, Any]) -> str:
+def stored_value(path: Path, section: str, key: str) -> Any:
+    """From an earlier configuration.yaml, or None."""
+    try:
+        return yaml.safe_load(path.read_bytes())[section][key]
+    except (OSError, yaml.YAMLError, LookupError, TypeError):
+        return None
+
+
+def configuration_text(options: Any, config: RunConfig, recorded: dict[str, dict[str, Any]]) -> str:
+    """`recorded` has values by section, in place of those that the host was handed."""
     values = options.as_dict()
     values["behaviors"] = dict(values["behaviors"])
-    values["env_settings"].update(env_settings)
+    for section, changes in recorded.items():
+        values[section].update(changes)
+    for flag in ("force", "resume", "load_model"):  # they are about a folder, and the file may be run against any
+        del values["checkpoint_settings"][flag]
     for name in values["behaviors"]:
         if name in config.ours or (None in config.ours and name not in config.stock):
             values["behaviors"][name] = config.settings_for(name).as_dict()

@@ -5,12 +5,12 @@ from collections.abc import Container, Mapping
 from typing import Any
 
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
-from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 from unity_bridge.common.errors import ConfigError, did_you_mean
 from unity_bridge.config.run_config import RunConfig
+from unity_bridge.host.status import set_lessons
 from unity_bridge.training.learner import Learner
 
 log = logging.getLogger(__name__)
@@ -58,14 +58,7 @@ class HostCurriculum:
         self.go_to(self.lessons())
 
     def go_to(self, lessons: Mapping[str, float]) -> None:
-        for parameter, lesson in lessons.items():
-            if parameter not in self._settings:
-                continue
-            if lesson >= len(self._settings[parameter].curriculum):
-                raise ConfigError(
-                    f"The run was in lesson {lesson} of '{parameter}', which its curriculum no longer has."
-                )
-            GlobalTrainingStatus.set_parameter_state(parameter, StatusType.LESSON_NUM, int(lesson))
+        set_lessons(self._settings, lessons)
         self._manager.log_current_lesson()
 
     def parameters(self) -> bytes:

@@ -1,21 +1,20 @@
 """A Learner's news, passed on to ML-Agents' stats writers and status file as a stock trainer's would be."""
 
-import json
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from mlagents.trainers.stats import StatsPropertyType, StatsReporter
-from mlagents.trainers.training_status import GlobalTrainingStatus, StatusMetaData, StatusType
+from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
-from unity_bridge.common.files import safe_name, write_atomically
+from unity_bridge.common.files import safe_name
+from unity_bridge.common.renewals import Renewals
 from unity_bridge.config.behavior import BehaviorSettings
+from unity_bridge.host.status import write_status
 from unity_bridge.metrics import translation
 from unity_bridge.training.run import Listener, Saved, Summary
-from unity_bridge.training.run_folder import LOGS
 
-STATUS_FILE = "training_status.json"
 STOP_REASON = "stop_reason"
 _STOCK_NAMES = [
     *translation.CURRENT_NAMES.items(),
@@ -23,14 +22,9 @@ _STOCK_NAMES = [
 ]
 
 
-def write_status(folder: Path) -> None:
-    """It holds the lessons. The host writes it only at a clean end, so a killed run would fall back to lesson 0."""
-    state = {**GlobalTrainingStatus.saved_state, StatusType.STATS_METADATA.value: StatusMetaData().to_dict()}
-    write_atomically(folder / LOGS / STATUS_FILE, json.dumps(state, indent=4))
-
-
 class HostReports(Listener):
-    def __init__(self, folder: Path, training: bool, on_start: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, training: bool, on_start: Callable[[], None], renewals: Renewals) -> None:
+        self._renewals = renewals
         self._folder, self._training, self._on_start = folder, training, on_start
 
     def started(self, behavior: str, settings: BehaviorSettings) -> None:
@@ -57,7 +51,7 @@ class HostReports(Listener):
 
     def finished(self, behavior: str, reason: str) -> None:
         GlobalTrainingStatus.saved_state[behavior][STOP_REASON] = reason
-        write_status(self._folder)
+        write_status(self._folder, self._renewals)
 
     def saved(self, behavior: str, kept: list[Saved], final_model: Path, reward: float | None) -> None:
         known = GlobalTrainingStatus.get_parameter_state(behavior, StatusType.CHECKPOINTS) or []
@@ -74,4 +68,4 @@ class HostReports(Listener):
         GlobalTrainingStatus.set_parameter_state(behavior, StatusType.CHECKPOINTS, entries)
         final = {**by_step[newest.step], "file_path": str(final_model)}
         GlobalTrainingStatus.set_parameter_state(behavior, StatusType.FINAL_CHECKPOINT, final)
-        write_status(self._folder)
+        write_status(self._folder, self._renewals)

@@ -1,7 +1,6 @@
 """What happens in place of the host's `run_training`: the checks before a start, and the choice of loop."""
 
 import contextlib
-import json
 import logging
 import os
 import tempfile
@@ -13,15 +12,11 @@ import attr
 import torch
 from mlagents.plugins.stats_writer import register_stats_writer_plugins
 from mlagents.trainers.stats import StatsReporter
-from mlagents.trainers.training_status import GlobalTrainingStatus
-from mlagents_envs.timers import get_timer_tree
 
 from unity_bridge.cluster.ray_session import prepare_ray
-from unity_bridge.common.errors import BridgeError, ConfigError
-from unity_bridge.common.files import write_atomically
+from unity_bridge.common.errors import ConfigError
 from unity_bridge.config.run_config import DEFAULTS, RunConfig
 from unity_bridge.host.curriculum import HostCurriculum, check_parameters
-from unity_bridge.host.reports import STATUS_FILE
 from unity_bridge.host.session import Session
 from unity_bridge.mock.launcher import is_mock, resolve_env
 from unity_bridge.training import run_folder
@@ -97,8 +92,10 @@ def _launch(session: Session, seed: int) -> Launch:
     )
 
 
-def run_training(session: Session, seed: int, host_run_training: Callable[[], Any]) -> None:
+def run_training(session: Session, seed: int, host_run_training: Callable[[int], Any]) -> None:
     run, env, ours = session.run, session.options.env_settings, session.config.ours
+    if ours and (first_seed := session.first_seed()) is not None:
+        seed = first_seed
     run.seed = seed
     with contextlib.closing(session), contextlib.ExitStack() as stack:
         on_mock = is_mock(env.env_path or "")
@@ -137,8 +134,7 @@ def run_training(session: Session, seed: int, host_run_training: Callable[[], An
             log.info("Unity Bridge: the slower host loop runs, because %s. Seed %d.", reason, seed)
             stack.enter_context(interrupt_on_signals())
         run.on_host_loop = True
-        stack.callback(session.write_configuration)  # over the host's, which knows only the stand-ins
-        host_run_training()
+        host_run_training(seed)
 
 
 def _loop_type(run: Run) -> type[Loop]:
@@ -152,26 +148,11 @@ def _loop_type(run: Run) -> type[Loop]:
 
 def _run_direct_loop(session: Session, launch: Launch) -> None:
     run, options = session.run, session.options
-    force = options.checkpoint_settings.force
-    run_folder.require_usable(run.folder, resume=run.resume, force=force, initialize_from=run.initialize_from)
     check_parameters(options.environment_parameters, session.config)
-    session.claim_folder()
-    logs = run.folder / run_folder.LOGS
-    if run.resume and (logs / STATUS_FILE).is_file():
-        try:
-            GlobalTrainingStatus.load_state(str(logs / STATUS_FILE))
-        except ValueError:
-            log.warning("%s is damaged. Each lesson is taken from the checkpoint.", logs / STATUS_FILE)
+    session.open_folder()
     for writer in register_stats_writer_plugins(options):
         StatsReporter.add_writer(writer)
     # On a machine with a GPU the host makes it the default, which slows every call. Agents place their own tensors.
     torch.set_default_device(None)
     curriculum = HostCurriculum(options.environment_parameters, run.seed, run.resume, session.config.group_lessons)
-    loop = _loop_type(run)(run, launch, curriculum)
-    try:
-        loop.train()
-    finally:
-        if loop.learners and run.training:
-            with contextlib.suppress(BridgeError):  # it must not hide why the run ended
-                timers = {**get_timer_tree(), "seconds_by_activity": run.time_spent()}
-                write_atomically(logs / "timers.json", json.dumps(timers, indent=4))
+    _loop_type(run)(run, launch, curriculum).train()

@@ -16,12 +16,17 @@ import torch
 from mlagents.trainers import learn, settings
 from mlagents.trainers.cli_utils import DetectDefault
 from mlagents.trainers.exception import TrainerError, UnityTrainerException
+from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
+from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.torch_entities.model_serialization import ModelSerializer
+from mlagents.trainers.trainer.rl_trainer import RLTrainer
 from mlagents.trainers.trainer_controller import TrainerController
+from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.exception import UnityException
 
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError, ConfigError
+from unity_bridge.common.memory import explaining_lack_of_memory
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import split_team
 from unity_bridge.host import configuration
@@ -47,12 +52,37 @@ def install() -> None:
             _replace(module, "run_training", _run_training)
         if _fits(module, "create_environment_factory", None):
             _replace(module, "create_environment_factory", _create_environment_factory)
+        for name, replacement in (
+            ("validate_existing_directories", "validate_directories"),
+            *((f"write_{record}", "write_record") for record in ("run_options", "timing_tree", "training_status")),
+        ):
+            if _fits(module, name, None):
+                _replace(module, name, _folder_seam(replacement))
+    for owner, name, parameters, replacement in (
+        (GlobalTrainingStatus, "load_state", ["path"], "load_state"),
+        (RLTrainer, "_checkpoint", None, "checkpoint"),
+        (TorchModelSaver, "_load_model", ["self", "load_path", "policy", "reset_global_steps"], "load_model"),
+        (TensorboardWriter, "_maybe_create_summary_writer", ["self", "category"], "create_summary_writer"),
+    ):
+        if _fits(owner, name, parameters):
+            _replace(owner, name, _folder_seam(replacement))
     if _fits(TrainerController, "_create_trainers_and_managers", ["self", "env_manager", "behavior_ids"]):
         _replace(TrainerController, "_create_trainers_and_managers", _create_trainers)
     if _fits(TrainerController, "start_learning", None):
         _replace(TrainerController, "start_learning", _start_learning)
     if _fits(ModelSerializer, "export_policy_model", ["self", "output_filepath"]):
         _replace(ModelSerializer, "export_policy_model", _export_policy_model)
+
+
+def _folder_seam(name: str) -> Callable[..., Any]:
+    """Imported at its first call, so that `--help` and a bad config stay quick."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        from unity_bridge.host import folder_seams
+
+        return getattr(folder_seams, name)(*args, **kwargs)
+
+    return call
 
 
 def _fits(owner: Any, name: str, parameters: list[str] | None) -> bool:
@@ -123,10 +153,10 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
     from unity_bridge.host.running import run_training
     from unity_bridge.host.session import session_for
 
-    with _one_message():
+    with _one_message(), explaining_lack_of_memory():
         session = session_for(options)
         with _one_message(*((TrainerError, UnityTrainerException, UnityException) if session.config.ours else ())):
-            run_training(session, int(run_seed), lambda: original(run_seed, options, num_areas))
+            run_training(session, int(run_seed), lambda seed: original(seed, options, num_areas))
 
 
 def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -144,7 +174,14 @@ def _create_trainers(original: Any, controller: Any, env_manager: Any, behavior_
     if behavior_ids and (session := current_session()):
         names = {split_team(each)[0] for each in behavior_ids}
         session.config.warn_of_mistyped_names(names - set(controller.trainers), names | set(controller.trainers))
-    original(controller, env_manager, behavior_ids)
+    known = set(controller.trainers)
+    try:
+        original(controller, env_manager, behavior_ids)
+    except BaseException:
+        # The host saves whatever it has on its way out, even a trainer whose checkpoint failed to load.
+        for name in set(controller.trainers) - known:
+            del controller.trainers[name]
+        raise
 
 
 def _start_learning(original: Any, controller: Any, env_manager: Any) -> None:

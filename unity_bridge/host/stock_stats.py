@@ -113,8 +113,8 @@ class StockStats(StatsWriter):
         # The first statistic shows that the trainer has loaded its checkpoint and is running.
         if category in self._announced:
             settings = self._announced.pop(category)
+            self._on_start()
             try:
-                self._on_start()
                 trainer = self.trainers.get(category)
                 self._behaviors[category] = _Behavior(category, settings, trainer, self._run, self.time_spent)
             except (BridgeError, OSError) as error:

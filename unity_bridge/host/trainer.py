@@ -15,13 +15,16 @@ from unity_bridge.experience import transitions
 from unity_bridge.experience.screening import LARGEST
 from unity_bridge.experience.steps import Views
 from unity_bridge.host.session import current_session
+from unity_bridge.host.status import lessons_of
 from unity_bridge.host.trajectories import TrajectoryReader, spec_from_host
 from unity_bridge.metrics import pace, translation
 from unity_bridge.training.acting import ActorCopy
 from unity_bridge.training.collector import warn_of_blind_cameras
+from unity_bridge.training.latecomers import Latecomers
 from unity_bridge.training.learner import Learner
 from unity_bridge.training.progress import Progress
 from unity_bridge.training.run import Run
+from unity_bridge.training.saved_learner import LESSONS
 from unity_bridge.training.scene_stats import SceneStats
 from unity_bridge.wire.side_channels import Stat
 
@@ -82,12 +85,16 @@ class BridgeTrainer(Trainer):
         self._session, self._lesson_length = session, lesson_length
         self._threaded = False
         run = session.run
+        self._latecomers, self._idle = Latecomers(run), 0
         run.seed, run.on_host_loop = int(seed), True
         run.other_seconds = lambda: {pace.WAITING: session.stock_stats.time_spent()[pace.WAITING]}
 
     @property
     def should_still_train(self) -> bool:
-        return self.is_training and not (self.policies and self._learner.finished)
+        if not (self.policies and self._learner.finished):
+            return self.is_training
+        met = self._session.stock_stats.trainers
+        return self._latecomers.are_awaited(met or [self.brain_name], any_learns=True, idle_decisions=self._idle)
 
     def create_policy(self, parsed_behavior_id: Any, behavior_spec: Any) -> BridgePolicy:
         if not self.policies:
@@ -100,6 +107,7 @@ class BridgeTrainer(Trainer):
             self._stats_reporter = _IncomingStats(learner)
             self._step, self._reward_buffer = learner.step, learner.lesson_rewards
             self._progress = Progress(self.is_training)
+            learner.also_saved[LESSONS] = lambda: lessons_of(self._session.options.environment_parameters)
         return BridgePolicy(behavior_spec, self.trainer_settings.network_settings, self._actor, self._session.run)
 
     def add_policy(self, parsed_behavior_id: Any, policy: BridgePolicy) -> None:
@@ -113,6 +121,8 @@ class BridgeTrainer(Trainer):
             self._learner.learn(transitions.join(chunks))
             self._actor.load(self._learner.snapshot())
             self._step = self._learner.step
+            self._idle += sum(chunk.size for chunk in chunks) * self._learner.finished
+        self._learner.check_clock()
         self._progress.show([self._learner])
 
     def end_episode(self) -> None:

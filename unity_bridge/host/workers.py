@@ -2,10 +2,13 @@
 
 import contextlib
 import logging
+import multiprocessing
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
+import psutil
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import UnityTimeOutException
 from mlagents_envs.rpc_communicator import RpcCommunicator
@@ -14,6 +17,7 @@ from unity_bridge.common.console import log_to
 from unity_bridge.experience.image_faults import in_words
 from unity_bridge.experience.specs import split_team
 from unity_bridge.wire.packages import faults_of, warn_if_it_cannot_load_models
+from unity_bridge.wire.watchdog import kill_with_children
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +59,21 @@ def _wait_for_ever() -> None:
     RpcCommunicator.poll_for_timeout = poll_again
 
 
+def _end_with_the_trainer() -> None:
+    """A killed trainer's workers would wait for its next command for ever, and keep their players and its lock."""
+
+    def watch() -> None:
+        trainer.join()  # type: ignore[union-attr]
+        kill_with_children(psutil.Process())
+
+    if (trainer := multiprocessing.parent_process()) is not None:
+        threading.Thread(target=watch, name="trainer-watch", daemon=True).start()
+
+
 def open_environment(factory: Callable[..., Any], for_ever: bool, worker: int, side_channels: Any) -> Any:
     """The host pickles this to each worker, so it gets there on systems that spawn, too."""
     log_to(sys.stdout)
+    _end_with_the_trainer()
     if worker == 0 and hasattr(UnityEnvironment, "_update_behavior_specs"):
         _warn_of_faults()
     if for_ever:

@@ -3,11 +3,13 @@
 import io
 import logging
 import struct
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_ndarray
 
@@ -78,6 +80,10 @@ def _framed(event: Event) -> bytes:
 
 def encode_start(wall_time: float) -> bytes:
     return _framed(Event(wall_time=wall_time, file_version="brain.Event:2"))
+
+
+def encode_summary(summary: Summary, step: int) -> bytes:
+    return _framed(Event(wall_time=time.time(), step=step, summary=summary))
 
 
 def encode_row(row: Row) -> bytes:

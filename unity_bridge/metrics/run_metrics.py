@@ -17,7 +17,8 @@ from unity_bridge.metrics.event_files import drop_from_step, event_files
 from unity_bridge.metrics.sink import Row, Sink
 from unity_bridge.metrics.tensorboard_sink import TensorBoardSink
 from unity_bridge.metrics.user_names import UserNames
-from unity_bridge.metrics.wandb_sink import WandbRun, WandbSink, choose_mode, switched_on_by_environment
+from unity_bridge.metrics.wandb_settings import choose_mode, switched_on_by_environment
+from unity_bridge.metrics.wandb_sink import WandbRun, WandbSink
 from unity_bridge.metrics.writer import MetricsContractError, MetricWriter
 
 log = logging.getLogger(__name__)
@@ -65,6 +66,12 @@ class _ContinuedWandbRun:
                 self._state.update(json.loads(file.read_bytes()))
             except ValueError:
                 log.warning("%s is damaged, so a new W&B run begins.", file)
+        if run.id != self._state["id"] and run.mode != "online":
+            log.info(
+                "This continues W&B run %s offline. Upload its parts in order, each later one with "
+                "`wandb sync --append`.",
+                self._state["id"],
+            )
         run.id = self._state["id"]
         self._remember()
         self._sink = WandbSink(run)
@@ -107,10 +114,13 @@ class RunMetrics:
         self._wandb = wandb if isinstance(wandb, WandbSettings) else WandbSettings()
         self._wandb_mode = None
         variable = switched_on_by_environment()
-        if wandb is not False and (wandb or variable) and os.environ.get("WANDB_MODE") != "disabled":
-            self._wandb_mode = choose_mode()
+        if wandb is not False and (wandb or variable):
             reason = "the config has bridge: wandb" if wandb else f"{variable} is set"
-            log.info("W&B is on (%s) because %s. `bridge: {wandb: false}` turns it off.", self._wandb_mode, reason)
+            if (mode := choose_mode()) == "disabled":
+                log.info("W&B is off, although %s, because its own settings say disabled.", reason)
+            else:
+                self._wandb_mode = mode
+                log.info("W&B is on (%s) because %s. `bridge: {wandb: false}` turns it off.", mode, reason)
 
     def _canonical(self, behavior: str) -> Path:
         return self._folder / safe_name(behavior) / CANONICAL_FOLDER

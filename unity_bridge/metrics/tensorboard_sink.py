@@ -1,5 +1,6 @@
 """Rows into a TensorBoard event file."""
 
+import contextlib
 import logging
 import time
 import uuid
@@ -12,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class TensorBoardSink:
-    """Each row reaches the file as it is written, so a killed run keeps its curves."""
+    """Each row reaches the file as it is written, so a killed run keeps its curves. A full disk costs only points."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -20,20 +21,31 @@ class TensorBoardSink:
         # TensorBoard reads a folder's files in the order of their names.
         self._path = folder / f"{PREFIX}{now:017.6f}.{uuid.uuid4().hex[:8]}"
         self._file = self._path.open("xb", buffering=0)
-        self._append(encode_start(now))
+        self._whole, self._warned = 0, False
+        self.append(encode_start(now))
 
     def write(self, row: Row) -> None:
-        self._append(encode_row(row))
+        self.append(encode_row(row))
 
-    def _append(self, record: bytes) -> None:
+    def append(self, records: bytes) -> None:
         if self._file.closed:
             return
         try:
-            self._file.write(record)
+            written = 0
+            while written < len(records):
+                written += self._file.write(records[written:])
+            self._whole += written
         except OSError as error:
-            # Nothing after a half-written record could be read.
-            self._file.close()
-            log.warning("Could not write %s (%s). Training goes on without these curves.", self._path, error)
+            with contextlib.suppress(OSError):  # nothing after a half-written record could be read
+                self._file.truncate(self._file.seek(self._whole))
+            if not self._warned:
+                self._warned = True
+                log.warning(
+                    "Could not write %s (%s). Training goes on without these points. Make room before the next "
+                    "checkpoint.",
+                    self._path,
+                    error.strerror or error,
+                )
 
     def close(self) -> None:
         self._file.close()

@@ -1,10 +1,12 @@
 """Users' names for statistics and parameters, as tags."""
 
+import contextlib
 import json
 import logging
 import re
 from pathlib import Path
 
+from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import short_hash, write_atomically
 from unity_bridge.metrics import tags
 
@@ -38,5 +40,6 @@ class UserNames:
                 word = f"{word or 'stat'}_{short_hash(name)}"
             taken[name] = word
             if self._file is not None:
-                write_atomically(self._file, json.dumps(self._families, indent=1))
+                with contextlib.suppress(BridgeError):  # the next name tries again
+                    write_atomically(self._file, json.dumps(self._families, indent=1))
         return tags.member(family, taken[name])

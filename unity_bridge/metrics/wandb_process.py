@@ -1,4 +1,7 @@
-"""The only code that imports wandb. It reads JSON lines from `WandbSink`: the run's arguments, then the rows."""
+"""The only code that imports wandb. It reads JSON lines from `WandbSink`: the run's arguments, then the rows.
+
+With `--settings` it prints what W&B is set to, and connects to nothing.
+"""
 
 import json
 import os
@@ -16,15 +19,23 @@ def _start(wandb: Any, arguments: dict[str, Any]) -> Any:
             print(f"[INFO] W&B run: {run.url}", flush=True)
             return run
         except Exception as error:
-            print(f"[WARNING] W&B is out of reach ({error}). Logging offline, for `wandb sync`.", file=sys.stderr)
+            advice = "Logging offline, for `wandb sync`; a resumed run needs `wandb sync --append`."
+            print(f"[WARNING] W&B is out of reach ({error}). {advice}", file=sys.stderr)
             wandb.teardown()
             arguments = {**arguments, "mode": "offline"}
     return wandb.init(**arguments, settings=settings)
 
 
+def _print_settings() -> None:
+    import wandb
+
+    settings = wandb.setup().settings
+    has_key = bool(settings.api_key or settings.identity_token_file)
+    print(json.dumps({"mode": settings.mode, "base_url": settings.base_url, "has_key": has_key}))
+    wandb.teardown()
+
+
 def _serve() -> None:
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.pop("WANDB_PROJECT", None)  # it comes among the arguments, without the characters that W&B refuses
     import wandb
 
     lines = sys.stdin.buffer
@@ -43,7 +54,9 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    os.environ.pop("WANDB_PROJECT", None)  # it comes among the arguments, without the characters that W&B refuses
     try:
-        _serve()
+        _print_settings() if "--settings" in sys.argv else _serve()
     except Exception as failure:
         sys.exit(f"[WARNING] W&B: {type(failure).__name__}: {failure}")

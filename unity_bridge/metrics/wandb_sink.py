@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import netrc
 import os
 import queue
 import re
@@ -15,7 +14,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 from unity_bridge.metrics.sink import Row
 
@@ -56,35 +54,6 @@ def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = json.loads(json.dumps(value, default=str))
     return flat
-
-
-def switched_on_by_environment() -> str | None:
-    """The variable that asks for W&B, if one does."""
-    return next((name for name in ("WANDB_PROJECT", "WANDB_API_KEY") if os.environ.get(name, "").strip()), None)
-
-
-def _has_key() -> bool:
-    if os.environ.get("WANDB_API_KEY", "").strip() or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlparse(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    for path in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
-        with contextlib.suppress(OSError, UnicodeError, netrc.NetrcParseError):
-            if path and host in netrc.netrc(os.path.expanduser(path)).hosts:
-                return True
-    return False
-
-
-def choose_mode() -> str:
-    """W&B's mode. With no key it asks on a terminal, and elsewhere warns and goes offline."""
-    mode = os.environ.get("WANDB_MODE", "").strip() or "online"
-    if mode in ("offline", "dryrun", "disabled") or _has_key():
-        return mode
-    if sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():
-        subprocess.run([sys.executable, "-m", "wandb", "login"], check=False)
-        if _has_key():
-            return mode
-    log.warning("W&B has no key, so it logs offline. Upload later with `wandb sync`, or run `wandb login` first.")
-    return "offline"
 
 
 class WandbSink:

@@ -14,7 +14,8 @@ import numpy as np
 
 from unity_bridge.metrics import schema, tags
 from unity_bridge.metrics.sink import Histogram, Row, Sink
-from unity_bridge.metrics.wandb_sink import WandbRun, WandbSink, choose_mode, switched_on_by_environment
+from unity_bridge.metrics.wandb_settings import choose_mode, switched_on_by_environment
+from unity_bridge.metrics.wandb_sink import WandbRun, WandbSink
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ import logging
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-from unity_bridge.common.files import write_atomically
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.export import export_onnx
 from unity_bridge.training.checkpoints import Checkpoints, Damaged, read_checkpoint
@@ -19,6 +19,11 @@ log = logging.getLogger(__name__)
 def merit(rewards: Sequence[float]) -> float:
     """The mean less its standard error. What one lucky episode adds to the first, it adds to the second too."""
     return statistics.fmean(rewards) - statistics.stdev(rewards) / math.sqrt(len(rewards))
+
+
+def _is_older(model: Path, checkpoint: Path) -> bool:
+    """The model is written second, so this one was held by another program, or the run was killed between the two."""
+    return model.stat().st_mtime < checkpoint.stat().st_mtime
 
 
 class BestModel:
@@ -37,10 +42,11 @@ class BestModel:
 
     def _restore(self, content: dict[str, Any]) -> None:
         best = self._checkpoints.best
-        if content["written_as"] < 3:  # its model sampled, and so did not play as it had been scored
+        # Before format 3 its model sampled, and so did not play as it had been scored.
+        if content["written_as"] < 3 or not best.model.exists() or _is_older(best.model, best.checkpoint):
             actor = copy.deepcopy(self._actor)
             load_weights(best.checkpoint, actor, under("actor", content["agent"]))
-            write_atomically(best.model, export_onnx(actor, deterministic=True))
+            self._checkpoints.renew_best_model(export_onnx(actor, deterministic=True))
         self._adopt(content)
 
     def _adopt(self, content: dict[str, Any]) -> None:

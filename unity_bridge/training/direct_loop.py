@@ -13,17 +13,16 @@ from unity_bridge.training.acting import EXAMINED, ActorCopy, Decider
 from unity_bridge.training.collector import Collector, Harvest
 from unity_bridge.training.examiner import Examiner
 from unity_bridge.training.image_layout import folders_learned_as_sent
+from unity_bridge.training.latecomers import Latecomers
 from unity_bridge.training.learner import Learner
 from unity_bridge.training.meanwhile import Meanwhile
 from unity_bridge.training.progress import Progress
 from unity_bridge.training.run import Run
+from unity_bridge.training.saved_learner import LESSONS
 from unity_bridge.training.stopping import stop_on_signals
 from unity_bridge.wire.players import EditorStopped, Launch, Players
 
 log = logging.getLogger(__name__)
-
-LESSONS = "lessons"
-PATIENCE = 100_000  # decisions within which a behaviour that learns must appear
 
 
 class Curriculum(Protocol):
@@ -50,6 +49,7 @@ class Loop:
             launch = dataclasses.replace(launch, learned_as_sent=folders_learned_as_sent(run.folder))
         self._run, self._launch, self._curriculum = run, launch, curriculum
         self._met: set[str] = set()
+        self._latecomers = Latecomers(run)
         self._idle_decisions = 0  # of behaviours that have finished
         self._closing = contextlib.ExitStack()
         self._examiner: Examiner | None = None
@@ -87,9 +87,8 @@ class Loop:
         learners = self.learners.values()
         if not learners or not all(learner.finished for learner in learners):
             return False
-        # Behaviours that only play may well appear before the one that is to learn.
-        is_awaited = any(each.learns and name not in self.learners for name, each in self._run.config.ours.items())
-        return any(each.settings.learns for each in learners) or not is_awaited or self._idle_decisions > PATIENCE
+        any_learns = any(each.settings.learns for each in learners)
+        return not self._latecomers.are_awaited(self.learners, any_learns, self._idle_decisions)
 
     def _learner_for(self, spec: BehaviorSpec) -> Learner:
         if spec.name not in self.learners:
@@ -118,6 +117,7 @@ class Loop:
             if name in harvest.transitions:
                 learner.learn(harvest.transitions[name], collector)
                 self._idle_decisions += harvest.transitions[name].size * learner.finished
+            learner.check_clock()
             if harvest.lost_a_player:
                 learner.save()
         changed, must_reset = self._curriculum.advance(self.learners)

@@ -79,12 +79,12 @@ class Learner:
             self._feed = (
                 WorkersFeed(self.agent, self.aids) if has_workers else feed_for(self.agent, self.random, self.aids)
             )
-        self._checkpoints = Checkpoints(run.folder, spec.name, settings.keep_checkpoints)
+        self._checkpoints = Checkpoints(run.folder, spec.name, settings.keep_checkpoints, run.renewals)
         window = self._load()
         self._first_step = self._saved_at = self._summarized_at = self.step
         if not settings.max_steps and not self.restored:
             self._saved_at = -1  # so that the run's folder has every behaviour's model
-        if problems := check_model(export_onnx(self.agent.actor)).objections:
+        if problems := check_model(model := export_onnx(self.agent.actor)).objections:
             raise BridgeError(f"The trial export of '{self.name}' failed its check: {' '.join(problems)}")
         log.info("%s: %s on %s; %s.", self.name, settings.trainer_type, device, spec.layout())
         settle_layout(spec, self.restored, run.on_host_loop)
@@ -92,6 +92,8 @@ class Learner:
             log.info("%s plays without learning, because its max_steps or learning_rate is 0.", self.name)
 
         run.listener.started(self.name, settings)
+        if run.training and (self.step or self.restored):
+            self._checkpoints.restore_model(self.step, model, is_last=self.step >= settings.max_steps)
         writer = run.metrics.open(self.name, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
         self.summaries = Summaries(
             self.name, writer, run.metrics.user_names(self.name), pace.Pace(self.step, run.time_spent)
@@ -185,12 +187,22 @@ class Learner:
         if checkpoint_is_due and not self.finished:
             self.save()
         if self.finished:
-            if self.step > self._summarized_at:
-                self._judge()
-            self._close()
-            reason = self.judge.watch.reason or "it has reached max_steps"
-            log.info("%s has finished at step %d, because %s.", self.name, self.step, reason)
-            self._run.listener.finished(self.name, reason)
+            self._conclude()
+
+    def check_clock(self) -> None:
+        """While nothing arrives that it can learn from."""
+        if not self.finished:
+            self.judge.watch.check_clock()
+            if self.finished:
+                self._conclude()
+
+    def _conclude(self) -> None:
+        if self.step > self._summarized_at:
+            self._judge()
+        self._close()
+        reason = self.judge.watch.reason or "it has reached max_steps"
+        log.info("%s has finished at step %d, because %s.", self.name, self.step, reason)
+        self._run.listener.finished(self.name, reason)
 
     def _judge(self) -> None:
         if self._run.training:
@@ -254,6 +266,7 @@ class Learner:
             self.summaries.write_histograms(self.agent, self.step)
         self._summarized_at, self._measured = self.step, False
         self._run.listener.summarized(self.summaries.write(self.step, standing))
+        self._run.renewals.retry()
 
     def save(self) -> None:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
@@ -261,7 +274,10 @@ class Learner:
             return
         kept = self._checkpoints.save(self.step, content_of(self), export_onnx(self.agent.actor))
         self._saved_at = self.step
-        self._feed.save(self._checkpoints.folder)
+        try:
+            self._feed.save(self._checkpoints.folder)
+        except BridgeError as error:
+            log.warning("%s The checkpoint is whole, and the next one tries again.", error)
         self._run.listener.saved(self.name, kept, self.final_model, self.recent_reward)
 
     def _load(self) -> Any:
@@ -295,6 +311,7 @@ class Learner:
     def finish(self) -> None:
         """The last, partial window and the last checkpoint, however the run ends."""
         self._close()
+        self._run.renewals.retry()
         if self.step > self._first_step:
             log.info("%s: %s", self.name, self.summaries.pace.closing_line(on_host_loop=self._run.on_host_loop))
             if any(self._recent_group_rewards):
@@ -307,7 +324,10 @@ class Learner:
 
     def _name_the_model(self) -> None:
         """A score stands only beside a file that earned it. Training's episodes were many older models'."""
-        if self.judge.examine is not None and (best := self.judge.best.description):
-            log.info("%s: the model for Unity is %s. The last one, unscored, is %s", self.name, best, self.final_model)
+        last, best = self._checkpoints.newest_model(self.step), self.judge.best.description
+        for path in {self.final_model, self._checkpoints.best.model} & self._run.renewals.pending.keys():
+            log.warning("%s is out of date. Close the program that holds it, and --resume writes it.", path)
+        if self.judge.examine is not None and best:
+            log.info("%s: the model for Unity is %s. The last one, unscored, is %s", self.name, best, last)
         else:
-            log.info("%s: the model for Unity, which unity-bridge eval can score, is %s", self.name, self.final_model)
+            log.info("%s: the model for Unity, which unity-bridge eval can score, is %s", self.name, last)

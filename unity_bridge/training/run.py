@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from unity_bridge.common.renewals import Renewals
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.metrics import MetricsLogger
@@ -62,6 +63,7 @@ class Run:
     listener: Listener = field(default_factory=Listener)
     seconds: MetricsLogger = field(default_factory=MetricsLogger)  # lifetime sums, by activity
     other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
+    renewals: Renewals = field(default_factory=Renewals)
     stop: threading.Event = field(default_factory=threading.Event)
 
     @functools.cached_property

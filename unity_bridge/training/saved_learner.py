@@ -11,6 +11,8 @@ from unity_bridge.training.weights import design_of, fit_to_signals, load_aids, 
 if TYPE_CHECKING:
     from unity_bridge.training.learner import Learner
 
+LESSONS = "lessons"  # among what stands around a Learner
+
 
 def diverged(learner: "Learner") -> BridgeError:
     return BridgeError(

@@ -2,12 +2,7 @@
 
 import logging
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
-
-import torch
-from torch import Tensor
 
 from unity_bridge.agents.base import Agent
 from unity_bridge.common.errors import BridgeError, ConfigError
@@ -16,40 +11,10 @@ from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.training.checkpoints import Checkpoints, read_checkpoint
 from unity_bridge.training.image_layout import warn_of_changed_layout
+from unity_bridge.training.stock_weights import from_stock
 from unity_bridge.training.weights import design_of, fit_to_signals, load_weights, require_same, under
 
 log = logging.getLogger(__name__)
-
-_SENSOR = r"network_body\.observation_encoder\.processors\.(\d+)\."
-_STOCK_NAMES = {
-    _SENSOR + r"conv_layers\.": r"body.senses.images.\1.convolutions.",
-    _SENSOR + r"dense\.": r"body.senses.images.\1.dense.",
-    r"network_body\._body_endoder\.seq_layers\.": "body.layers.",  # spelt as in the host
-    r"network_body\.lstm\.": "body.memory.",
-    r"action_model\._continuous_distribution\.mu\.": "head.mean.",
-    r"action_model\._continuous_distribution\.log_sigma$": "head.log_std",
-}
-
-
-def _from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """A stock `ppo` or `poca` actor's tensors under our names."""
-    weights = {}
-    for name, tensor in policy.items():
-        for theirs, ours in _STOCK_NAMES.items():
-            if re.match(theirs, name):
-                weights[re.sub(theirs, ours, name)] = tensor
-        if match := re.fullmatch(_SENSOR + r"normalizer\.running_mean", name):
-            count = policy[name.replace("running_mean", "normalization_steps")].reshape(1).double()
-            variance = policy[name.replace("running_mean", "running_variance")].double() / count
-            scale = f"normalizer.scales.{match[1]}."
-            weights[scale + "mean"], weights[scale + "deviation"] = tensor, variance.sqrt().float()
-            weights[scale + "_extra_state"] = torch.cat([count, tensor.double(), variance])
-    for part in ("weight", "bias"):
-        if branches := [
-            t for name, t in policy.items() if re.search(rf"_discrete_distribution\.branches\.\d+\.{part}", name)
-        ]:
-            weights[f"head.logits.{part}"] = torch.cat(branches)
-    return weights
 
 
 def _init_path(behavior: str | None, written: str, source_run: Path | None) -> Path:
@@ -101,7 +66,7 @@ def warm_start(agent: Agent, behavior: str, settings: BehaviorSettings, source_r
 
     warn_of_changed_layout(agent.blueprint.spec, path, content)
     if "format" not in content:
-        load_weights(path, agent.actor, _from_stock(content["Policy"]))
+        load_weights(path, agent.actor, from_stock(content["Policy"]))
     else:
         require_same(path, content["design"], design_of(agent))
         # Another algorithm's critic means something else, so then only the actor carries over.

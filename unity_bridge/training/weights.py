@@ -52,11 +52,12 @@ def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -
         )
 
 
-def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, Tensor]) -> None:
-    def shapes(state: Mapping[str, Tensor]) -> dict[str, list[int]]:
-        return {name: list(tensor.shape) for name, tensor in state.items()}
+def shapes_of(weights: Mapping[str, Tensor]) -> dict[str, list[int]]:
+    return {name: list(tensor.shape) for name, tensor in weights.items()}
 
-    require_same(path, shapes(weights), shapes(module.state_dict()))
+
+def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, Tensor]) -> None:
+    require_same(path, shapes_of(weights), shapes_of(module.state_dict()))
     module.load_state_dict(weights)
 
 

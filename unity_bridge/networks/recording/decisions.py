@@ -10,9 +10,7 @@ import torch
 from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Views
 from unity_bridge.networks.actor import Actor, Decisions, Manner, inputs_of
-from unity_bridge.networks.recording.playback import playback
-from unity_bridge.networks.recording.steps import MOST_BYTES
-from unity_bridge.networks.recording.tape import Tape
+from unity_bridge.networks.recording.recorder import Recorder
 
 
 class _Recording(NamedTuple):
@@ -33,7 +31,7 @@ class RecordedActor:
 
     def __init__(self, actor: Actor, device: torch.device, manner: Manner) -> None:
         self._actor, self._device, self._manner = actor, device, manner
-        self._bytes_left = MOST_BYTES if device.type == "cpu" else 0
+        self._recorder = Recorder(device)
         self.recordings: dict[tuple, _Recording] = {}
 
     def decide(self, views: Views) -> Decisions:
@@ -43,9 +41,14 @@ class RecordedActor:
             # Rows are independent, so those past the last may hold anything.
             for own, array in zip(recording.inputs, (*views.sensors, views.mask, views.memory), strict=True):
                 own[:rows] = array
-            recording.play()
+            try:
+                recording.play()
+            except Exception as error:
+                self._recorder.give_up(error)
+                self.recordings.clear()
+                return self.decide(views)
             outputs = recording.outputs
-        elif self._bytes_left:
+        elif self._recorder.bytes_left:
             outputs = self._record(key, views)
         else:
             return self._actor.act(views, self._device, self._manner)
@@ -54,12 +57,9 @@ class RecordedActor:
     def _record(self, key: tuple, views: Views) -> list[np.ndarray]:
         """Gives the outputs for these views."""
         inputs = inputs_of(tables.take(views, np.arange(key[0]) % len(views.mask)), self._device)
-        with torch.no_grad(), Tape(self._bytes_left) as tape:
-            results = self._actor.decide(self._manner, *inputs)
+        with torch.no_grad():
+            results, play = self._recorder.record(lambda: self._actor.decide(self._manner, *inputs))
         outputs = [tensor.numpy() for tensor in results]
-        try:
-            self.recordings[key] = _Recording([tensor.numpy() for tensor in inputs], playback(tape), outputs)
-            self._bytes_left -= tape.bytes
-        except NotImplementedError:
-            self._bytes_left = 0
+        if play is not None:
+            self.recordings[key] = _Recording([tensor.numpy() for tensor in inputs], play, outputs)
         return outputs

@@ -102,9 +102,9 @@ class _Script:
 
 
 def playback(tape: Tape) -> Callable[[], None]:
-    """Raises NotImplementedError if the tape cannot be played."""
-    if tape.refusal is not None:
-        raise NotImplementedError(tape.refusal)
+    """Of a tape with no refusal."""
+    if tape.failure is not None:
+        raise tape.failure
     script = _Script(tape.operations)
     function, tensors = torch._C._create_function_from_graph("play", script.graph), script.tensors
 

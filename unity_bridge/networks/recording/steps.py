@@ -1,7 +1,6 @@
 """Gradient steps that are recorded once for each shape of batch."""
 
 import functools
-import logging
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -10,15 +9,11 @@ import torch
 from torch import Tensor
 
 from unity_bridge.experience import tables
-from unity_bridge.networks.recording.playback import playback
-from unity_bridge.networks.recording.tape import Tape
-
-log = logging.getLogger(__name__)
+from unity_bridge.networks.recording.recorder import Recorder
 
 Result = TypeVar("Result")
 PATIENCE = 8  # a recording costs about this many plain steps, so a shape must have come that often
 MOST_SHAPES = 1024  # that are counted
-MOST_BYTES = 64 * 2**20  # kept by all recordings of a step
 
 
 class _Recording(NamedTuple):
@@ -52,7 +47,7 @@ class RecordedStep(Generic[Result]):
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_record: bool = True) -> None:
         self._step, self._device = step, device
-        self._bytes_left = MOST_BYTES if may_record and device.type == "cpu" else 0
+        self._recorder = Recorder(device, may_record)
         self._dials: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.recordings: dict[Hashable, _Recording] = {}
@@ -66,12 +61,16 @@ class RecordedStep(Generic[Result]):
         key = tuple(signature)
         if (recording := self.recordings.get(key)) is not None:
             torch._foreach_copy_(recording.inputs, tensors)
-            recording.play()
-            return recording.result
+            try:
+                recording.play()
+                return recording.result
+            except Exception as error:
+                self._recorder.give_up(error)
+                self.recordings.clear()
         if len(self._seen) > MOST_SHAPES:
             self._seen.clear()
         self._seen[key] += 1
-        if self._seen[key] < PATIENCE or not self._bytes_left:
+        if self._seen[key] < PATIENCE or not self._recorder.bytes_left:
             return self._step(batch, *dialled)
         return self._record(key, batch, dialled)
 
@@ -85,16 +84,9 @@ class RecordedStep(Generic[Result]):
         batch = tables.map_arrays(lambda tensor: tensor.detach().clone(), batch)
         inputs: list[Tensor] = []
         _gather(batch, inputs, [])
-        with Tape(self._bytes_left) as tape:
-            result = self._step(batch, *settings)
-        try:
-            play = playback(tape)
-        except NotImplementedError as reason:
-            log.debug("No more is recorded of %s: %s.", self._step.__qualname__, reason)
-            self._bytes_left = 0
-            return result
-        self._bytes_left -= tape.bytes
-        self.recordings[key] = _Recording(inputs, play, result)
+        result, play = self._recorder.record(lambda: self._step(batch, *settings))
+        if play is not None:
+            self.recordings[key] = _Recording(inputs, play, result)
         return result
 
 

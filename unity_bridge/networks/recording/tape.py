@@ -43,6 +43,7 @@ class Tape(TorchDispatchMode):
         super().__init__()
         self.operations: list[Operation] = []
         self.refusal: str | None = None
+        self.failure: Exception | None = None
         self.bytes = 0  # of intermediate results, which it keeps alive
         self._most_bytes = most_bytes
 
@@ -52,9 +53,12 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operator(*args, **(kwargs or {}))
-        if self.refusal is None:
-            names = (argument.name for argument in operator._schema.arguments)
-            self._note(operator, dict(zip(names, args, strict=False)) | (kwargs or {}), result)
+        if self.refusal is None and self.failure is None:
+            try:
+                names = (argument.name for argument in operator._schema.arguments)
+                self._note(operator, dict(zip(names, args, strict=False)) | (kwargs or {}), result)
+            except Exception as error:  # the step is half done, and must be finished
+                self.failure = error
             if self.refusal is not None:
                 self.operations.clear()
         return result

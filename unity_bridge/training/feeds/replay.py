@@ -3,16 +3,16 @@
 import logging
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from unity_bridge.agents.base import Update, batches_per_gather
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import atomic_file
+from unity_bridge.common.memory import in_units, room
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Replay, Sample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
@@ -28,16 +28,14 @@ SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the playe
 SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than learning from them
 
 
-def _size(count: float) -> str:
-    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
-
-
 class ReplayFeed(Feed):
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator) -> None:
         self._agent, self._random = agent, random
         self._settings: OffPolicySettings = agent.settings
         self._seen = 0
         self._owed = 0.0
+        self._floats: set[int] = set()  # the image sensors that have turned out not to send bytes
+        self._announcement: str | None = None
         self._replay = self._new_replay()
         # Only where a batch is plain rows, and does not depend on the step before it.
         spec, memory = agent.blueprint.spec, agent.blueprint.network.memory
@@ -51,26 +49,41 @@ class ReplayFeed(Feed):
         return blueprint.spec, blueprint.network.memory_size if self._settings.initial_memory == "stored" else 0
 
     def _store(self, data: Transitions) -> None:
+        self._add(data)
+
+    def _add(self, data: Transitions) -> None:
+        if self._meets_floats(data.views.sensors):
+            state, self._replay = self._replay.get_state(), self._new_replay()
+            self._replay.set_state(state)
+        if self._announcement is not None:  # only now, as the first images tell their size
+            log.info("%s", self._announcement)
+            self._announcement = None
         self._replay.add(data)
+
+    def _meets_floats(self, sensors: Sequence[np.ndarray]) -> bool:
+        """Whether an image now takes four times the memory that was planned for it."""
+        found = {i for i, values in enumerate(sensors) if values.ndim == 4 and values.dtype != np.uint8} - self._floats
+        self._floats |= found
+        return bool(found)
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         self._replay.set_state(state)
 
     def _new_replay(self) -> Replay:
         settings, (spec, memory_size) = self._settings, self._stored()
-        capacity, free = settings.buffer_size, psutil.virtual_memory().available
-        needed = replay_bytes(spec, capacity, memory_size, settings.prioritized_replay)
+        capacity, free = settings.buffer_size, room().free
+        needed = replay_bytes(spec, capacity, memory_size, settings.prioritized_replay, self._floats)
+        self._announcement = None
         if needed > free:  # ML-Agents starts all the same, because its replay grows as it fills
             capacity = int(SHARE_OF_FREE * capacity * free / needed)
-            story = (
-                f"Replay for '{spec.name}' would take {_size(needed)} when full, and {_size(free)} of memory is free."
-            )
+            story = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
             if capacity < max(settings.batch_size, SMALLEST_CHUNK):
                 raise ConfigError(f"{story} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
             log.warning("%s It holds %s observations in place of buffer_size.", story, f"{capacity:,}")
         else:
-            log.info("%s: replay holds %s observations, %s when full.", spec.name, f"{capacity:,}", _size(needed))
-        return Replay(spec, capacity, memory_size, settings.priority_alpha if settings.prioritized_replay else None)
+            self._announcement = f"{spec.name}: replay holds {capacity:,} observations, {in_units(needed)} when full."
+        alpha = settings.priority_alpha if settings.prioritized_replay else None
+        return Replay(spec, capacity, memory_size, alpha, self._floats)
 
     def wanted(self) -> int:
         return max(math.ceil((1 - self._owed) * self._settings.steps_per_update), SMALLEST_CHUNK)
@@ -129,7 +142,10 @@ class ReplayFeed(Feed):
             with np.load(path, allow_pickle=False) as saved:
                 if saved["format"] > FORMAT:
                     raise ConfigError(f"{path} is from a newer Unity Bridge. Update to read it.")
-                self._restore(saved)
+                state = dict(saved)
+            if self._meets_floats([state[name] for name in state if name.startswith("sensor_")]):
+                self._replay = self._new_replay()
+            self._restore(state)
         except (OSError, EOFError, ValueError, KeyError, IndexError, zipfile.BadZipFile) as error:
             log.warning("Replay starts empty, because %s cannot be read (%s).", path, error)
             self._replay = self._new_replay()

@@ -1,5 +1,6 @@
 """Learning from fresh experience."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +8,31 @@ import numpy as np
 from unity_bridge.agents.aids import Aids
 from unity_bridge.agents.base import Agent, Update
 from unity_bridge.agents.on_policy import OnPolicyAgent
+from unity_bridge.common.errors import ConfigError
+from unity_bridge.common.memory import in_units, room
+from unity_bridge.experience import tables
 from unity_bridge.experience.pile import Pile
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.training.feeds.base import Feed, Record
+
+log = logging.getLogger(__name__)
+
+_BYTES_BESIDE_VIEW = 400  # a decision's other columns, with the copies that an update makes of them
+
+
+def _require_room(behavior: str, decisions: int, view_bytes: float) -> bool:
+    """Whether it fits without a warning."""
+    each = view_bytes + _BYTES_BESIDE_VIEW
+    needed, (free, most) = decisions * each, room()
+    story = (
+        f"The buffer of '{behavior}' needs {in_units(needed)} for {decisions:,} decisions, and {in_units(free)} of "
+        f"memory is free. Lower buffer_size to {int(free / 2 / each):,} or less, or make the sensors smaller."
+    )
+    if needed > most:
+        raise ConfigError(story)
+    if needed > free:
+        log.warning("%s", story)
+    return needed <= free
 
 
 class RolloutFeed(Feed):
@@ -22,6 +45,10 @@ class RolloutFeed(Feed):
         self.in_use: Transitions | None = None  # the rollout, while it is learned from
         self._ready = 0
         self._progress: float | None = None
+        # At once for the least that it can take, and again when the first images have told their size.
+        spec = agent.blueprint.spec
+        least = sum(sensor.size * (1 if sensor.kind == "image" else 4) for sensor in spec.sensors)
+        self._checks_again = _require_room(spec.name, self._size, least)
 
     def wanted(self) -> int:
         return max(self._size - self._ready, 1)
@@ -29,6 +56,10 @@ class RolloutFeed(Feed):
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         # Schedules go by the rollout's start, or the last one would be learned at a rate of 0.
         start = self._progress = progress if self._progress is None else self._progress
+        if self._checks_again:
+            self._checks_again, spec = False, self._agent.blueprint.spec
+            view_bytes = tables.bytes_in(data.views) / len(data.views.mask) / (spec.seats or 1)
+            _require_room(spec.name, self._size, view_bytes)
         self._pile.add(data)
         self._ready += data.size * (self._agent.blueprint.spec.seats or 1)
         if self._ready < self._size:

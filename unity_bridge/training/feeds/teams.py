@@ -41,7 +41,7 @@ class TeamReplayFeed(ReplayFeed):
         if self._assembler.seats > self._seats:
             self._restore(self._replay.get_state())
         if joint is not None:
-            self._replay.add(joint)
+            self._add(joint)
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
         """Into a new buffer with seats for both that state's teams and today's."""

@@ -1,0 +1,120 @@
+"""A slip of the user's, through the real command. None may cost a run."""
+
+import json
+import sys
+
+import numpy as np
+import psutil
+import pytest
+import yaml
+
+from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
+from tests.command.test_faults import MOCK, after, checkpoint_of, posix_only
+from tests.support import reading
+from tests.support.commands import Learn, behavior
+from tests.support.experience import random_views, spec_of
+from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.networks.onnx_model import OnnxModel
+
+
+def everything_in(folder):
+    """But for what any start writes."""
+    paths = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".log" and path.name != ".lock"]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothing(tmp_path):
+    first = Learn(tmp_path, scripted(max_steps=400), *MOCK, "--force").finish()
+    seed = yaml.safe_load((first.results / "configuration.yaml").read_bytes())["env_settings"]["seed"]
+    Learn(tmp_path, scripted(), *MOCK, "--resume").finish()
+    stored, before = yaml.safe_load((first.results / "configuration.yaml").read_bytes()), everything_in(first.results)
+    assert stored["env_settings"]["seed"] == seed
+    assert not {"force", "resume"} & set(stored["checkpoint_settings"])
+
+    stored["checkpoint_settings"]["force"] = True
+    stored["behaviors"]["Scripted"] = behavior("ppo", max_steps=100)  # whose writer deletes old curves by itself
+    again = Learn(tmp_path, stored).finish()
+    assert "run-replaced-1" in again.output
+    assert everything_in(first.results.with_name("run-replaced-1")) == before
+    assert checkpoint_of(again).keys() >= {"Policy"}
+
+
+def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
+    network = {"hidden_units": 16, "num_layers": 2, "normalize": True}
+    ours = Learn(tmp_path, scripted(network_settings=network), *MOCK).finish().results
+    before = everything_in(ours)
+    stock = {"behaviors": {"Scripted": behavior("ppo", network_settings=network, max_steps=1)}}
+    assert "--initialize-from run" in Learn(tmp_path, stock, *MOCK, "--resume").finish(code=1).error
+    assert everything_in(ours) == before
+
+    Learn(tmp_path, stock, *MOCK, "--run-id", "back", "--initialize-from", "run").finish()
+    spec = spec_of(SensorSpec("v", (2,)), actions=ActionSpec(1, (2,)), name="Scripted")
+    views = random_views(spec, 20, np.random.default_rng(0))
+    views.sensors[0][:] = np.random.default_rng(0).random((20, 2))
+    actions = [
+        OnnxModel((folder / "Scripted.onnx").read_bytes()).act(spec, views, deterministic=True)[0].continuous
+        for folder in (ours, ours.with_name("back"))
+    ]
+    assert np.abs(actions[0] - actions[1]).max() < 0.05 * np.abs(actions[0]).max()  # its normaliser has gone on
+
+
+@pytest.mark.windows
+def test_the_host_loop_keeps_its_lesson_and_its_files_through_a_second_start_a_kill_and_a_failed_start(tmp_path):
+    config = {**scripted(max_steps=10**7, checkpoint_interval=400), "environment_parameters": PAY_RISES}
+    live = Learn(tmp_path, config, *MOCK, env=HOST_LOOP).wait_for("Step: 1600.")
+    psutil.Process(live.process.pid).suspend()
+    before = everything_in(live.results)
+    second = Learn(tmp_path, "config.yaml", *MOCK, "--force", env=HOST_LOOP)
+    assert "Another mlagents-learn" in second.finish(code=1).error
+    live.kill()
+
+    wider = scripted(max_steps=10**7, network_settings={"hidden_units": 32, "num_layers": 1})
+    assert "Nothing was changed" in Learn(tmp_path, wider, *MOCK, "--resume", env=HOST_LOOP).finish(code=1).error
+    assert everything_in(live.results) == before
+
+    (live.results / "run_logs" / "training_status.json").unlink()
+    config["behaviors"]["Scripted"]["max_steps"] = checkpoint_of(live)["step"] + 50
+    output = Learn(tmp_path, config, *MOCK, "--resume", env=HOST_LOOP).finish().output
+    assert "is in lesson 'high'" in output
+    assert "is in lesson 'low'" not in output
+
+
+def test_a_forced_run_that_is_killed_before_its_first_checkpoint_begins_at_the_first_lesson(tmp_path):
+    config = {**scripted(max_steps=10**7, checkpoint_interval=10**7), "environment_parameters": PAY_RISES}
+    status = tmp_path / "results" / "run" / "run_logs" / "training_status.json"
+    status.parent.mkdir(parents=True)
+    old = json.dumps({"pay": {"lesson_num": 1}, "metadata": {}})
+    status.write_text(old, encoding="utf-8")
+    Learn(tmp_path, config, *MOCK, "--force").wait_for("Step: 400.").kill()
+    assert not status.exists()
+    status.write_text(old, encoding="utf-8")  # as the first release left it
+    resumed = Learn(tmp_path, config, *MOCK, "--resume").wait_for("is in lesson")
+    resumed.kill()
+    assert "lesson 'low'" in resumed.output
+
+
+@posix_only
+def test_a_disk_that_fills_between_checkpoints_costs_only_points_and_watching_writes_nothing(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))"
+    run = Learn(tmp_path, scripted(max_steps=3000, summary_freq=10), *MOCK, command=after(limit)).finish()
+    assert run.output.count("Training goes on without these points") == 2
+    assert checkpoint_of(run)["step"] == 3000
+    assert 10 < len(reading.scalars(run.results / "Scripted")["Environment/Cumulative Reward"]) < 250
+
+    before = everything_in(run.results)
+    watching = Learn(tmp_path, scripted(summary_freq=10), *MOCK, "--resume", "--inference", env=HOST_LOOP)
+    watching.wait_for("Step: 3100.").process.terminate()
+    assert everything_in(watching.finish().results) == before
+
+
+@pytest.mark.windows
+def test_paths_and_names_in_any_script_work_under_a_western_code_page(tmp_path):
+    (folder := tmp_path / "мои игры 遊戲").mkdir()
+    config = {"behaviors": {"球 één": behavior()}}
+    flags = ("--env-args", "--behavior-name", "球 één")
+    western = {"PYTHONUTF8": "0", "PYTHONIOENCODING": "cp1252"} if sys.platform != "win32" else {"PYTHONUTF8": "0"}
+    run = Learn(folder, config, *MOCK, *flags, env=western, encoding="cp1252").finish()
+    assert checkpoint_of(run, "球 één")["step"] == 1000
+    assert "één" in run.output
+    stored = yaml.safe_load((run.results / "configuration.yaml").read_bytes())
+    assert list(stored["behaviors"]) == ["球 één"]

@@ -1,0 +1,68 @@
+"""How much memory this process may use. psutil alone knows nothing of a container's or `ulimit`'s cap."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from unity_bridge.common.errors import BridgeError
+
+CGROUP_ROOT, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# By version: the limit's file, the usage's file, and the part of the usage that is only cache.
+_V2 = ("memory.max", "memory.current", "inactive_file")
+_V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+
+
+class Room(NamedTuple):
+    free: int
+    most: int  # if other programs gave way, and with swap
+
+
+def _left_in_cgroups() -> Iterator[int]:
+    for line in OWN_CGROUPS.read_text("utf-8").splitlines() if OWN_CGROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers in ("", "memory"):
+            limit, usage, cache = _V1 if controllers else _V2
+            own = Path(path.lstrip("/"))
+            for folder in (CGROUP_ROOT / controllers / each for each in (own, *own.parents)):
+                with contextlib.suppress(OSError, ValueError):  # no such group here, or a limit of "max"
+                    stats = dict(map(str.split, (folder / "memory.stat").read_text("utf-8").splitlines()))
+                    used = int((folder / usage).read_bytes()) - int(stats.get(cache, 0))
+                    yield int((folder / limit).read_bytes()) - used
+
+
+def _left_under_ulimit() -> Iterator[int]:
+    if psutil.LINUX:
+        process = psutil.Process()
+        usage = process.memory_info()
+        for resource, used in ((psutil.RLIMIT_AS, usage.vms), (psutil.RLIMIT_DATA, usage.data)):
+            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+                yield limit - used
+
+
+def room() -> Room:
+    caps, machine = [max(left, 0) for left in (*_left_in_cgroups(), *_left_under_ulimit())], psutil.virtual_memory()
+    return Room(min([machine.available, *caps]), min([machine.total + psutil.swap_memory().total, *caps]))
+
+
+def in_units(count: float) -> str:
+    return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
+
+
+@contextlib.contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search(
+            "can't allocate memory|not enough memory|out of memory|bad_alloc|can't start new thread", str(error)
+        ):
+            raise
+        detail = str(error).partition("\n")[0][:200] or type(error).__name__
+        raise BridgeError(
+            f"Out of memory ({detail}). Lower buffer_size, batch_size or --num-envs, or allow the process more "
+            "memory. --resume goes on from the last checkpoint."
+        ) from error

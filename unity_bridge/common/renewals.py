@@ -1,0 +1,44 @@
+"""Writes and deletions that can wait. On Windows, any program that has a file open makes them fail."""
+
+import logging
+from pathlib import Path
+
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import write_atomically
+
+log = logging.getLogger(__name__)
+
+
+class Renewals:
+    """What fails gets one warning, and is tried again at each `retry`. A later order for a path replaces an earlier."""
+
+    def __init__(self) -> None:
+        self.pending: dict[Path, bytes | str | None] = {}  # None deletes
+
+    def write(self, path: Path, content: bytes | str) -> bool:
+        return self._attempt(path, content)
+
+    def delete(self, path: Path) -> bool:
+        return self._attempt(path, None)
+
+    def retry(self) -> None:
+        for path, content in list(self.pending.items()):
+            self._attempt(path, content)
+
+    def _attempt(self, path: Path, content: bytes | str | None) -> bool:
+        is_first = path not in self.pending
+        try:
+            path.unlink(missing_ok=True) if content is None else write_atomically(path, content, patient=is_first)
+        except (OSError, BridgeError) as error:
+            if is_first:
+                cause = error.__cause__ if isinstance(error, BridgeError) else error
+                log.warning(
+                    "Could not %s %s (%s). Another program may have it open. It will be tried again.",
+                    "delete" if content is None else "renew",
+                    path,
+                    getattr(cause, "strerror", None) or cause,
+                )
+            self.pending[path] = content
+            return False
+        self.pending.pop(path, None)
+        return True

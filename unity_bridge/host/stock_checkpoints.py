@@ -1,0 +1,59 @@
+"""A stock trainer that meets one of our checkpoints. By itself it would load nothing, start at step 0 and save."""
+
+import contextlib
+import io
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import safe_name
+from unity_bridge.config.run_config import RunConfig
+from unity_bridge.training.checkpoints import LATEST, Damaged, candidates_in, read_checkpoint
+from unity_bridge.training.stock_weights import to_stock
+from unity_bridge.training.weights import under
+
+log = logging.getLogger(__name__)
+
+
+def newest_of_ours(folder: Path) -> dict[str, Any] | None:
+    """A behaviour's newest sound checkpoint, if a bridge trainer wrote it."""
+    for path in candidates_in(folder):
+        with contextlib.suppress(Damaged):
+            content = read_checkpoint(path)
+            return content if "format" in content else None
+    return None
+
+
+def refuse_to_resume_ours(run_folder: Path, config: RunConfig) -> None:
+    ours, stock = ({name and safe_name(name) for name in names} for names in (config.ours, config.stock))
+    for folder in sorted(run_folder.glob("*")):
+        is_stock = folder.name in stock or not (folder.name in ours or None in ours)
+        is_trained = folder.name in stock or None in stock or not (ours or stock)
+        if is_stock and is_trained and (content := newest_of_ours(folder)):
+            raise BridgeError(
+                f"{folder} was trained by {content['trainer_type']}, which a stock trainer cannot resume. Nothing was "
+                f"changed. Put trainer_type back, or go on from its actor under a new --run-id with --initialize-from "
+                f"{run_folder.name}."
+            )
+
+
+def load_model(load: Callable[..., None], saver: Any, path: str, policy: Any, reset_global_steps: bool) -> None:
+    """In place of the host's. `load` is that, and reads whatever `torch.load` does."""
+    try:
+        content = read_checkpoint(Path(path))
+    except Damaged:  # the host says what is wrong with it, if anything is
+        content = {}
+    if "format" not in content:
+        return load(saver, path, policy, reset_global_steps)
+    if saver.load and (own := Path(saver.model_path, LATEST)).is_file():  # init_path has done its work
+        return load(saver, str(own), policy, reset_global_steps)
+    modules = saver.modules if policy is None else policy.get_modules()
+    state = {name: module.state_dict() for name, module in modules.items()}
+    state["Policy"] = to_stock(Path(path), under("actor", content["agent"]), state["Policy"])
+    torch.save(state, converted := io.BytesIO())
+    load(saver, io.BytesIO(converted.getvalue()), policy, reset_global_steps)
+    log.info("The stock trainer has the actor of %s in %s. Its critic starts afresh.", content["trainer_type"], path)

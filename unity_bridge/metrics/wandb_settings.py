@@ -1,0 +1,54 @@
+"""Whether W&B may upload. Its own settings decide, which `wandb offline`, `disabled` and `login --host` write."""
+
+import contextlib
+import json
+import logging
+import netrc
+import os
+import subprocess
+import sys
+from typing import Any
+from urllib.parse import urlparse
+
+log = logging.getLogger(__name__)
+
+ASKING_SECONDS = 60.0
+_LOCAL_MODES = ("offline", "dryrun", "disabled")
+
+
+def switched_on_by_environment() -> str | None:
+    """The variable that asks for W&B, if one does."""
+    return next((name for name in ("WANDB_PROJECT", "WANDB_API_KEY") if os.environ.get(name, "").strip()), None)
+
+
+def _settings() -> dict[str, Any]:
+    command = [sys.executable, "-m", "unity_bridge.metrics.wandb_process", "--settings"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=ASKING_SECONDS, check=True)
+    return json.loads(done.stdout)
+
+
+def _has_key(settings: dict[str, Any]) -> bool:
+    for path in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
+        with contextlib.suppress(OSError, UnicodeError, netrc.NetrcParseError):
+            if path and urlparse(settings["base_url"]).netloc in netrc.netrc(os.path.expanduser(path)).hosts:
+                return True
+    return settings["has_key"]
+
+
+def choose_mode() -> str:
+    """With no key it asks on a terminal, and elsewhere warns and goes offline."""
+    if (mode := os.environ.get("WANDB_MODE", "").strip()) in _LOCAL_MODES:  # it outranks W&B's files
+        return mode
+    try:
+        settings = _settings()
+        if settings["mode"] in _LOCAL_MODES or _has_key(settings):
+            return settings["mode"]
+        if sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():
+            subprocess.run([sys.executable, "-m", "wandb", "login"], check=False)
+            if _has_key(settings := _settings()):
+                return settings["mode"]
+    except (subprocess.SubprocessError, ValueError):
+        log.warning("W&B could not read its settings, so it logs offline. `wandb status` shows them.")
+        return "offline"
+    log.warning("W&B has no key, so it logs offline. Upload later with `wandb sync`, or run `wandb login` first.")
+    return "offline"
