@@ -13,6 +13,7 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "UNITY_BR
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAY_worker_niceness="0")
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")  # the second keeps it on loopback
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results
 

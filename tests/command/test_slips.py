@@ -40,7 +40,7 @@ def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothi
 
 
 def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
-    network = {"hidden_units": 16, "num_layers": 2, "normalize": True}
+    network = {"hidden_units": 16, "num_layers": 2}
     ours = Learn(tmp_path, scripted(network_settings=network), *MOCK).finish().results
     before = everything_in(ours)
     stock = {"behaviors": {"Scripted": behavior("ppo", network_settings=network, max_steps=1)}}
@@ -50,12 +50,11 @@ def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
     Learn(tmp_path, stock, *MOCK, "--run-id", "back", "--initialize-from", "run").finish()
     spec = spec_of(SensorSpec("v", (2,)), actions=ActionSpec(1, (2,)), name="Scripted")
     views = random_views(spec, 20, np.random.default_rng(0))
-    views.sensors[0][:] = np.random.default_rng(0).random((20, 2))
     actions = [
         OnnxModel((folder / "Scripted.onnx").read_bytes()).act(spec, views, deterministic=True)[0].continuous
         for folder in (ours, ours.with_name("back"))
     ]
-    assert np.abs(actions[0] - actions[1]).max() < 0.05 * np.abs(actions[0]).max()  # its normaliser has gone on
+    np.testing.assert_allclose(*actions, atol=1e-6)
 
 
 @pytest.mark.windows

@@ -128,6 +128,14 @@ class Checkpoints:
                 self._renewals.delete(path)
         return kept
 
+    def catch_up(self) -> None:
+        """With all that other programs have held up in this run."""
+        if self._renewals.pending:
+            was_outdated = self.folder / LATEST in self._renewals.pending
+            self._renewals.retry()
+            if was_outdated and self.folder / LATEST not in self._renewals.pending:
+                self._renewals.delete(self.folder / OUTDATED)
+
     def restore_model(self, step: int, model: bytes, is_last: bool) -> None:
         """On a resume. A kill, or another program, may have kept the last run from writing it."""
         final, numbered = self.final_model, self._saved(step).model

@@ -92,7 +92,7 @@ class Learner:
             log.info("%s plays without learning, because its max_steps or learning_rate is 0.", self.name)
 
         run.listener.started(self.name, settings)
-        if run.training and (self.step or self.restored):
+        if window is not None:  # it resumes training
             self._checkpoints.restore_model(self.step, model, is_last=self.step >= settings.max_steps)
         writer = run.metrics.open(self.name, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
         self.summaries = Summaries(
@@ -266,7 +266,7 @@ class Learner:
             self.summaries.write_histograms(self.agent, self.step)
         self._summarized_at, self._measured = self.step, False
         self._run.listener.summarized(self.summaries.write(self.step, standing))
-        self._run.renewals.retry()
+        self._checkpoints.catch_up()
 
     def save(self) -> None:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
@@ -311,7 +311,7 @@ class Learner:
     def finish(self) -> None:
         """The last, partial window and the last checkpoint, however the run ends."""
         self._close()
-        self._run.renewals.retry()
+        self._checkpoints.catch_up()
         if self.step > self._first_step:
             log.info("%s: %s", self.name, self.summaries.pace.closing_line(on_host_loop=self._run.on_host_loop))
             if any(self._recent_group_rewards):
