@@ -1,13 +1,14 @@
 """Kill the trainer at random moments, and hold each resume to its promises.
 
-    uv run python benchmarks/soak.py [--kills 50]
+    uv run python benchmarks/soak.py [--kills 200]
 
-Two runs share the kills: PPO in a curriculum, and SAC with saved replay under self-play. Checkpoints are so frequent
-that much of their time goes to saving. Most kills come at a random time after the first summary; one in five comes
-during the start.
+Four runs share the kills. On each loop, PPO goes through a curriculum, and SAC saves its replay; on the direct loop it
+also plays itself. Checkpoints are so frequent that much of their time goes to saving. Most kills come at a random time
+after the first summary; one in five comes during the start.
 """
 
 import argparse
+import os
 import random
 import re
 import shutil
@@ -52,7 +53,7 @@ CONFIGS = {
                 **_SHARED,
             }
         },
-        "environment_parameters": {"pay": _lessons(30)},
+        "environment_parameters": {"pay": _lessons(300)},
     },
     "sac": {
         "behaviors": {
@@ -66,13 +67,21 @@ CONFIGS = {
         "environment_parameters": {"teams": 2},
     },
 }
+_ALONE = {key: value for key, value in CONFIGS["sac"]["behaviors"]["Scripted"].items() if key != "self_play"}
+RUNS = {
+    "ppo-direct": CONFIGS["ppo"],
+    "sac-direct": CONFIGS["sac"],
+    "ppo-host": CONFIGS["ppo"],
+    "sac-host": {"behaviors": {"Scripted": _ALONE}},
+}
 
 
-def _killed(command: list[str], choose: random.Random) -> str:
+def _killed(command: list[str], loop: str, choose: random.Random) -> str:
     """Its output. Fails if it ends by itself, or if any of its processes outlives it."""
     lines, under_way = [], threading.Event()
     with subprocess.Popen(
         [sys.executable, "-u", *command[1:]],
+        env={**os.environ, "UNITY_BRIDGE_LOOP": loop},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -88,7 +97,7 @@ def _killed(command: list[str], choose: random.Random) -> str:
 
         (listener := threading.Thread(target=listen)).start()
         if choose.random() < 0.2:
-            under_way.wait(choose.uniform(3, 12))
+            under_way.wait(choose.uniform(1, 8))
         else:
             under_way.wait()
             time.sleep(choose.uniform(0, 2))
@@ -103,18 +112,23 @@ def _killed(command: list[str], choose: random.Random) -> str:
 
 def soak(name: str, kills: int, results: Path) -> str:
     run, choose, saved, most_lost = results / name, random.Random(name), 0, 0
+    lesson = 0
     shutil.rmtree(run, ignore_errors=True)
     run.mkdir(parents=True)
     for _ in range(kills):
-        command = [part for part in learn_command(CONFIGS[name], "Scripted", run, 1, "--resume") if part != "--force"]
-        output = _killed(command, choose)
+        command = [part for part in learn_command(RUNS[name], "Scripted", run, 1, "--resume") if part != "--force"]
+        output = _killed(command, name.split("-")[1], choose)
         assert not re.search("cannot be read|damaged|Traceback", output), output
         steps = [int(step) for step in re.findall(r"Step: (\d+)\.", output)]
         assert not steps or saved < steps[0] <= saved + _SHARED["summary_freq"], (
             f"it did not go on from {saved}:\n{output}"
         )
         if (latest := run / "Scripted" / "checkpoint.pt").exists():
-            saved = read_checkpoint(latest)["step"]
+            content = read_checkpoint(latest)
+            assert content["step"] >= saved, "the checkpoint went back"
+            told = [int(number) for number in re.findall(r"is in lesson '(\d+)'", output)]
+            assert min(told, default=lesson) >= lesson, f"it fell back from lesson {lesson}:\n{output}"
+            saved, lesson = content["step"], content["around"]["lessons"].get("pay", 0)
         if (model := run / "Scripted.onnx").exists():
             assert not check_model(model.read_bytes()).objections
         most_lost = max(most_lost, max(steps, default=0) - saved)
@@ -123,7 +137,8 @@ def soak(name: str, kills: int, results: Path) -> str:
         for tag, points in curves.items():
             assert [step for step, _ in points] == sorted({step for step, _ in points}), f"{tag} doubles back"
     return (
-        f"{name}: {kills} kills in {saved:,} steps; at most {most_lost} lost; none of {len(curves)} curves doubles back"
+        f"{name}: {kills} kills in {saved:,} steps and {lesson} lessons; at most {most_lost} steps were done again; "
+        f"none of {len(curves)} curves doubles back"
     )
 
 
@@ -139,12 +154,12 @@ def _curves(folder: Path) -> dict[str, list[tuple[int, float]]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--results", type=Path, default=Path("results/soak"))
     arguments = parser.parse_args()
     print(hardware(), flush=True)
-    with ThreadPoolExecutor(len(CONFIGS)) as pool:
-        for run in [pool.submit(soak, name, arguments.kills // len(CONFIGS), arguments.results) for name in CONFIGS]:
+    with ThreadPoolExecutor(2) as pool:
+        for run in [pool.submit(soak, name, arguments.kills // len(RUNS), arguments.results) for name in RUNS]:
             print(run.result(), flush=True)
 
 

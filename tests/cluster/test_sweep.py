@@ -64,7 +64,7 @@ def test_a_sweep_outlasts_a_crash_and_stops_a_poor_trial_which_saves(tmp_path):
     config = scripted(max_steps=2000, summary_freq=50) | {"env_settings": {"max_lifetime_restarts": 0}}
     written(tmp_path, {"env_settings.env_args": cases}, config, early_stopping={"after_steps": 100})
     done = subprocess.run(
-        [installed("unity-bridge"), "sweep", "sweep.yaml"], cwd=tmp_path, capture_output=True, encoding="utf-8"
+        [*installed("unity-bridge"), "sweep", "sweep.yaml"], cwd=tmp_path, capture_output=True, encoding="utf-8"
     )
     folder = tmp_path / "results" / "sweep"
     assert done.returncode == 0, done.stderr

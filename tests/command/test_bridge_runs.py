@@ -153,7 +153,9 @@ def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
 def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
     config = {**scripted(), "env_settings": {"env_path": "mock:Scripted", "base_port": free_ports()}}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
-    subprocess.run([installed("mlagents-run-experiment"), "config.yaml"], cwd=tmp_path, check=True, capture_output=True)
+    subprocess.run(
+        [*installed("mlagents-run-experiment"), "config.yaml"], cwd=tmp_path, check=True, capture_output=True
+    )
     assert torch.load(tmp_path / "results" / "ppo" / "Scripted" / "checkpoint.pt")["step"] == 1000
 
 

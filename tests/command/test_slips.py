@@ -117,3 +117,13 @@ def test_paths_and_names_in_any_script_work_under_a_western_code_page(tmp_path):
     assert "één" in run.output
     stored = yaml.safe_load((run.results / "configuration.yaml").read_bytes())
     assert list(stored["behaviors"]) == ["球 één"]
+
+
+@pytest.mark.windows
+def test_a_killed_a3c_run_leaves_no_worker_and_no_player_and_resumes(tmp_path):
+    settings = behavior("bridge_a3c", hyperparameters={}, max_steps=10**7, checkpoint_interval=400)
+    run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--num-envs", 2).wait_for("Step: 1200.")
+    assert len(psutil.Process(run.process.pid).children(recursive=True)) >= 2
+    settings["max_steps"] = checkpoint_of(run.kill())["step"] + 400
+    run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--resume").finish()
+    assert checkpoint_of(run)["step"] == settings["max_steps"]

@@ -1,10 +1,12 @@
 """The real commands, in processes of their own."""
 
 import contextlib
+import importlib.metadata
 import os
 import shutil
 import socket
 import subprocess
+import sys
 import sysconfig
 import uuid
 from pathlib import Path
@@ -17,7 +19,11 @@ TIMEOUT = 240
 
 
 def installed(command):
-    return shutil.which(command, path=sysconfig.get_path("scripts"))
+    """As arguments. Packages that were installed for Windows from elsewhere have no launchers."""
+    if script := shutil.which(command, path=sysconfig.get_path("scripts")):
+        return [script]
+    (entry,) = set(importlib.metadata.entry_points(group="console_scripts", name=command))
+    return [sys.executable, "-m", entry.module]
 
 
 def free_ports(count=4):
@@ -54,7 +60,7 @@ class Learn:
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [
-                *(command or [installed("mlagents-learn")]),
+                *(command or installed("mlagents-learn")),
                 str(config),
                 "--run-id",
                 "run",
@@ -68,6 +74,7 @@ class Learn:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding=encoding,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # so that Ctrl+Break reaches it alone
         )
 
     def wait_for(self, text):
@@ -83,8 +90,13 @@ class Learn:
         return [each for each in processes if (each.info["environ"] or {}).get("TEST_RUN_MARK") == self._mark]
 
     def kill(self):
+        """Only the trainer. What it started must go by itself."""
+        started = psutil.Process(self.process.pid).children(recursive=True)
         self.process.kill()
-        return self.finish(code=self.process.wait())
+        self.finish(code=self.process.wait())
+        left = [each for each in psutil.wait_procs(started, timeout=10)[1] if each.status() != psutil.STATUS_ZOMBIE]
+        assert not left, f"left behind: {left}"
+        return self
 
     def finish(self, code=0):
         try:

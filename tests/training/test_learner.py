@@ -138,6 +138,7 @@ def test_force_clears_only_what_a_trainer_wrote(tmp_path):
     assert {path for path in tmp_path.rglob("*") if path.is_file()} == {tmp_path / "Test" / "notes.txt", *kept}
 
 
+@pytest.mark.windows
 def test_two_runs_cannot_hold_one_folder(tmp_path):
     lock = run_folder.claim(tmp_path)
     with pytest.raises(BridgeError, match="Another mlagents-learn"):

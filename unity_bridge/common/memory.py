@@ -18,7 +18,7 @@ _V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
 
 class Room(NamedTuple):
     free: int
-    most: int  # if other programs gave way, and with swap
+    most: int  # if other programs gave way
 
 
 def _left_in_cgroups() -> Iterator[int]:
@@ -45,7 +45,7 @@ def _left_under_ulimit() -> Iterator[int]:
 
 def room() -> Room:
     caps, machine = [max(left, 0) for left in (*_left_in_cgroups(), *_left_under_ulimit())], psutil.virtual_memory()
-    return Room(min([machine.available, *caps]), min([machine.total + psutil.swap_memory().total, *caps]))
+    return Room(min([machine.available, *caps]), min([machine.total, *caps]))
 
 
 def in_units(count: float) -> str:
