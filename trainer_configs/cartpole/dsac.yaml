@@ -21,5 +21,5 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.995
-    max_steps: 48000
+    max_steps: 80000
     summary_freq: 3000
