@@ -75,9 +75,9 @@ def test_a_containers_cap_counts_and_its_cache_does_not(tmp_path, monkeypatch, l
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces it")
-def test_ulimit_counts():
+def test_ulimit_counts_also_on_condas_python_which_has_no_prlimit():
     code = (
-        "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30));"
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30)); vars(resource).pop('prlimit', None);"
         "from unity_bridge.common.memory import room; print(room().most)"
     )
     assert 0 < int(subprocess.check_output([sys.executable, "-c", code])) < 2**30

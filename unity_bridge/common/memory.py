@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -35,11 +36,12 @@ def _left_in_cgroups() -> Iterator[int]:
 
 
 def _left_under_ulimit() -> Iterator[int]:
-    if psutil.LINUX:
-        process = psutil.Process()
-        usage = process.memory_info()
-        for resource, used in ((psutil.RLIMIT_AS, usage.vms), (psutil.RLIMIT_DATA, usage.data)):
-            if (limit := process.rlimit(resource)[0]) != psutil.RLIM_INFINITY:
+    if sys.platform == "linux":
+        import resource  # psutil's own `rlimit` needs `prlimit`, which conda's Python lacks
+
+        usage = psutil.Process().memory_info()
+        for kind, used in ((resource.RLIMIT_AS, usage.vms), (resource.RLIMIT_DATA, usage.data)):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
                 yield limit - used
 
 
