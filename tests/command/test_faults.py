@@ -12,7 +12,7 @@ import torch
 import yaml
 
 from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
-from tests.support import reading
+from tests.support import reading, wine
 from tests.support.commands import Learn, behavior, free_ports
 from tests.training.test_agents_in_runs import small
 from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
@@ -103,6 +103,9 @@ def test_no_failed_resume_touches_the_good_files(tmp_path):
     torch.testing.assert_close(pools[1][: len(pools[0])], pools[0], rtol=0, atol=0)
 
 
+@wine.lists_sockets
+@wine.sends_large_messages
+@wine.sends_ctrl_break
 def test_one_sound_player_is_enough_whatever_it_sends_and_is_called(tmp_path):
     """The second crashes again and again, and the third never connects. `threaded` is on."""
     port, name = free_ports(), "../../team/red"

@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from tests.support import reading
+from tests.support import reading, wine
 from tests.support.commands import ROOT, behavior
 from tests.support.running import NoCurriculum, launch_of, make_run, train
 from unity_bridge.common.errors import PlayerError, SceneError
@@ -145,6 +145,7 @@ def test_a_camera_without_graphics_gets_a_warning(tmp_path, caplog):
 
 
 @pytest.mark.parametrize(("listen", "expected"), [(None, {"127.0.0.1", "::1"}), (["127.0.0.1"], {"127.0.0.1"})])
+@wine.lists_sockets
 def test_only_the_chosen_addresses_are_listened_on(tmp_path, listen, expected):
     launch = launch_of(tmp_path, "Scripted", listen=listen)
     pool = Players(launch)

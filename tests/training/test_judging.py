@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import reading
+from tests.support import reading, wine
 from tests.support.commands import behavior
 from tests.support.experience import irregular_experience, random_views, spec_of
 from tests.support.running import NoCurriculum, launch_of, make_run, read_config, train
@@ -159,6 +159,7 @@ def test_settings_that_cannot_work_are_named(bridge, settings, expected):
         read_config({"bridge": bridge, "behaviors": {"Ball": settings}})
 
 
+@wine.sends_large_messages
 def test_a_message_past_the_limit_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(players, "MAX_MESSAGE_BYTES", 2**22)
     with pytest.raises(SceneError, match="Player 0 sent a message of 8 MiB, and the limit is 4 MiB"):
