@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import reading
+from tests.support import reading, wine
 from unity_bridge.metrics import MetricWriter, schema, wandb_settings, wandb_sink
 from unity_bridge.metrics.run_metrics import RunMetrics, WandbSettings
 
@@ -25,6 +25,7 @@ def stand_in_for_wandb(tmp_path, monkeypatch, source):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "packages"))
 
 
+@wine.imports_wandb
 def test_two_writers_keep_to_their_own_runs_and_lose_no_step(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
     first = MetricWriter(algo="ppo", wandb_config={"network": {"width": 8}})
@@ -43,6 +44,7 @@ def test_two_writers_keep_to_their_own_runs_and_lose_no_step(tmp_path, monkeypat
     assert "env_step" in runs["ppo"].axes
 
 
+@wine.imports_wandb
 def test_a_resumed_run_keeps_its_id_and_never_doubles_back(tmp_path, caplog):
     for resume, steps in ((False, (100, 200, 300)), (True, (200, 300, 400))):
         metrics = RunMetrics(tmp_path, "id", resume=resume, wandb=WandbSettings(project="p"))
@@ -74,6 +76,7 @@ def test_one_line_says_why_it_is_on(tmp_path, monkeypatch, caplog, variable, set
     assert [reason in message for message in caplog.messages] == [True] if reason else not caplog.messages
 
 
+@wine.imports_wandb
 def test_with_no_key_and_no_terminal_it_warns_once_and_goes_offline(tmp_path, monkeypatch, caplog):
     monkeypatch.delenv("WANDB_MODE")
     assert wandb_settings.choose_mode() == "offline"
@@ -83,6 +86,7 @@ def test_with_no_key_and_no_terminal_it_warns_once_and_goes_offline(tmp_path, mo
 
 
 @pytest.mark.parametrize("mode", ["offline", "disabled"])
+@wine.imports_wandb
 def test_wandbs_own_switch_is_obeyed_although_there_is_a_key(tmp_path, monkeypatch, mode):
     monkeypatch.delenv("WANDB_MODE")
     subprocess.run([sys.executable, "-m", "wandb", mode], check=True, capture_output=True)
@@ -90,6 +94,7 @@ def test_wandbs_own_switch_is_obeyed_although_there_is_a_key(tmp_path, monkeypat
     assert RunMetrics(tmp_path, "id")._wandb_mode == {"offline": "offline", "disabled": None}[mode]
 
 
+@wine.imports_wandb
 def test_a_self_hosted_servers_stored_key_is_found(tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
     (folder := tmp_path / ".config" / "wandb").mkdir(parents=True)

@@ -155,7 +155,7 @@ class Assembler:
         begins = first & (steps.ending == CONTINUES)
         begins[:carried] = False
         start = _Places(
-            self.next_stream + np.cumsum(begins) - 1,
+            self.next_stream + np.cumsum(begins, dtype=np.int64) - 1,
             np.zeros(count, np.int64),
             np.zeros((count, 2)),
             np.tile([0, 1], (count, 1)),

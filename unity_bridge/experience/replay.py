@@ -284,7 +284,7 @@ class Replay:
         state = {name: column[:filled] for name, column in self._data.items()}
         if self._tree is not None:
             state["weight"] = self._tree.get(np.arange(filled))
-        return {**state, "counters": np.array([self._oldest, self._written, self._slots])}
+        return {**state, "counters": np.array([self._oldest, self._written, self._slots], np.int64)}
 
     def set_state(self, state: Mapping[str, np.ndarray]) -> None:
         """Into an empty buffer of any capacity, which keeps the newest that fit."""

@@ -86,8 +86,8 @@ class TrajectoryReader:
         notes = np.array([step.action_probs.continuous for step in steps])  # as BridgePolicy left them
         in_group = bool(scores[-1, 1]) or any(step.group_status for step in steps)
         return Transitions(
-            stream=np.full(count, place.stream),
-            step=place.step + np.arange(count),
+            stream=np.full(count, place.stream, np.int64),
+            step=place.step + np.arange(count, dtype=np.int64),
             views=views,
             view=np.arange(count),
             next_view=np.arange(count) + 1,
@@ -101,6 +101,6 @@ class TrajectoryReader:
             ending=ending,
             policy_version=notes[:, 1].astype(np.int64),
             group=Groups.none(count)._replace(
-                id=np.full(count, -int(in_group)), reward=rewards[:, 1], score=scores[:, 1]
+                id=np.full(count, -int(in_group), np.int64), reward=rewards[:, 1], score=scores[:, 1]
             ),
         ).rows(sound)

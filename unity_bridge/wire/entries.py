@@ -87,7 +87,7 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
         reward=scalars[:, 2].astype(np.float32),
         group=in_player(player, group) * (group != 0),
         group_reward=scalars[:, 4].astype(np.float32),
-        tick=np.full(count, tick),
+        tick=np.full(count, tick, np.int64),  # the default has 32 bits on Windows
         spoiled=np.zeros(count, bool),
         views=Views(sensors, mask, np.zeros((count, 0), np.float32)),
     )
