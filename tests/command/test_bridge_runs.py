@@ -8,7 +8,7 @@ import pytest
 import torch
 import yaml
 
-from tests.support import reading
+from tests.support import reading, wine
 from tests.support.commands import ROOT, Learn, behavior, free_ports, installed
 from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
 from unity_bridge.cli.main import main
@@ -91,6 +91,7 @@ def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path):
         assert torch.load(run.results / "3DBall" / "checkpoint.pt")["step"] == 700
 
 
+@wine.imports_wandb
 def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path):
     config = {
         "default_settings": behavior("ppo"),
