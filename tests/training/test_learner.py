@@ -1,5 +1,6 @@
 """Checkpoints, resuming and summaries, on made-up experience."""
 
+import contextlib
 import errno
 import math
 import os
@@ -27,10 +28,12 @@ SETTINGS = behavior(
 
 
 def trained(folder, rounds=5, spec=None, settings=SETTINGS, **run):
-    learner = Learner(spec or spec_of(), make_run(folder, settings, **run))
-    for seed in range(rounds):
-        learner.learn(irregular_experience(learner.agent, seed=seed))
-    learner.finish()
+    run = make_run(folder, settings, **run)
+    with contextlib.closing(run.metrics):  # Windows does not replace or delete an open file
+        learner = Learner(spec or spec_of(), run)
+        for seed in range(rounds):
+            learner.learn(irregular_experience(learner.agent, seed=seed))
+        learner.finish()
     return learner
 
 
