@@ -15,11 +15,11 @@ from typing import Any
 from harness import curve, evaluate, hardware, learn, sample
 
 from unity_bridge.agents.registry import agent_types
-from unity_bridge.cluster.remote_collector import Orders, RemoteCollector
-from unity_bridge.config.document import Mistakes, Node
+from unity_bridge.cluster.remote_collector import RemoteCollector, Request
+from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.run_config import bind_config
 from unity_bridge.metrics import schema
-from unity_bridge.wire.players import Launch
+from unity_bridge.wire.players import LaunchOptions
 
 SLOW = ("--env-args", "--step-ms", "20")
 ROUNDS = 2
@@ -80,13 +80,13 @@ def learning(results: Path) -> None:
 
 def traffic(results: Path) -> None:
     for scene in ("3DBall", "GridWorld"):
-        config = bind_config(Node.of(sample(f"{scene.lower()}/ppo")), Mistakes(scene), [])
-        collector = RemoteCollector(Launch(scene, env=f"mock:{scene}"), config, agent_types(), b"")
+        config = bind_config(Node.of(sample(f"{scene.lower()}/ppo")), ConfigErrors(scene), [])
+        collector = RemoteCollector(LaunchOptions(scene, env=f"mock:{scene}"), config, agent_types(), b"")
         steps = size = 0
         while steps < 5000:
-            delivery = collector.collect(Orders({scene: 192}, {}, None))
-            steps += sum(data.size for data in delivery.harvest.transitions.values())
-            size += len(pickle.dumps(delivery))
+            response = collector.collect(Request({scene: 192}, {}, None))
+            steps += sum(data.size for data in response.batch.transitions.values())
+            size += len(pickle.dumps(response))
         collector.close()
         print(f"{scene}: {size / steps:,.0f} bytes per step", flush=True)
 

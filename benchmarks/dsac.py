@@ -14,12 +14,12 @@ import numpy as np
 import yaml
 from harness import CONFIGS, curve, evaluate, hardware, learn
 
+from unity_bridge.collecting.collector import Collector
+from unity_bridge.collecting.policies import OnnxPolicy
 from unity_bridge.experience import transitions
 from unity_bridge.mock.launcher import write_launcher
 from unity_bridge.networks.onnx_model import OnnxModel
-from unity_bridge.training.collector import Collector
-from unity_bridge.training.model_deciders import ModelDecider
-from unity_bridge.wire.players import Launch, Players
+from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_port
 from unity_bridge.wire.process import find_build
 
@@ -36,12 +36,14 @@ def action_change(model_path: Path) -> float:
     """The mean size of the change in the exported model's deterministic action from one decision to the next."""
     model, chunks = OnnxModel(model_path.read_bytes()), []
     with tempfile.TemporaryDirectory() as folder:
-        launch = Launch(find_build(str(write_launcher("3DBall", Path(folder)))), base_port=any_free_port(), seed=1000)
+        launch = LaunchOptions(
+            find_build(str(write_launcher("3DBall", Path(folder)))), base_port=any_free_port(), seed=1000
+        )
         with contextlib.closing(Players(launch)) as players:
-            collector = Collector(players, lambda spec, team: ModelDecider(model, spec, deterministic=True))
+            collector = Collector(players, lambda spec, team: OnnxPolicy(model, spec, deterministic=True))
             while sum(chunk.size for chunk in chunks) < DECISIONS:
                 chunks += collector.collect({}).transitions.values()
-    data = transitions.join(chunks).in_stream_order()
+    data = transitions.join(chunks).in_episode_order()
     return float(np.abs(np.diff(data.action.continuous, axis=0))[data.followed()[:-1]].mean())
 
 

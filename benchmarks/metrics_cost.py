@@ -46,21 +46,21 @@ def timed_run(arguments: list[str]) -> None:
     from mlagents.trainers import learn
 
     from unity_bridge.agents.ppo import PPO
-    from unity_bridge.host.reports import HostReports
     from unity_bridge.host.stock_stats import StockStats
+    from unity_bridge.learning.learner import Learner
+    from unity_bridge.learning.summaries import Summaries
     from unity_bridge.metrics import MetricsLogger
-    from unity_bridge.training.learner import Learner
-    from unity_bridge.training.progress import Progress
-    from unity_bridge.training.summaries import Summaries
+    from unity_bridge.running.callbacks.progress import Progress
+    from unity_bridge.running.callbacks.stock_reports import StockReports
 
     watch = Stopwatch()
     for owner, names in {
         MetricsLogger: "log_value log_values log_dict peek reduce merge",
-        Summaries: "record record_episodes write",
+        Summaries: "record record_episodes",
         Learner: "_count _summarize",
-        HostReports: "summarized",
+        StockReports: "on_summary",
         StockStats: "on_add_stat write_stats",
-        Progress: "show",
+        Progress: "on_turn",
         PPO: "measure_rollout",
     }.items():
         for name in names.split():

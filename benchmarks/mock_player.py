@@ -25,7 +25,7 @@ AGENTS, DECISIONS, TICKS_PER_DECISION = 12, 1000, 5
 
 
 def milliseconds_per_decision() -> float:
-    """All but gRPC's own work, under random actions: the dear case, in which episodes keep ending."""
+    """All but gRPC's own work, under random actions: the expensive case, in which episodes keep ending."""
     random = np.random.default_rng(0)
     replies = []
     for _ in range(100):

@@ -1,6 +1,6 @@
 """Steps per second of each contender, in turn, on the same mock player with the same network and settings.
 
-    uv run --group benchmarks python benchmarks/speed.py [CASE ...] [--rounds 3]
+    uv run python benchmarks/speed.py [CASE ...] [--rounds 3]
 
 The players' own tallies are the clock. A measurement spans whole cycles of collecting and updating, and leaves the
 start-up out. The learning rate is next to 0: the work is the same, and so are the episodes' lengths, which decide how

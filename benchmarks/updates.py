@@ -1,4 +1,4 @@
-"""Milliseconds per gradient step, on each device, and recorded on the CPU. It needs no ML-Agents and no player.
+"""Milliseconds per gradient step, on each device, and captured on the CPU. It needs no ML-Agents and no player.
 
     uv run python benchmarks/updates.py [--devices cpu cuda]
 
@@ -16,12 +16,12 @@ import torch
 from unity_bridge.agents import Blueprint, OnPolicyAgent
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.transitions import Groups, Transitions
-from unity_bridge.networks.recording import steps
+from unity_bridge.learning import devices
+from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.networks.capture import steps
 from unity_bridge.networks.settings import NetworkSettings
-from unity_bridge.training import devices
-from unity_bridge.training.feeds.choice import feed_for
 
 BALL = BehaviorSpec("Ball", (SensorSpec("state", (8,)),), ActionSpec(2))
 WALKER = BehaviorSpec("Walker", (SensorSpec("state", (243,)),), ActionSpec(39))
@@ -41,12 +41,26 @@ def experience(spec: BehaviorSpec, rows: int, random: np.random.Generator) -> Tr
     """Episodes of one random decision."""
     (sensor,), shape = spec.sensors, (rows + 1, *spec.sensors[0].shape)
     seen = random.integers(256, size=shape, dtype=np.uint8) if sensor.kind == "image" else random.random(shape, "f4")
-    views = Views((seen,), np.ones((rows + 1, spec.actions.mask_size), bool), np.zeros((rows + 1, 0), np.float32))
+    observations = Observations(
+        (seen,), np.ones((rows + 1, spec.actions.mask_size), bool), np.zeros((rows + 1, 0), np.float32)
+    )
     choices = np.zeros((rows, len(spec.actions.branches)), np.int64)
     action, reward = Actions(random.random((rows, spec.actions.continuous), "f4"), choices), random.random(rows, "f4")
     index, zeros = np.arange(rows), np.zeros(rows, np.int64)
     return Transitions(
-        index, zeros, views, index, index + 1, action, -reward, reward, reward, zeros + 1, zeros, Groups.none(rows)
+        index,
+        zeros,
+        observations,
+        index,
+        index + 1,
+        action,
+        -reward,
+        reward,
+        reward,
+        zeros + 1,
+        zeros,
+        zeros,
+        Groups.none(rows),
     )
 
 
@@ -82,16 +96,14 @@ def main() -> None:
     torch.set_num_threads(1)
     gpu = torch.cuda.get_device_name() if "cuda" in arguments.devices else "no GPU"
     print(f"{platform.system()} {platform.machine()}, {gpu}, torch {torch.__version__}")
-    manners = {"plain": 10**18, "recorded": steps.PATIENCE}
-    columns = [
-        (device, manner) for device in arguments.devices for manner in manners if device == "cpu" or manner == "plain"
-    ]
+    modes = {"plain": 10**18, "captured": steps.PATIENCE}
+    columns = [(device, mode) for device in arguments.devices for mode in modes if device == "cpu" or mode == "plain"]
     print(f"| ms per step | {' | '.join(map(', '.join, columns))} |\n|{'---|' * (len(columns) + 1)}")
     for case in CASES:
         found: dict[tuple[str, str], list[float]] = {column: [] for column in columns}
-        for device, manner in columns * arguments.rounds:
-            steps.PATIENCE = manners[manner]
-            found[device, manner].append(milliseconds(case, torch.device(device), arguments.seconds))
+        for device, mode in columns * arguments.rounds:
+            steps.PATIENCE = modes[mode]
+            found[device, mode].append(milliseconds(case, torch.device(device), arguments.seconds))
         print(f"| {case} | {' | '.join(f'{statistics.median(each):.3g}' for each in found.values())} |", flush=True)
 
 

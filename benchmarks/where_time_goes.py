@@ -16,33 +16,42 @@ from harness import hardware, learn_command
 from mlagents.trainers import learn
 from speed import CASES, OURS, config_for
 
-from unity_bridge.networks.recording.decisions import RecordedActor
-from unity_bridge.networks.recording.steps import RecordedStep
-from unity_bridge.training.direct_loop import DirectLoop
-from unity_bridge.training.learner import Learner
-from unity_bridge.wire.codec import Conversation
+from unity_bridge.learning.learner import Learner
+from unity_bridge.networks.capture.acting import CapturedActor
+from unity_bridge.networks.capture.steps import CapturedStep
+from unity_bridge.wire.codec import Connection
 from unity_bridge.wire.server import Call, Servers
 
 PARTS = {
     "The player and gRPC": [(Servers, "receive"), (Call, "reply")],
-    "Gradient steps": [(RecordedStep, "__call__")],
-    "The actor": [(RecordedActor, "decide")],
-    "Reading and writing messages": [(Conversation, name) for name in ("read", "read_packed", "step")],
-    "All": [(DirectLoop, "_take_turn")],
+    "Gradient steps": [(CapturedStep, "__call__")],
+    "The actor": [(CapturedActor, "act")],
+    "Reading and writing messages": [(Connection, name) for name in ("read", "read_packed", "step")],
 }
 seconds: Counter[str] = Counter()
+moments: dict[str, float] = {}
 
 
 def time_as(part: str, owner: type, name: str) -> None:
     function = getattr(owner, name)
 
     def timed(*arguments: Any) -> Any:
-        start, has_begun = time.perf_counter(), "begun" in seconds
+        start, has_begun = time.perf_counter(), moments.keys() == {"begun"}
         result = function(*arguments)
         seconds[part] += (time.perf_counter() - start) * has_begun
         return result
 
     setattr(owner, name, timed)
+
+
+def note_first_call(moment: str, owner: type, name: str) -> None:
+    function = getattr(owner, name)
+
+    def noted(*arguments: Any) -> Any:
+        moments.setdefault(moment, time.perf_counter())
+        return function(*arguments)
+
+    setattr(owner, name, noted)
 
 
 def main() -> None:
@@ -57,10 +66,12 @@ def main() -> None:
     for part, functions in PARTS.items():
         for owner, name in functions:
             time_as(part, owner, name)
-    time_as("begun", Learner, "learn")
+    for name, owner, function in (("begun", Learner, "learn"), ("ended", Learner, "close")):
+        note_first_call(name, owner, function)
     sys.argv = learn_command(config, case.scene, arguments.results / "run", 1, "--env-args", *case.env_args)[2:]
     learn.main()
-    spent = {part: 12e6 * seconds[part] / arguments.steps for part in PARTS}
+    seconds["All"] = moments["ended"] - moments["begun"]
+    spent = {part: 12e6 * seconds[part] / arguments.steps for part in (*PARTS, "All")}
     spent["The rest"] = 2 * spent["All"] - sum(spent.values())
     print(
         hardware(), *(f"| {part} | {each:,.0f} | {each / spent['All']:.0%} |" for part, each in spent.items()), sep="\n"

@@ -22,7 +22,7 @@ def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> No
     servers = Servers(ports, None)
     for number, own in ports.items():
         PlayerProcess(build, own, False, Path(folder) / f"Player-{number}.log", list(env_args))
-    conversations: dict[int, codec.Conversation] = {}
+    connections: dict[int, codec.Connection] = {}
     was_reset, brains = set(), {}
 
     @functools.cache
@@ -30,17 +30,17 @@ def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> No
         spec = brains[name].action_spec
         continuous = np.zeros((rows, spec.num_continuous_actions), np.float32)
         actions = Actions(continuous, np.zeros((rows, spec.num_discrete_actions), np.int64))
-        return conversations[player].step({name: actions} if rows else {}, b"")
+        return connections[player].step({name: actions} if rows else {}, b"")
 
     while True:
         for call in servers.receive(1.0):
             message = codec.parse(call.content)
-            if call.player not in conversations:
-                conversations[call.player] = codec.Conversation(call.player, message)
-                call.reply(conversations[call.player].welcome(call.player, 1))
+            if call.player not in connections:
+                connections[call.player] = codec.Connection(call.player, message)
+                call.reply(connections[call.player].welcome(call.player, 1))
             elif call.player not in was_reset:
                 was_reset.add(call.player)
-                call.reply(conversations[call.player].reset(b""))
+                call.reply(connections[call.player].reset(b""))
             else:
                 output = message.unity_output
                 brains = brains or {each.brain_name: each for each in output.rl_initialization_output.brain_parameters}

@@ -10,15 +10,15 @@ from tests.support.experience import Actor, spec_of, steps_of
 from unity_bridge.agents import Blueprint, OnPolicyAgent
 from unity_bridge.agents.adhdp import ADHDP
 from unity_bridge.agents.adp import ADP
-from unity_bridge.agents.aids import Aids
+from unity_bridge.agents.auxiliaries import Auxiliaries
 from unity_bridge.agents.base import Signal
 from unity_bridge.agents.mappo import MAPPO
 from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Views
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Observations
+from unity_bridge.learning.feeds.choice import feed_for
 from unity_bridge.networks.settings import NetworkSettings
-from unity_bridge.training.feeds.choice import feed_for
 
 DEVICE = torch.device(os.environ.get("TEST_DEVICE", "cpu"))
 GAMMA = 0.5
@@ -57,11 +57,11 @@ def make_agent(trainer_type, spec, network=None, time_horizon=64, signals=None, 
     return agent_type.build(Blueprint(spec, settings, network, signals, time_horizon, DEVICE))
 
 
-def aided_agent(trainer_type, spec, plan, scene=True, **changes):
+def agent_with_auxiliaries(trainer_type, spec, plan, scene=True, **changes):
     """With these learned rewards and this cloning; `scene` is whether the scene's reward counts too."""
     signals = (*[Signal("extrinsic", GAMMA, 1.0)] * scene, *(each.signal(name) for name, each in plan.rewards.items()))
     agent = make_agent(trainer_type, spec, signals=signals, **changes)
-    return agent, Aids(agent, plan)
+    return agent, Auxiliaries(agent, plan)
 
 
 @dataclasses.dataclass
@@ -80,29 +80,29 @@ class Probe:
     def spec(self):
         return spec_of(SensorSpec("probe", (2,)), actions=self.actions)
 
-    def views(self, sign, age=0, state_size=0):
+    def observations(self, sign, age=0, state_size=0):
         sign = np.asarray(sign, np.float32)
         seen = np.column_stack([sign * (not self.sign_shows_once or age == 0), np.full_like(sign, age)]) * (
             not self.blind
         )
         mask = np.tile(np.arange(self.actions.mask_size) != self.forbidden, (len(sign), 1))
-        return Views((seen.astype(np.float32),), mask, np.zeros((len(sign), state_size), np.float32))
+        return Observations((seen.astype(np.float32),), mask, np.zeros((len(sign), state_size), np.float32))
 
     def play(self, actor, random):
         """One episode for each agent; gives the rewards after each decision."""
         sign, reward = random.choice([-1, 1], AGENTS), np.zeros(AGENTS)
         for age in range(self.length + 1):
             ending = np.full(AGENTS, self.ending if age == self.length else CONTINUES)
-            actions = actor.answer(steps_of(np.arange(AGENTS), ending, reward, self.views(sign, age)))
+            actions = actor.answer(steps_of(np.arange(AGENTS), ending, reward, self.observations(sign, age)))
             if age:
                 yield reward
             if actions is not None:
                 assert self.forbidden not in actions.discrete
                 reward = np.broadcast_to(self.pay(sign, age, actions), AGENTS)
 
-    def teach(self, agent, rounds=150, aids=None):
+    def teach(self, agent, rounds=150, auxiliaries=None):
         random, actor = np.random.default_rng(0), Actor(agent)
-        feed, done = feed_for(agent, random, aids), 0
+        feed, done = feed_for(agent, random, auxiliaries), 0
         while done < rounds:
             for _ in self.play(actor, random):
                 list(feed.learn(actor.assembler.take(), done / rounds, lambda measured: None))
@@ -115,10 +115,10 @@ def timing_out(ending=TRUNCATED):
 
 
 @torch.no_grad()
-def value_of(agent, views):
+def value_of(agent, observations):
     """What the agent's own critic says that acting at its best is worth."""
-    observed = agent.actor.observe(views, agent.device)
-    alone = np.arange(len(views.mask))  # for a team's critic, each row is a team of one
+    observed = agent.actor.observe(observations, agent.device)
+    alone = np.arange(len(observations.mask))  # for a team's critic, each row is a team of one
     if isinstance(agent, MAPPO):
         return agent.critic.values(agent.team_features(observed, alone[:, None]))[:, 0].cpu().numpy()
     if isinstance(agent, OnPolicyAgent):
@@ -139,5 +139,5 @@ def value_of(agent, views):
     return values.mean(dim=(0, 2)).cpu().numpy() * (-unit if isinstance(agent, ADHDP) else unit)
 
 
-def best_action(agent, views):
-    return agent.actor.act(views, agent.device, "best").for_unity
+def best_action(agent, observations):
+    return agent.actor.act(observations, agent.device, "best").for_unity

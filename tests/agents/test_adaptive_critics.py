@@ -9,10 +9,10 @@ from tests.support.experience import BUFFER, CAMERA, Actor, irregular_experience
 from unity_bridge.agents.utility import UtilitySettings
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Views
+from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Observations
+from unity_bridge.learning.feeds.choice import feed_for
 from unity_bridge.metrics import schema
 from unity_bridge.networks.settings import MemorySettings
-from unity_bridge.training.feeds.choice import feed_for
 
 # x' = x + u with the cost x^2 + u^2, at the probes' gamma of 0.5. Riccati's equation gives P = sqrt(2), K = P - 1.
 P, K = 2**0.5, 2**0.5 - 1
@@ -21,8 +21,10 @@ DESIGNS = ["hdp", "dhp", "gdhp", "addhp", "adgdhp"]
 STATES = np.array([-0.8, -0.4, 0.4, 0.8], np.float32)
 
 
-def views_of(x):
-    return Views((x.astype(np.float32)[:, None],), np.zeros((len(x), 0), bool), np.zeros((len(x), 0), np.float32))
+def observations_of(x):
+    return Observations(
+        (x.astype(np.float32)[:, None],), np.zeros((len(x), 0), bool), np.zeros((len(x), 0), np.float32)
+    )
 
 
 def regulated(name, pays=True, rounds=120, **changes):
@@ -30,14 +32,14 @@ def regulated(name, pays=True, rounds=120, **changes):
     actor, feed, agents = Actor(agent), feed_for(agent, random), np.arange(64)
     for done in range(rounds):
         x = random.uniform(-1, 1, len(agents))
-        u = actor.answer(steps_of(agents, 0 * agents + CONTINUES, 0 * x, views_of(x))).continuous[:, 0]
-        actor.answer(steps_of(agents, 0 * agents + TRUNCATED, -(x**2 + u**2) * pays, views_of(x + u)))
+        u = actor.answer(steps_of(agents, 0 * agents + CONTINUES, 0 * x, observations_of(x))).continuous[:, 0]
+        actor.answer(steps_of(agents, 0 * agents + TRUNCATED, -(x**2 + u**2) * pays, observations_of(x + u)))
         list(feed.learn(actor.assembler.take(), done / rounds, lambda measured: None))
     return agent
 
 
 def gain_of(agent):
-    return -np.polyfit(STATES, best_action(agent, views_of(STATES)).continuous[:, 0], 1)[0]
+    return -np.polyfit(STATES, best_action(agent, observations_of(STATES)).continuous[:, 0], 1)[0]
 
 
 @pytest.mark.parametrize("design", DESIGNS)
@@ -60,7 +62,7 @@ def test_adhdp_finds_riccatis_gain():
 def test_a_utility_is_all_the_cost_that_is_needed(name):
     agent = regulated(name, pays=False, utility=UtilitySettings([1], [1], setpoint=[0.2]))
     wanted = -K * (STATES - 0.2)
-    assert best_action(agent, views_of(STATES)).continuous[:, 0] == pytest.approx(wanted, abs=0.06)
+    assert best_action(agent, observations_of(STATES)).continuous[:, 0] == pytest.approx(wanted, abs=0.06)
 
 
 def test_the_chance_of_an_ending_reaches_the_actor():
@@ -70,11 +72,11 @@ def test_the_chance_of_an_ending_reaches_the_actor():
         agent, random = make_agent("bridge_adp", SPEC, design=design, steps_per_update=16), np.random.default_rng(0)
         actor, feed, agents = Actor(agent), feed_for(agent, random), np.arange(64)
         for done in range(120):
-            u = actor.answer(steps_of(agents, 0 * agents, 0 * agents, views_of(np.ones(64)))).continuous[:, 0]
+            u = actor.answer(steps_of(agents, 0 * agents, 0 * agents, observations_of(np.ones(64)))).continuous[:, 0]
             ending = np.where(random.random(64) < 0.5 + u / 2, 1, TRUNCATED)
-            actor.answer(steps_of(agents, ending, 1 + 0 * agents, views_of(np.ones(64))))
+            actor.answer(steps_of(agents, ending, 1 + 0 * agents, observations_of(np.ones(64))))
             list(feed.learn(actor.assembler.take(), done / 120, lambda measured: None))
-        return best_action(agent, views_of(np.ones(1))).continuous.item()
+        return best_action(agent, observations_of(np.ones(1))).continuous.item()
 
     assert lean("hdp") < -0.7
     assert lean("adgdhp") < -0.7
@@ -91,7 +93,7 @@ def test_one_network_stands_still_in_each_phase():
         moved = [not torch.equal(*pair) for pair in zip(before, now, strict=True)]
         assert moved == [measured[schema.ADHDP.DO_ACTOR], measured[schema.ADHDP.DO_CRITIC]]
         phases, before = phases + "CA"[moved[0]], now
-        episodes.append(agent.standing(0)[schema.ADP.DHP_PHASE_EPISODE])
+        episodes.append(agent.gauges(0)[schema.ADP.DHP_PHASE_EPISODE])
     assert phases.startswith("CCCCCACCCACCCA")
     assert episodes[3:5] == [np.count_nonzero(data.ending), 0]
 

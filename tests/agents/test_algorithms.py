@@ -8,17 +8,17 @@ import torch
 
 from tests.agents.probes import AGENTS, DEVICE, GAMMA, Probe, best_action, make_agent, value_of
 from tests.networks.test_export import MEMORY
-from tests.support.experience import Actor, irregular_experience, random_views, spec_of, steps_of
+from tests.support.experience import Actor, irregular_experience, random_observations, spec_of, steps_of
 from unity_bridge.agents.dqn import DQNSettings
 from unity_bridge.common.errors import SceneError
-from unity_bridge.experience.replay import Replay
+from unity_bridge.experience.replay import ReplayBuffer
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.tables import take
+from unity_bridge.learning.feeds.choice import feed_for
 from unity_bridge.metrics import schema
 from unity_bridge.networks.export import export_onnx
 from unity_bridge.networks.onnx_model import OnnxModel
-from unity_bridge.training.feeds.choice import feed_for
 
 
 def targets_of(agent, rollout):
@@ -30,14 +30,14 @@ def test_returns_equal_a_loop_over_each_agent(name, lambd):
     agent, horizon = make_agent(name, spec_of(), time_horizon=4), 10**9 if name == "bridge_vpg" else 4
     data = irregular_experience(agent, 80)
     agent.critic.rescale(np.float32([[-3], [5]]))  # until it has a scale, its values are 0
-    values, expected = value_of(agent, data.views), []
-    for stream in np.unique(data.stream):
+    values, expected = value_of(agent, data.observations), []
+    for episode_id in np.unique(data.episode_id):
         advantage, targets = 0.0, []
-        for row in np.flatnonzero(data.stream == stream)[::-1]:
-            later = 0 if data.ending[row] == TERMINATED else values[data.next_view[row]]
+        for row in np.flatnonzero(data.episode_id == episode_id)[::-1]:
+            later = 0 if data.ending[row] == TERMINATED else values[data.next_obs_index[row]]
             carried = advantage if (data.step[row] + 1) % horizon else 0
-            advantage = data.reward[row] + GAMMA * later - values[data.view[row]] + GAMMA * lambd * carried
-            targets.insert(0, advantage + values[data.view[row]])
+            advantage = data.reward[row] + GAMMA * later - values[data.obs_index[row]] + GAMMA * lambd * carried
+            targets.insert(0, advantage + values[data.obs_index[row]])
         expected += targets
     np.testing.assert_allclose(targets_of(agent, agent.prepare(data)), expected, atol=1e-5)
 
@@ -57,13 +57,13 @@ def test_vpg_learns_from_long_episodes_as_often_as_from_short_ones():
     agent = make_agent("bridge_vpg", probe.spec, buffer_size=400)
     feed, actor, prepare = feed_for(agent, random), Actor(agent), agent.prepare
     agent.prepare = lambda data: (
-        first_signs.extend(data.views.sensors[0][data.view[data.step == 0], 0]),
+        first_signs.extend(data.observations.sensors[0][data.obs_index[data.step == 0], 0]),
         prepare(data),
     )[1]
     sign, age = random.choice([-1, 1], AGENTS), np.zeros(AGENTS)
     for _ in range(300):
         ends = age == np.where(sign > 0, 50, 5)
-        actor.answer(steps_of(range(AGENTS), ends * TERMINATED, np.ones(AGENTS), probe.views(sign)))
+        actor.answer(steps_of(range(AGENTS), ends * TERMINATED, np.ones(AGENTS), probe.observations(sign)))
         sign, age = np.where(ends, random.choice([-1, 1], AGENTS), sign), np.where(ends, 0, age + 1)
         if (data := actor.assembler.take()) is not None:
             list(feed.learn(data, 0, lambda measured: None))
@@ -95,9 +95,7 @@ def test_ppo_starts_at_stocks_entropy_and_follows_its_schedules():
     agent = make_agent("bridge_ppo", spec_of(actions=ActionSpec(3)), epsilon=0.3, beta=0.01, beta_schedule="constant")
     measured = agent.update(agent.prepare(irregular_experience(agent)).whole(), 0.5).measure()
     assert measured[schema.POLICY_ENTROPY].item() == pytest.approx(1.419, abs=0.011)
-    assert (measured[schema.TRAIN_CLIP_RANGE], agent.standing(0.5)[schema.A2C.ENTROPY_BETA]) == pytest.approx(
-        (0.2, 0.01)
-    )
+    assert (measured[schema.TRAIN_CLIP_RANGE], agent.gauges(0.5)[schema.A2C.ENTROPY_BETA]) == pytest.approx((0.2, 0.01))
 
 
 def test_dqn_chooses_the_next_action_itself_and_lets_the_target_value_it():
@@ -105,34 +103,34 @@ def test_dqn_chooses_the_next_action_itself_and_lets_the_target_value_it():
     for network, scores in ((agent.actor, [1.0, 2.0, 9.0]), (agent.target.network, [70.0, 30.0, 50.0])):
         network.head.scores.weight.data.zero_()
         network.head.scores.bias.data.copy_(torch.tensor(scores))
-    replay = Replay(agent.blueprint.spec, 500)
+    replay = ReplayBuffer(agent.blueprint.spec, 500)
     replay.add(irregular_experience(agent))
     sample = replay.sample(64, np.random.default_rng(0), GAMMA)
-    allowed = sample.views.mask[sample.later]
-    worth = np.where(allowed[:, 2], 50, np.where(allowed[:, 1], 30, 70))
+    allowed = sample.observations.mask[sample.later]
+    q_value = np.where(allowed[:, 2], 50, np.where(allowed[:, 1], 30, 70))
     agent.value_scale.has_values.fill_(True)  # so that those scores keep their worth when the unit is set
     measured = agent.update(agent.prepare(sample), 0).measure()
     assert measured[schema.DQN.Q_TARGET_SA_MEAN].item() == pytest.approx(
-        (sample.reward + sample.discount * worth).mean(), rel=1e-5
+        (sample.reward + sample.discount * q_value).mean(), rel=1e-5
     )
 
 
 def test_dqn_explores_less_and_less_on_its_grid_and_exports_no_chance():
     probe = Probe(lambda sign, age, actions: actions.continuous[:, 0])
-    agent, views = (
+    agent, observations = (
         make_agent("bridge_dqn", probe.spec, action_bins=3, exploration_final_eps=0.3),
-        probe.views([1] * 3000),
+        probe.observations([1] * 3000),
     )
-    assert set(agent.actor.act(views, DEVICE).for_unity.continuous.ravel()) == {-1, 0, 1}
+    assert set(agent.actor.act(observations, DEVICE).for_unity.continuous.ravel()) == {-1, 0, 1}
     probe.teach(agent, rounds=40)
-    assert (agent.actor.act(views, DEVICE).for_unity.continuous != 1).mean() == pytest.approx(0.2, abs=0.03)
-    assert (OnnxModel(export_onnx(agent.actor)).act(probe.spec, views)[0].continuous == 1).all()
+    assert (agent.actor.act(observations, DEVICE).for_unity.continuous != 1).mean() == pytest.approx(0.2, abs=0.03)
+    assert (OnnxModel(export_onnx(agent.actor)).act(probe.spec, observations)[0].continuous == 1).all()
 
 
 def test_on_its_defaults_dqn_settles_by_the_end():
     """At a constant rate its greedy choices flip to the last step, and the exported model is a matter of luck."""
     defaults, moved = dataclasses.asdict(DQNSettings()), []
-    agent, replay = make_agent("bridge_dqn", spec_of(), **defaults), Replay(spec_of(), 500, 0)
+    agent, replay = make_agent("bridge_dqn", spec_of(), **defaults), ReplayBuffer(spec_of(), 500, 0)
     replay.add(irregular_experience(agent))
     for progress in (0, 0.99):
         before = agent.optimizer.flat.clone()
@@ -149,11 +147,13 @@ def test_ddpg_refuses_branches():
 @pytest.mark.parametrize(("noise", "correlation"), [("gaussian", 0), ("ou", 0.85)])
 def test_ddpgs_noise(noise, correlation):
     agent = make_agent("bridge_ddpg", spec_of(actions=ActionSpec(1)), noise_type=noise, noise_std=0.2)
-    views = take(random_views(agent.blueprint.spec, 1, np.random.default_rng(0), agent.actor.state_size), [0] * 4000)
+    observations = take(
+        random_observations(agent.blueprint.spec, 1, np.random.default_rng(0), agent.actor.state_size), [0] * 4000
+    )
     taken = []
     for _ in range(40):
-        decisions = agent.actor.act(views, DEVICE)
-        views = views._replace(memory=decisions.memory)
+        decisions = agent.actor.act(observations, DEVICE)
+        observations = observations._replace(memory=decisions.memory)
         taken.append(decisions.for_unity.continuous[:, 0])
     assert (taken[-1].std(), np.corrcoef(taken[-2:])[0, 1]) == pytest.approx((0.2, correlation), abs=0.04)
 
@@ -163,14 +163,14 @@ def test_a_deterministic_actor_comes_back_from_its_bound(name):
     probe = Probe(lambda sign, age, actions: -actions.continuous[:, 0], blind=True)
     agent = make_agent(name, probe.spec, learning_rate=0.03)
     agent.actor.head.mean.bias.data.fill_(10)
-    assert best_action(probe.teach(agent, rounds=300), probe.views([0])).continuous.item() < -0.8
+    assert best_action(probe.teach(agent, rounds=300), probe.observations([0])).continuous.item() < -0.8
 
 
 def test_td3_delays_its_actor():
     probe = Probe(lambda sign, age, actions: sign)
     agent = probe.teach(make_agent("bridge_ddpg", probe.spec, twin_critics=True, target_noise=0.2, policy_delay=3))
     assert int(agent.actor_optimizer.steps) == int(agent.critic_optimizer.steps) // 3
-    assert value_of(agent, probe.views([-1, 1])) == pytest.approx([-1, 1], abs=0.1)
+    assert value_of(agent, probe.observations([-1, 1])) == pytest.approx([-1, 1], abs=0.1)
 
 
 def test_sacs_temperatures_bring_each_entropy_to_its_target():
@@ -179,7 +179,7 @@ def test_sacs_temperatures_bring_each_entropy_to_its_target():
     )
     agent = probe.teach(make_agent("bridge_sac", probe.spec, init_entcoef=0.3, learning_rate=0.03), rounds=400)
     with torch.no_grad():
-        entropies = agent.draw(agent.actor.observe(probe.views([0] * 4000), DEVICE)).entropies.mean(dim=0)
+        entropies = agent.draw(agent.actor.observe(probe.observations([0] * 4000), DEVICE)).entropies.mean(dim=0)
     assert entropies.tolist() == pytest.approx([-1, 0.2 * np.log(4)], abs=0.15)
 
 
@@ -192,7 +192,7 @@ def test_dsacs_attitude_to_risk_picks_the_arm(risk, arm):
 
     probe = Probe(pay, actions=ActionSpec(0, (2,)), blind=True)
     agent = probe.teach(make_agent("bridge_dsac", probe.spec, risk=risk, init_entcoef=0.5), rounds=400)
-    assert best_action(agent, probe.views([0])).discrete.item() == arm
+    assert best_action(agent, probe.observations([0])).discrete.item() == arm
 
 
 @pytest.mark.parametrize("weight", ["caps_spatial", "caps_temporal"])
@@ -201,6 +201,6 @@ def test_caps_flattens_the_policy(weight):
 
     def jump(**changes):
         agent = probe.teach(make_agent("bridge_dsac", probe.spec, caps_noise=0.5, **changes))
-        return np.ptp([best_action(agent, probe.views([1], age)).continuous.item() for age in (0, 1)])
+        return np.ptp([best_action(agent, probe.observations([1], age)).continuous.item() for age in (0, 1)])
 
     assert jump(**{weight: 1.0}) < 0.25 * jump()

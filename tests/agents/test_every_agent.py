@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from tests.agents.probes import DEVICE, GAMMA, Probe, aided_agent, best_action, make_agent, timing_out, value_of
+from tests.agents.probes import (
+    DEVICE,
+    GAMMA,
+    Probe,
+    agent_with_auxiliaries,
+    best_action,
+    make_agent,
+    timing_out,
+    value_of,
+)
 from tests.networks.test_export import EMPTY, MEMORY, assert_allowed, assert_export_equals
 from tests.support.experience import (
     BUFFER,
@@ -16,19 +25,19 @@ from tests.support.experience import (
     VECTOR,
     Actor,
     irregular_experience,
-    random_views,
+    random_observations,
     spec_of,
 )
 from unity_bridge.agents import OnPolicyAgent
-from unity_bridge.agents.aids import AidPlan
+from unity_bridge.agents.auxiliaries import AuxiliarySettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.agents.rewards.gail import GAILSettings
+from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TERMINATED
+from unity_bridge.learning.feeds.choice import feed_for
 from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.settings import MemorySettings
-from unity_bridge.training.acting import ActorCopy
-from unity_bridge.training.feeds.choice import feed_for
 
 CONTINUOUS_ONLY = {"bridge_ddpg", "bridge_adhdp", "bridge_adp"}
 VECTORS_ONLY = {"bridge_adp"}  # and no memory
@@ -44,17 +53,19 @@ def exercised(name, *sensors, network=None, seed=0, **changes):
         changes = {"steps_per_update": 20, "batch_size": 16, **changes}
     if name == "bridge_adp":
         changes |= {"warmup_updates": 2}
-    plan = AidPlan()
+    plan = AuxiliarySettings()
     if name == "bridge_gail":
         expert = irregular_experience(make_agent("bridge_ppo", spec))
-        plan = AidPlan({"gail": GAILSettings(demo_path="")}, demos={"": expert})
-    agent, aids = aided_agent(name, spec, plan, network={"normalize": True, **(network or {})}, **changes)
-    feed, actor, measured = feed_for(agent, np.random.default_rng(seed), aids), Actor(agent), {}
+        plan = AuxiliarySettings({"gail": GAILSettings(demo_path="")}, demos={"": expert})
+    agent, auxiliaries = agent_with_auxiliaries(
+        name, spec, plan, network={"normalize": True, **(network or {})}, **changes
+    )
+    feed, actor, measured = feed_for(agent, np.random.default_rng(seed), auxiliaries), Actor(agent), {}
     for chunk in range(3):
         for update in feed.learn(irregular_experience(agent, 30, chunk, actor), 0.1, measured.update):
             with torch.no_grad():
                 measured.update(update.measure())
-    return agent, {**measured, **agent.standing(0.1), **feed.standing(0.1)}
+    return agent, {**measured, **agent.gauges(0.1), **feed.gauges(0.1)}
 
 
 @every_agent
@@ -67,28 +78,32 @@ def test_empty_sensors_are_learned_beside_and_stay_among_the_models_inputs(name)
 @every_agent
 def test_a_constant_reward_is_its_value(name):
     probe = Probe(lambda sign, age, actions: 1.0, blind=True)
-    assert value_of(probe.teach(make_agent(name, probe.spec)), probe.views([0])) == pytest.approx(1, abs=0.05)
+    assert value_of(probe.teach(make_agent(name, probe.spec)), probe.observations([0])) == pytest.approx(1, abs=0.05)
 
 
 @every_agent
 def test_a_reward_by_observation(name):
     probe = Probe(lambda sign, age, actions: sign)
-    assert value_of(probe.teach(make_agent(name, probe.spec)), probe.views(SIGNS)) == pytest.approx(SIGNS, abs=0.1)
+    assert value_of(probe.teach(make_agent(name, probe.spec)), probe.observations(SIGNS)) == pytest.approx(
+        SIGNS, abs=0.1
+    )
 
 
 @every_agent
 def test_a_delayed_reward_is_discounted(name):
     probe = Probe(lambda sign, age, actions: float(age == 1), length=2)
     agent = probe.teach(make_agent(name, probe.spec), rounds=200)
-    assert [value_of(agent, probe.views([1], age)).item() for age in (0, 1)] == pytest.approx([GAMMA, 1], abs=0.07)
+    assert [value_of(agent, probe.observations([1], age)).item() for age in (0, 1)] == pytest.approx(
+        [GAMMA, 1], abs=0.07
+    )
 
 
 @every_agent
 def test_one_best_action(name):
     probe = Probe(lambda sign, age, actions: 1 - np.abs(actions.continuous[:, 0] - 0.5), blind=True)
     agent = probe.teach(make_agent(name, probe.spec), rounds=250)
-    assert best_action(agent, probe.views([0])).continuous.item() == pytest.approx(0.5, abs=0.12)
-    assert 0.8 < value_of(agent, probe.views([0])) < 1.05
+    assert best_action(agent, probe.observations([0])).continuous.item() == pytest.approx(0.5, abs=0.12)
+    assert 0.8 < value_of(agent, probe.observations([0])) < 1.05
 
 
 @every_agent
@@ -101,16 +116,16 @@ def test_the_best_action_by_observation(name):
 
     probe = Probe(pay) if name in CONTINUOUS_ONLY else Probe(pay, actions=ActionSpec(1, (3,)), forbidden=2)
     agent = probe.teach(make_agent(name, probe.spec), rounds=300)
-    best = best_action(agent, probe.views(SIGNS))
+    best = best_action(agent, probe.observations(SIGNS))
     assert best.continuous[:, 0] == pytest.approx([-0.5, 0.5], abs=0.15)
     assert best.discrete.ravel().tolist() == ([] if name in CONTINUOUS_ONLY else [0, 1])
-    assert value_of(agent, probe.views(SIGNS)) == pytest.approx([0.92, 0.92], abs=0.15)
+    assert value_of(agent, probe.observations(SIGNS)) == pytest.approx([0.92, 0.92], abs=0.15)
 
 
 @every_agent
 def test_a_time_out_is_not_an_ending(name):
     def learned(probe):
-        return value_of(probe.teach(make_agent(name, probe.spec), rounds=400), probe.views([0])).item()
+        return value_of(probe.teach(make_agent(name, probe.spec), rounds=400), probe.observations([0])).item()
 
     assert learned(timing_out()) == pytest.approx(1 / (1 - GAMMA), abs=0.1)
     assert learned(timing_out(TERMINATED)) < 1.6
@@ -123,8 +138,8 @@ def test_memory_carries_a_cue(name):
     )
     rate = 5e-3 if issubclass(agent_types()[name], OnPolicyAgent) else 1e-2
     agent = probe.teach(make_agent(name, probe.spec, {"memory": MemorySettings(2, 16)}, learning_rate=rate), rounds=300)
-    first = agent.actor.act(probe.views(SIGNS, 0, agent.actor.state_size), DEVICE, "best")
-    answers = best_action(agent, probe.views(SIGNS, 1)._replace(memory=first.memory)).continuous[:, 0]
+    first = agent.actor.act(probe.observations(SIGNS, 0, agent.actor.state_size), DEVICE, "best")
+    answers = best_action(agent, probe.observations(SIGNS, 1)._replace(memory=first.memory)).continuous[:, 0]
     assert (answers * SIGNS > 0.45).all()
 
 
@@ -159,9 +174,9 @@ def test_it_trains_on_any_sensors_and_its_export_equals_its_actor(name, sensors)
     agent, _ = exercised(name, *sensors, network=network, learning_rate=1e-3)
     assert all(int(optimizer.steps) > 0 and not optimizer.skipped for optimizer in agent.optimizers())
     model, spec = assert_export_equals(agent.actor, DEVICE), agent.blueprint.spec
-    views = random_views(spec, 100, np.random.default_rng(0), agent.actor.state_size)
-    for actions in (model.act(spec, views)[0], ActorCopy(agent.actor, 0, DEVICE).decide(views).for_unity):
-        assert_allowed(spec, views, actions.discrete)
+    observations = random_observations(spec, 100, np.random.default_rng(0), agent.actor.state_size)
+    for actions in (model.act(spec, observations)[0], TorchPolicy(agent.actor, 0, DEVICE).act(observations).for_unity):
+        assert_allowed(spec, observations, actions.discrete)
         assert np.abs(actions.continuous).max() <= 1
 
 

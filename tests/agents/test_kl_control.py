@@ -6,8 +6,8 @@ import pytest
 from tests.agents.probes import Probe, make_agent
 from tests.support.experience import HYBRID, irregular_experience, spec_of
 from unity_bridge.experience.specs import ActionSpec
+from unity_bridge.learning.feeds.base import numbers_of
 from unity_bridge.metrics import schema
-from unity_bridge.training.feeds.base import numbers_of
 
 
 def divergences(lag=0.0, actions=HYBRID, tag=schema.PPO.APPROX_KL, **changes):
@@ -45,12 +45,12 @@ def test_an_adaptive_rate_moves_once_per_update_toward_its_target(initial, direc
     settings = {"learning_rate": initial, "learning_rate_schedule": "adaptive", "num_epoch": 6, "target_kl": 1e-3}
     agent = make_agent("bridge_ppo", probe.spec, **settings)
     probe.teach(agent, rounds=1)
-    assert agent.standing(0)[schema.TRAIN_LR] == pytest.approx(initial * 1.5**direction)
+    assert agent.gauges(0)[schema.TRAIN_LR] == pytest.approx(initial * 1.5**direction)
     for _ in range(25):  # each at the start of a run, where the falling ceiling is far off
         probe.teach(agent, rounds=1)
     assert 1e-3 / 3 < agent.kl_control.divergence < 1e-3 * 3
-    assert agent.standing(0.999)[schema.TRAIN_LR] == pytest.approx(1e-5)
+    assert agent.gauges(0.999)[schema.TRAIN_LR] == pytest.approx(1e-5)
 
     resumed = make_agent("bridge_ppo", probe.spec, **settings)
     resumed.load_state_dict(agent.state_dict())
-    assert resumed.standing(0.5) == agent.standing(0.5)
+    assert resumed.gauges(0.5) == agent.gauges(0.5)

@@ -9,8 +9,8 @@ from tests.agents.test_every_agent import SIGNS, every_agent
 from unity_bridge.agents.base import Signal
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TRUNCATED
+from unity_bridge.learning.feeds.base import numbers_of
 from unity_bridge.metrics import schema
-from unity_bridge.training.feeds.base import numbers_of
 
 
 @every_agent
@@ -23,8 +23,8 @@ def test_scaled_rewards_give_the_same_policy_and_scaled_values(name):
         changes |= {"warmup_updates": 10} if name == "bridge_adp" else {}
         agent = probe.teach(make_agent(name, probe.spec, **changes), rounds=24)
         with torch.no_grad():
-            return agent.actor.body(agent.actor.observe(probe.views(SIGNS), DEVICE)), value_of(
-                agent, probe.views(SIGNS)
+            return agent.actor.body(agent.actor.observe(probe.observations(SIGNS), DEVICE)), value_of(
+                agent, probe.observations(SIGNS)
             ) / scale
 
     features, values = taught(1)
@@ -41,7 +41,7 @@ def test_a_critic_reaches_large_values_and_reports_them_as_they_are(name):
     agent = make_agent(f"bridge_{name}", probe.spec)
     measured, update = {}, agent.update
     agent.update = lambda *arguments: (step := update(*arguments), measured.update(numbers_of(step)))[0]
-    assert value_of(probe.teach(agent), probe.views(SIGNS)) == pytest.approx([-1000, 1000], rel=0.1)
+    assert value_of(probe.teach(agent), probe.observations(SIGNS)) == pytest.approx([-1000, 1000], rel=0.1)
     assert measured[schema.VALUE_TD_TARGET] == pytest.approx(measured[schema.VALUE_MEAN], abs=100)
     assert 0.1 < measured[schema.VALUE_TD_ERROR_MAX] - measured[schema.VALUE_TD_ERROR_MIN] < 400
 
@@ -50,11 +50,11 @@ def test_a_critic_reaches_large_values_and_reports_them_as_they_are(name):
 def test_a_new_unit_leaves_the_values_as_they_were(name):
     probe = Probe(lambda sign, age, actions: sign)
     agent = probe.teach(make_agent(f"bridge_{name}", probe.spec), rounds=30)
-    before, unit = value_of(agent, probe.views(SIGNS)), agent.value_scale.unit.item()
+    before, unit = value_of(agent, probe.observations(SIGNS)), agent.value_scale.unit.item()
     for _ in range(8):
         agent.value_scale.follow(torch.tensor([-500.0, 900], device=DEVICE), torch.zeros(2, device=DEVICE))
     assert agent.value_scale.unit > 50 * unit
-    assert value_of(agent, probe.views(SIGNS)) == pytest.approx(before, rel=1e-4)
+    assert value_of(agent, probe.observations(SIGNS)) == pytest.approx(before, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["ppo", "sac", "dqn"])
@@ -63,7 +63,7 @@ def test_a_long_time_with_no_reward_does_no_harm(name):
     Probe(lambda sign, age, actions: 0.0, length=2, ending=TRUNCATED).teach(agent, rounds=100)
     probe = Probe(lambda sign, age, actions: 0.01 * sign * actions.continuous[:, 0])
     probe.teach(agent, rounds=200)
-    assert (best_action(agent, probe.views(SIGNS)).continuous[:, 0] * SIGNS > 0.4).all()
+    assert (best_action(agent, probe.observations(SIGNS)).continuous[:, 0] * SIGNS > 0.4).all()
 
 
 def temperatures(pay, rounds, actions=None, **changes):

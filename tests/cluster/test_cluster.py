@@ -10,17 +10,17 @@ import pytest
 from ray.cluster_utils import Cluster
 
 from tests.command.test_bridge_runs import scripted
+from tests.running.test_agents_in_runs import small
 from tests.support import reading
 from tests.support.commands import Learn, behavior, free_ports
 from tests.support.experience import irregular_experience, spec_of
 from tests.support.running import make_run, read_config
-from tests.training.test_agents_in_runs import small
 from unity_bridge.cluster.ray_session import no_api_server, prepare_ray, ray_running
-from unity_bridge.cluster.remote_collector import Orders, RemoteCollector
+from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import BridgeError, ConfigError
+from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
-from unity_bridge.training.learner import Learner
-from unity_bridge.wire.players import Launch
+from unity_bridge.wire.players import LaunchOptions
 
 
 @pytest.fixture
@@ -66,21 +66,21 @@ def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, two_nodes):
 
 
 def test_decisions_that_are_too_old_are_counted_but_not_learned_from(tmp_path):
-    learner = Learner(spec_of(), make_run(tmp_path, small("bridge_ppo")))
-    learner.max_lag, data = 1, irregular_experience(learner.agent)
+    learner = Learner(spec_of(), make_run(tmp_path, small("bridge_ppo")), max_lag=1)
+    data = irregular_experience(learner.agent)
     updates = [learner.learn(data) or learner.updates for _ in range(3)]
-    learner.finish()
+    learner.close()
     assert 0 < updates[0] < updates[1] == updates[2]
     found = reading.scalars(tmp_path / "Test" / "canonical")
     assert found[schema.DIAG_STALE_STEPS] == [(3 * data.size, data.size)]
 
 
 def test_a_missing_build_is_reported_with_its_node(tmp_path):
-    collector = RemoteCollector(Launch("Game", env=str(tmp_path / "Game")), read_config(scripted()), {}, b"")
-    delivery = collector.collect(Orders({}, {}, None))
+    collector = RemoteCollector(LaunchOptions("Game", env=str(tmp_path / "Game")), read_config(scripted()), {}, b"")
+    response = collector.collect(Request({}, {}, None))
     collector.close()
-    assert re.search("There is no Unity build at .* Every node needs the build", str(delivery.error))
-    assert delivery.node == socket.gethostname()
+    assert re.search("There is no Unity build at .* Every node needs the build", str(response.error))
+    assert response.node == socket.gethostname()
 
 
 def test_an_address_where_nothing_listens_fails_at_once():

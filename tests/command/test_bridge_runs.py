@@ -8,9 +8,9 @@ import pytest
 import torch
 import yaml
 
+from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.support import reading, wine
 from tests.support.commands import ROOT, Learn, behavior, free_ports, installed
-from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
 from unity_bridge.cli.main import main
 from unity_bridge.metrics import schema
 

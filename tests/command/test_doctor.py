@@ -11,7 +11,7 @@ def test_a_sound_installation_passes_every_check(capsys):
     ]
 
 
-def test_each_failure_comes_with_its_mend_and_the_checks_go_on(capsys, monkeypatch):
+def test_each_failure_comes_with_its_fix_and_the_checks_go_on(capsys, monkeypatch):
     real = doctor.metadata.version
     monkeypatch.setattr(doctor.metadata, "version", lambda name: "9.0" if name == "torch" else real(name))
     monkeypatch.setattr(doctor.metadata, "entry_points", lambda group: [])

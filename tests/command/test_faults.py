@@ -12,11 +12,11 @@ import torch
 import yaml
 
 from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
+from tests.running.test_agents_in_runs import small
+from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
+from tests.running.test_learner import files
 from tests.support import reading, wine
 from tests.support.commands import Learn, behavior, free_ports
-from tests.training.test_agents_in_runs import small
-from tests.training.test_direct_loop import assert_only_whole_scripted_episodes
-from tests.training.test_learner import files
 from unity_bridge.cli.main import main
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")

@@ -12,7 +12,7 @@ from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
 from tests.command.test_faults import MOCK, after, checkpoint_of, posix_only
 from tests.support import reading
 from tests.support.commands import Learn, behavior
-from tests.support.experience import random_views, spec_of
+from tests.support.experience import random_observations, spec_of
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.networks.onnx_model import OnnxModel
 
@@ -49,9 +49,9 @@ def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
 
     Learn(tmp_path, stock, *MOCK, "--run-id", "back", "--initialize-from", "run").finish()
     spec = spec_of(SensorSpec("v", (2,)), actions=ActionSpec(1, (2,)), name="Scripted")
-    views = random_views(spec, 20, np.random.default_rng(0))
+    observations = random_observations(spec, 20, np.random.default_rng(0))
     actions = [
-        OnnxModel((folder / "Scripted.onnx").read_bytes()).act(spec, views, deterministic=True)[0].continuous
+        OnnxModel((folder / "Scripted.onnx").read_bytes()).act(spec, observations, deterministic=True)[0].continuous
         for folder in (ours, ours.with_name("back"))
     ]
     np.testing.assert_allclose(*actions, atol=1e-6)

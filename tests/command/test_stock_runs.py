@@ -9,12 +9,12 @@ from mlagents_envs.communicator_objects.demonstration_meta_pb2 import Demonstrat
 
 from tests.support import reading
 from tests.support.commands import Learn, behavior
-from tests.support.experience import random_views, spec_of
+from tests.support.experience import random_observations, spec_of
 from tests.support.running import make_run
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 from unity_bridge.networks.onnx_model import OnnxModel
-from unity_bridge.training.learner import Learner
 
 MEMORY_NETWORK = {"hidden_units": 16, "normalize": True, "memory": {"sequence_length": 4, "memory_size": 8}}
 
@@ -119,9 +119,11 @@ def test_a_resumed_stock_run_counts_on_and_its_actor_can_be_taken_over(tmp_path)
     agent = Learner(
         spec, make_run(tmp_path / "new", behavior(network_settings=MEMORY_NETWORK), initialize_from=run.results)
     ).agent
-    views = random_views(spec, 1, np.random.default_rng(0), 8)
-    ours = agent.actor.act(views, agent.device, "best")
-    actions, memory = OnnxModel((run.results / "Scripted.onnx").read_bytes()).act(spec, views, deterministic=True)
+    observations = random_observations(spec, 1, np.random.default_rng(0), 8)
+    ours = agent.actor.act(observations, agent.device, "best")
+    actions, memory = OnnxModel((run.results / "Scripted.onnx").read_bytes()).act(
+        spec, observations, deterministic=True
+    )
     np.testing.assert_allclose(
         np.column_stack([*ours.for_unity, ours.memory]), np.column_stack([*actions, memory]), atol=1e-5
     )

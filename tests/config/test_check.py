@@ -85,9 +85,14 @@ def test_mistakes_in_every_section_come_together_with_their_lines(checked):
     ]
 
 
-def test_what_only_the_host_objects_to_gets_its_sections_line(checked):
-    with pytest.raises(SystemExit, match=r"c.yaml:16: ML-Agents cannot use this: .*[Mm]inimum"):
+def test_a_samplers_bounds_are_checked_at_their_line(checked):
+    with pytest.raises(SystemExit, match=r"c.yaml:21: the minimum"):
         checked(BASE + HOSTS.replace("1e-1", "3"))
+
+
+def test_what_only_the_host_objects_to_gets_its_sections_line(checked):
+    with pytest.raises(SystemExit, match=r"c.yaml:11: ML-Agents cannot use this: num_areas"):
+        checked(BASE.replace("bridge_ppo", "ppo") + "env_settings: {num_areas: 0}")
 
 
 def test_for_stock_trainers_what_the_host_lets_pass_only_warns(checked):

@@ -5,19 +5,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.experience import random_views, spec_of, steps_of
+from tests.support.experience import random_observations, spec_of, steps_of
 from unity_bridge.experience import assembler as assembler_module
 from unity_bridge.experience import shelf, tables, transitions
 from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.memories import Memories
-from unity_bridge.experience.steps import CONTINUES, Actions, Choices, Views, in_player
+from unity_bridge.experience.steps import CONTINUES, Actions, Choices, Observations, in_player
 
 # Per agent and message: any order of decisions (0) and endings.
 ENTRIES = st.one_of(st.just([0]), st.lists(st.sampled_from([0, 0, 1, 2]), max_size=3))
 MESSAGES = st.tuples(
     st.integers(0, 2),
     st.lists(ENTRIES, min_size=3, max_size=3),
-    st.booleans(),  # whether its first entry is spoiled
+    st.booleans(),  # whether its first entry is invalid
     st.lists(st.sampled_from(["answer", "take", "take", "abandon 0", "abandon 1"]), max_size=3),
 )
 
@@ -26,9 +26,11 @@ def numbered_steps(player, entries, first):
     """Each entry's observation is a serial number, and so is its reward."""
     agents = [agent for agent, endings in enumerate(entries) for _ in endings]
     serial = np.arange(first, first + len(agents), dtype=np.float32)
-    views = Views((serial[:, None],), np.ones((len(agents), 0), bool), np.zeros((len(agents), 0), np.float32))
+    observations = Observations(
+        (serial[:, None],), np.ones((len(agents), 0), bool), np.zeros((len(agents), 0), np.float32)
+    )
     return steps_of(
-        in_player(player, np.array(agents)), [each for endings in entries for each in endings], serial, views
+        in_player(player, np.array(agents)), [each for endings in entries for each in endings], serial, observations
     )
 
 
@@ -39,15 +41,15 @@ class PerAgentLoop:
         self.open, self.rows = {}, []
 
     def see(self, steps):
-        for agent, ending, serial, spoiled in zip(steps.agent, steps.ending, steps.reward, steps.spoiled, strict=True):
-            episode, step, score = serial, 0, 0.0
+        for agent, ending, serial, invalid in zip(steps.agent, steps.ending, steps.reward, steps.invalid, strict=True):
+            episode, step, episode_return = serial, 0, 0.0
             if agent in self.open:
-                episode, step, score, seen, was_spoiled = self.open.pop(agent)
-                if not (spoiled or was_spoiled):
-                    self.rows.append((episode, step, seen, -seen, serial, serial, score + serial, ending))
-                step, score = step + 1, score + serial
+                episode, step, episode_return, seen, was_invalid = self.open.pop(agent)
+                if not (invalid or was_invalid):
+                    self.rows.append((episode, step, seen, -seen, serial, serial, episode_return + serial, ending))
+                step, episode_return = step + 1, episode_return + serial
             if ending == CONTINUES:
-                self.open[agent] = (episode, step, score, serial, spoiled)
+                self.open[agent] = (episode, step, episode_return, serial, invalid)
 
     def abandon(self, player, unanswered):
         self.open = {agent: state for agent, state in self.open.items() if agent >> 32 != player}
@@ -56,7 +58,9 @@ class PerAgentLoop:
 
 def answer(assembler, seen):
     seen = np.array(seen, np.float32)
-    assembler.chose(Choices(Actions(-seen[:, None], np.zeros((len(seen), 0), int)), seen, np.zeros(len(seen), int)))
+    assembler.chose(
+        Choices(Actions(-seen[:, None], np.zeros((len(seen), 0), int)), seen, *np.zeros((2, len(seen)), int))
+    )
 
 
 def assembled(messages):
@@ -74,7 +78,7 @@ def assembled(messages):
             if player in waiting:
                 answer_all()
             serial += len(steps.agent)
-            steps.spoiled[0] = spoils
+            steps.invalid[0] = spoils
             assembler.saw(steps)
             expected.see(steps)
             waiting[player] = steps.reward[steps.ending == CONTINUES].tolist()
@@ -92,9 +96,15 @@ def assembled(messages):
     if not chunks:
         return [], expected.rows
     data = transitions.join(chunks).compacted()
-    seen = data.views.sensors[0][:, 0]
-    columns = (data.stream, data.step, seen[data.view], data.action.continuous[:, 0], seen[data.next_view])
-    return list(zip(*columns, data.reward, data.score, data.ending, strict=True)), expected.rows
+    seen = data.observations.sensors[0][:, 0]
+    columns = (
+        data.episode_id,
+        data.step,
+        seen[data.obs_index],
+        data.action.continuous[:, 0],
+        seen[data.next_obs_index],
+    )
+    return list(zip(*columns, data.reward, data.episode_return, data.ending, strict=True)), expected.rows
 
 
 @pytest.mark.parametrize("most_silent", [0, 256])
@@ -106,9 +116,9 @@ def test_transitions_equal_a_loop_over_each_agent_in_any_order_and_with_any_cuts
     by_outcome = sorted(rows, key=lambda row: row[4])
     assert [row[1:] for row in by_outcome] == [row[1:] for row in expected]
     pairs = {(ours[0], theirs[0]) for ours, theirs in zip(by_outcome, expected, strict=True)}
-    assert len(pairs) == len({stream for stream, _ in pairs}) == len({episode for _, episode in pairs})
-    for stream, _ in pairs:
-        steps = [row[1] for row in rows if row[0] == stream]
+    assert len(pairs) == len({episode_id for episode_id, _ in pairs}) == len({episode for _, episode in pairs})
+    for episode_id, _ in pairs:
+        steps = [row[1] for row in rows if row[0] == episode_id]
         assert steps == sorted(steps)
 
 
@@ -123,14 +133,14 @@ def test_vanished_agents_cost_nothing_more_and_one_that_returns_goes_on(monkeypa
     assembler, sizes = Assembler(), []
 
     def exchange(agents):
-        views = random_views(spec_of(), len(agents), np.random.default_rng(0))
-        assembler.saw(steps_of(agents, [CONTINUES] * len(agents), [1] * len(agents), views))
+        observations = random_observations(spec_of(), len(agents), np.random.default_rng(0))
+        assembler.saw(steps_of(agents, [CONTINUES] * len(agents), [1] * len(agents), observations))
         answer(assembler, agents)
         return assembler.take()
 
     exchange([0])
     for first in range(1, 20_000, 100):
-        sizes.append(len(exchange([0, *range(first, first + 100)]).views.mask))
+        sizes.append(len(exchange([0, *range(first, first + 100)]).observations.mask))
     assert max(sizes) < 600  # the entries that a take handles
     returned = exchange([150])
     assert (returned.step.tolist(), returned.log_prob.tolist()) == ([0], [150])
@@ -167,8 +177,8 @@ def test_images_are_bytes_only_where_that_loses_nothing():
 def test_losing_a_player_keeps_the_answers_given_to_another_since_the_last_take():
     assembler, spec, random = Assembler(), spec_of(), np.random.default_rng(0)
     for number in range(3):
-        assembler.saw(steps_of([7], [CONTINUES], [0], random_views(spec, 1, random)))
+        assembler.saw(steps_of([7], [CONTINUES], [0], random_observations(spec, 1, random)))
         data = assembler.take()
-        assembler.chose(Choices(Actions(np.zeros((1, 2)), np.zeros((1, 2))), np.array([number]), np.zeros(1)))
+        assembler.chose(Choices(Actions(np.zeros((1, 2)), np.zeros((1, 2))), np.array([number]), *np.zeros((2, 1))))
         assembler.abandon(player=1)
     assert data.log_prob.tolist() == [1]

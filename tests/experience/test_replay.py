@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from tests.support.experience import spec_of, steps_of
 from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.priorities import SumTree
-from unity_bridge.experience.replay import Replay, replay_bytes
+from unity_bridge.experience.replay import ReplayBuffer, replay_bytes
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Choices, Views
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Choices, Observations
 from unity_bridge.experience.tables import as_floats
 
 SPEC = spec_of(
@@ -22,10 +22,12 @@ GAMMA = 0.5
 seeded = settings(max_examples=120, derandomize=True, deadline=None, database=None)
 
 
-def views_of(code):
+def observations_of(code):
     pixels = np.full((1, 1, 2, 2), code % 256, np.uint8)
     number = np.full((1, 1), code, np.float32)
-    return Views((number, np.full((1, 2, 3), -code, np.float32), pixels), np.array([[True, code % 2 == 0]]), number)
+    return Observations(
+        (number, np.full((1, 2, 3), -code, np.float32), pixels), np.array([[True, code % 2 == 0]]), number
+    )
 
 
 def ending_of(episode):
@@ -43,15 +45,15 @@ def chunks_of(lengths, agents=1, seed=0, chance_of_cut=0.4):
         agent = random.choice(live)
         episode, step = queues[agent].pop(0)
         code, ending = 100 * episode + step, ending_of(episode) if step == lengths[episode] else CONTINUES
-        assembler.saw(steps_of([agent], [ending], [code - 1], views_of(code)))
+        assembler.saw(steps_of([agent], [ending], [code - 1], observations_of(code)))
         if ending == CONTINUES:
-            assembler.chose(Choices(Actions(np.float32([[code]]), np.array([[step % 2]])), np.zeros(1), np.zeros(1)))
+            assembler.chose(Choices(Actions(np.float32([[code]]), np.array([[step % 2]])), *np.zeros((3, 1))))
         if (random.random() < chance_of_cut or not any(queues)) and (chunk := assembler.take()) is not None:
             yield chunk
 
 
 def filled(lengths, capacity=1000, alpha=None, **cutting):
-    replay = Replay(SPEC, capacity, 1, alpha)
+    replay = ReplayBuffer(SPEC, capacity, 1, alpha)
     for chunk in chunks_of(lengths, **cutting):
         replay.add(chunk)
     return replay
@@ -59,16 +61,16 @@ def filled(lengths, capacity=1000, alpha=None, **cutting):
 
 def codes(sample, places):
     rows = places if sample.layout is None else sample.layout.ravel()[places]
-    return sample.views.sensors[0][rows, 0].astype(int)
+    return sample.observations.sensors[0][rows, 0].astype(int)
 
 
 def assert_sound(sample, lengths, n_step, whole):
     """Each row is a real decision, and its return stays within its episode."""
-    number, table, pixels = sample.views.sensors
+    number, table, pixels = sample.observations.sensors
     seen = number[:, 0]
     assert (table == -seen[:, None, None]).all()
     assert (pixels[:, 0, 0, 0] == seen % 256).all()
-    assert (sample.views.mask[:, 1] == (seen % 2 == 0)).all()
+    assert (sample.observations.mask[:, 1] == (seen % 2 == 0)).all()
     now, later = codes(sample, sample.now), codes(sample, sample.later)
     assert (sample.action.continuous[:, 0] == now).all()
     for first, last, reward, discount in zip(now, later, sample.reward, sample.discount, strict=True):
@@ -116,7 +118,7 @@ def test_interleaved_chunks_equal_whole_episodes(lengths, agents, seed, n_step):
     st.sampled_from([0.0, 0.4, 1.0]),
 )
 def test_nothing_crosses_an_episode_at_any_capacity_or_fill(lengths, agents, capacity, alpha, chance_of_cut):
-    replay, random = Replay(SPEC, capacity, 1, alpha), np.random.default_rng(0)
+    replay, random = ReplayBuffer(SPEC, capacity, 1, alpha), np.random.default_rng(0)
     for chunk in chunks_of(lengths, agents, chance_of_cut=chance_of_cut):
         replay.add(chunk)
         assert 1 <= replay.size <= capacity
@@ -139,12 +141,12 @@ def test_sequences_have_their_burn_in_and_their_stored_state():
         begins = max(learned[0] - 3, learned[0] // 100 * 100)
         whole = list(range(learned[0], min(learned[0] + 4, learned[0] // 100 * 100 + 20)))
         assert learned.tolist() == (whole if learned[0] % 100 else whole[: len(learned)])  # cut by the episode's start
-        shown = sample.views.sensors[0][path, 0]
+        shown = sample.observations.sensors[0][path, 0]
         assert shown[: learned[-1] - begins + 2].tolist() == list(range(begins, learned[-1] + 2))
-        assert sample.views.memory[path[0], 0] == begins
-    blank = Replay(SPEC, 10, memory_size=0)
+        assert sample.observations.memory[path[0], 0] == begins
+    blank = ReplayBuffer(SPEC, 10, memory_size=0)
     blank.add(next(chunks_of([3])))
-    assert blank.sample(1, np.random.default_rng(0), GAMMA, sequence_length=2).views.memory.shape[1] == 0
+    assert blank.sample(1, np.random.default_rng(0), GAMMA, sequence_length=2).observations.memory.shape[1] == 0
 
 
 @pytest.mark.parametrize("alpha", [None, 0.6])
@@ -157,7 +159,7 @@ def test_sequences_train_every_decision_equally_often(alpha):
 
 def test_drawing_from_an_empty_buffer_is_a_clear_error():
     with pytest.raises(ValueError, match="empty"):
-        Replay(SPEC, 4).sample(1, np.random.default_rng(0), GAMMA)
+        ReplayBuffer(SPEC, 4).sample(1, np.random.default_rng(0), GAMMA)
 
 
 @pytest.mark.parametrize("values", [[np.nan], [np.inf], [0.0], [-3.0], [np.nan, -np.inf, 0.0, 1e300, -1e-300, 2.0]])
@@ -191,7 +193,7 @@ def test_the_tree_does_not_drift_over_millions_of_updates():
 
 
 def test_a_priority_for_an_overwritten_slot_is_ignored():
-    replay, chunks = Replay(SPEC, 4, 1, alpha=1.0), list(chunks_of([12], chance_of_cut=1))
+    replay, chunks = ReplayBuffer(SPEC, 4, 1, alpha=1.0), list(chunks_of([12], chance_of_cut=1))
     for chunk in chunks[:4]:
         replay.add(chunk)
     stale = replay.sample(2, np.random.default_rng(0), GAMMA)
@@ -206,7 +208,7 @@ def test_frequencies_follow_the_priorities_also_after_a_restore():
     prioritize(replay, lambda code: (code - 4) ** 2)
     file = io.BytesIO()
     np.savez(file, **replay.get_state())
-    same, larger, smaller = (Replay(SPEC, capacity, 1, 0.5) for capacity in (4, 50, 2))
+    same, larger, smaller = (ReplayBuffer(SPEC, capacity, 1, 0.5) for capacity in (4, 50, 2))
     for restored in (same, larger, smaller):
         restored.set_state(np.load(io.BytesIO(file.getvalue())))
     for each in (replay, same, larger):
@@ -219,9 +221,9 @@ def test_frequencies_follow_the_priorities_also_after_a_restore():
 
 
 def test_changing_the_callers_arrays_changes_nothing():
-    replay, (chunk,) = Replay(SPEC, 10, 1), chunks_of([4], chance_of_cut=0)
+    replay, (chunk,) = ReplayBuffer(SPEC, 10, 1), chunks_of([4], chance_of_cut=0)
     replay.add(chunk)
-    for array in (*chunk.views.sensors, chunk.views.mask, chunk.reward, *chunk.action):
+    for array in (*chunk.observations.sensors, chunk.observations.mask, chunk.reward, *chunk.action):
         array[:] = 0
     assert_sound(replay.sample(50, np.random.default_rng(0), GAMMA), [4], 1, whole=True)
 
@@ -234,10 +236,12 @@ def test_the_stated_size_is_the_real_one_until_a_grid_needs_floats():
     (chunk,) = chunks_of([1], chance_of_cut=0)
     replay.add(
         chunk._replace(
-            views=chunk.views._replace(sensors=(*chunk.views.sensors[:2], np.full((2, 1, 2, 2), -7.5, np.float32)))
+            observations=chunk.observations._replace(
+                sensors=(*chunk.observations.sensors[:2], np.full((2, 1, 2, 2), -7.5, np.float32))
+            )
         )
     )
-    number, _, pixels = replay.sample(200, np.random.default_rng(0), GAMMA).views.sensors
+    number, _, pixels = replay.sample(200, np.random.default_rng(0), GAMMA).observations.sensors
     np.testing.assert_array_equal(
         pixels[:, 0, 0, 0], np.where(number[:, 0] < 2, -7.5, as_floats(number[:, 0].astype(np.uint8)))
     )

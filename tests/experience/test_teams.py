@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from tests.support.experience import spec_of, steps_of
-from unity_bridge.agents.team_replay import unseat
+from unity_bridge.agents.team_replay import split_members
 from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.joint import TeamAssembler, joint_spec
-from unity_bridge.experience.replay import Replay
+from unity_bridge.experience.replay import ReplayBuffer
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Choices, Views
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Choices, Observations
 
 SPEC = spec_of(SensorSpec("who and when", (2,)), actions=ActionSpec(1))
 
@@ -26,10 +26,10 @@ class Scene:
         self.tick += 1
         agents, group, ending, reward, group_reward = np.array(entries).T
         seen = np.column_stack([agents, np.full(len(agents), self.tick)]).astype(np.float32)
-        views = Views((seen,), np.zeros((len(seen), 0), bool), np.zeros((len(seen), 0), np.float32))
-        self.assembler.saw(steps_of(agents, ending, reward, views, group, group_reward, self.tick))
+        observations = Observations((seen,), np.zeros((len(seen), 0), bool), np.zeros((len(seen), 0), np.float32))
+        self.assembler.saw(steps_of(agents, ending, reward, observations, group, group_reward, self.tick))
         own = seen[ending == CONTINUES, :1]
-        self.assembler.chose(Choices(Actions(own, own[:, :0].astype(int)), own[:, 0], np.zeros(len(own), int)))
+        self.assembler.chose(Choices(Actions(own, own[:, :0].astype(int)), own[:, 0], *np.zeros((2, len(own)), int)))
 
 
 def random_play(seed, ticks=120):
@@ -55,19 +55,19 @@ def random_play(seed, ticks=120):
     return chunks, account
 
 
-def members_in(views, view):
-    roster, *seats = (sensor[view] for sensor in views.sensors)
-    return {int(seat[0]) for filled, seat in zip(roster, seats, strict=True) if filled}
+def members_in(observations, obs_index):
+    member_ids, *team_size = (sensor[obs_index] for sensor in observations.sensors)
+    return {int(member_index[0]) for filled, member_index in zip(member_ids, team_size, strict=True) if filled}
 
 
 def told(data):
     return [
         (
-            int(data.views.sensors[1][data.view[row], 1]),
-            members_in(data.views, data.view[row]),
+            int(data.observations.sensors[1][data.obs_index[row], 1]),
+            members_in(data.observations, data.obs_index[row]),
             data.reward[row],
             data.ending[row],
-            members_in(data.views, data.next_view[row]),
+            members_in(data.observations, data.next_obs_index[row]),
         )
         for row in range(data.size)
     ]
@@ -110,14 +110,14 @@ def test_a_restarted_players_teams_are_new_teams():
         assert [(step[1], step[4]) for step in steps] == [({agent}, {agent})] * 2
 
 
-def test_a_members_sequence_is_its_own_whatever_seats_it_has_had():
-    assembler, replay = TeamAssembler(12, one_policy=False), Replay(joint_spec(SPEC, 12, roster=True), 60)
+def test_a_members_sequence_is_its_own_whatever_slots_it_has_had():
+    assembler, replay = TeamAssembler(12, one_policy=False), ReplayBuffer(joint_spec(SPEC, 12, member_ids=True), 60)
     for joint in filter(None, map(assembler.add, random_play(0)[0])):
         replay.add(joint)
     sample = replay.sample(30, np.random.default_rng(0), 0.9, n_step=2, sequence_length=3, burn_in=2)
-    unseated = unseat(sample)
-    (seen,) = unseated.views.sensors
-    for start, length in zip(*unseated.pieces, strict=True):
+    split = split_members(sample)
+    (seen,) = split.observations.sensors
+    for start, length in zip(*split.pieces, strict=True):
         assert (np.diff(seen[start : start + length], axis=0) == [0, 1]).all()
-    assert unseated.pieces[1].max() > 3
-    np.testing.assert_array_equal(unseated.action.continuous[:, 0], tables.take(seen, unseated.now.cells)[:, 0])
+    assert split.pieces[1].max() > 3
+    np.testing.assert_array_equal(split.action.continuous[:, 0], tables.take(seen, split.now.cells)[:, 0])

@@ -3,11 +3,12 @@ import onnx
 import pytest
 import torch
 
-from tests.support.experience import BUFFER, CAMERA, GOAL, HYBRID, VECTOR, random_views, spec_of
+from tests.support.experience import BUFFER, CAMERA, GOAL, HYBRID, VECTOR, random_observations, spec_of
+from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.tables import take
-from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.actor import Actor, Snapshot
 from unity_bridge.networks.export import export_onnx
 from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.images import SMALLEST_SIDE
@@ -15,7 +16,6 @@ from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.networks.settings import MemorySettings, NetworkSettings
 from unity_bridge.networks.unity_operators import UNITY_OPERATORS
 from unity_bridge.networks.unity_rules import Verdict, check_model
-from unity_bridge.training.acting import ActorCopy, Snapshot
 
 CPU = torch.device("cpu")
 MEMORY = MemorySettings(4, 12)
@@ -37,7 +37,7 @@ NETWORKS = {
 def opinionated_actor(spec, **network):
     """With a normaliser that has seen data, and a policy that depends on what it sees."""
     actor = Actor(spec, NetworkSettings(normalize=True, hidden_units=18, **network), GaussianHead)
-    actor.normalizer.update(random_views(spec, 50, np.random.default_rng(1)).sensors, np.arange(50))
+    actor.normalizer.update(random_observations(spec, 50, np.random.default_rng(1)).sensors, np.arange(50))
     with torch.no_grad():
         for parameter in actor.head.parameters():
             parameter.add_(0.2 * torch.randn_like(parameter))
@@ -51,9 +51,9 @@ def assert_export_equals(actor, device=CPU):
     model, random = OnnxModel(content, seed=0), np.random.default_rng(0)
     model.require_fit(spec)
     for rows in (1, 7):
-        views = random_views(spec, rows, random, actor.state_size)
-        expected = actor.act(views, device, "best")
-        actions, memory = model.act(spec, views, deterministic=True)
+        observations = random_observations(spec, rows, random, actor.state_size)
+        expected = actor.act(observations, device, "best")
+        actions, memory = model.act(spec, observations, deterministic=True)
         np.testing.assert_allclose(actions.continuous, expected.for_unity.continuous, atol=1e-5, rtol=0)
         np.testing.assert_array_equal(actions.discrete, expected.for_unity.discrete)
         size = actor.network.memory_size
@@ -61,9 +61,9 @@ def assert_export_equals(actor, device=CPU):
     return model
 
 
-def assert_allowed(spec, views, discrete):
+def assert_allowed(spec, observations, discrete):
     offsets = np.cumsum((0, *spec.actions.branches))[:-1].astype(int)
-    assert np.take_along_axis(views.mask, discrete + offsets, axis=1).all()
+    assert np.take_along_axis(observations.mask, discrete + offsets, axis=1).all()
 
 
 def largest_gap(first, second):
@@ -78,11 +78,11 @@ def test_the_export_equals_the_actor_and_samples_alike(name):
     actor = opinionated_actor(spec, **network)
     model = assert_export_equals(actor)
     count = 300 if CAMERA in spec.sensors else 4000
-    same = take(random_views(spec, 1, np.random.default_rng(2), actor.state_size), np.zeros(count, int))
+    same = take(random_observations(spec, 1, np.random.default_rng(2), actor.state_size), np.zeros(count, int))
     ours, exported = actor.act(same, CPU).for_unity, model.act(spec, same)[0]
     for first, second in zip(np.column_stack(ours).T, np.column_stack(exported).T, strict=True):
         assert largest_gap(first, second) < 2.2 * np.sqrt(2 / count)  # passed by all but 1 in 8,000 equal pairs
-    varied = random_views(spec, 200, np.random.default_rng(3), actor.state_size)
+    varied = random_observations(spec, 200, np.random.default_rng(3), actor.state_size)
     assert_allowed(spec, varied, actor.act(varied, CPU).for_unity.discrete)
     assert_allowed(spec, varied, model.act(spec, varied)[0].discrete)
 
@@ -102,23 +102,23 @@ def test_a_deterministic_network_exports_no_sampling():
 def test_an_actors_copy_acts_as_the_actor_and_follows_snapshots_only(name):
     spec, network = NETWORKS[name]
     first, second = opinionated_actor(spec, **network), opinionated_actor(spec, **network)
-    copy = ActorCopy(first, 0, CPU)
-    copy.decide(random_views(spec, 1, np.random.default_rng(0), first.state_size))
-    views = random_views(spec, 6, np.random.default_rng(0), first.state_size)
+    copy = TorchPolicy(first, 0, CPU)
+    copy.act(random_observations(spec, 1, np.random.default_rng(0), first.state_size))
+    observations = random_observations(spec, 6, np.random.default_rng(0), first.state_size)
     for version, actor in enumerate((first, second)):
         copy.load(Snapshot(version, actor.tensors()))
         torch.manual_seed(1)
-        expected = actor.act(views, CPU)
+        expected = actor.act(observations, CPU)
         actor.head.log_std.data += 1
         torch.manual_seed(1)
-        np.testing.assert_equal(copy.decide(views), expected)
+        np.testing.assert_equal(copy.act(observations), expected)
 
 
 def test_entities_are_a_set():
     actor = opinionated_actor(spec_of(BUFFER, actions=ActionSpec(2)))
-    views = random_views(actor.spec, 20, np.random.default_rng(0))
-    shuffled = views._replace(sensors=(views.sensors[0][:, [4, 2, 0, 3, 1]],))
-    first, second = (actor.act(each, CPU, "best").action.continuous for each in (views, shuffled))
+    observations = random_observations(actor.spec, 20, np.random.default_rng(0))
+    shuffled = observations._replace(sensors=(observations.sensors[0][:, [4, 2, 0, 3, 1]],))
+    first, second = (actor.act(each, CPU, "best").action.continuous for each in (observations, shuffled))
     np.testing.assert_allclose(first, second, atol=1e-5)
     assert first.std(axis=0).min() > 1e-3  # far above the tolerance
 

@@ -4,7 +4,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.networks.test_export import MEMORY, opinionated_actor
-from tests.support.experience import GOAL, VECTOR, random_views, spec_of
+from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.networks.export import export_onnx
@@ -151,14 +151,14 @@ def test_the_old_action_output_is_checked_and_played(is_continuous):
     model = small_model([helper.make_node("Neg", ["vector_observation"], ["action"])], inputs, **constants)
     assert not check_model(model.SerializeToString()).objections
     spec = spec_of(VECTOR, actions=ActionSpec(3) if is_continuous else ActionSpec(0, (3,)))
-    views = random_views(spec, 9, np.random.default_rng(0))
+    observations = random_observations(spec, 9, np.random.default_rng(0))
     played = OnnxModel(model.SerializeToString())
     played.require_fit(spec)
-    actions = played.act(spec, views, deterministic=not is_continuous)[0]
+    actions = played.act(spec, observations, deterministic=not is_continuous)[0]
     if is_continuous:
-        np.testing.assert_array_equal(actions.continuous, -views.sensors[0])
+        np.testing.assert_array_equal(actions.continuous, -observations.sensors[0])
     else:
-        np.testing.assert_array_equal(actions.discrete[:, 0], views.sensors[0].argmin(axis=1))
+        np.testing.assert_array_equal(actions.discrete[:, 0], observations.sensors[0].argmin(axis=1))
     drop(model, "is_continuous_control")
     assert "needs 'is_continuous_control'" in check_model(model.SerializeToString()).problems[0]
 

@@ -1,59 +1,66 @@
 """Runs and Learners in the test's own process."""
 
+import contextlib
+
 import yaml
 
-from tests.support.commands import free_ports
-from unity_bridge.config.document import Mistakes, parse
+import unity_bridge
+from tests.support.commands import ROOT, free_ports
+from unity_bridge.common.renewals import Renewals
+from unity_bridge.config.document import ConfigErrors, Node, parse
+from unity_bridge.config.parameters import bind_parameters
 from unity_bridge.config.run_config import bind_config
+from unity_bridge.envs.source import EnvSource
+from unity_bridge.learning.run import Run
 from unity_bridge.metrics.run_metrics import RunMetrics
 from unity_bridge.mock.launcher import write_launcher
-from unity_bridge.training.loops import loop_for
-from unity_bridge.training.run import Run
-from unity_bridge.wire.players import Launch
+from unity_bridge.running.callbacks.status import TrainingStatus
+from unity_bridge.running.curriculum import Curriculum
+from unity_bridge.running.demonstrations import Demonstrations
+from unity_bridge.running.runner import Runner
+from unity_bridge.wire.players import LaunchOptions
 from unity_bridge.wire.process import find_build
 
 
 def read_config(text, source="test.yaml"):
-    mistakes = Mistakes(source)
-    return bind_config(
-        parse(text if isinstance(text, str) else yaml.safe_dump(text), mistakes), mistakes, ["ppo", "sac", "poca"]
-    )
+    errors = ConfigErrors(source)
+    return bind_config(parse(text if isinstance(text, str) else yaml.safe_dump(text), errors), errors)
 
 
-def make_run(folder, settings, bridge=None, **fields):
-    config = read_config({"default_settings": settings, "bridge": bridge})
+def make_run(folder, settings, bridge=None, config=None, **fields):
+    config = read_config(config or {"default_settings": settings, "bridge": bridge})
     metrics = RunMetrics(folder, folder.name, resume=fields.get("resume", False), training=fields.get("training", True))
-    return Run(folder, config, metrics, **fields)
+    return Run(folder, config, metrics, Demonstrations(config).auxiliaries_for, **fields)
 
 
 def launch_of(folder, scene, **fields):
     build = find_build(str(write_launcher(scene, folder / "build")))
-    return Launch(**{"build": build, "base_port": free_ports(), "log_folder": folder, **fields})
+    return LaunchOptions(**{"build": build, "base_port": free_ports(), "log_folder": folder, **fields})
 
 
-class NoCurriculum:
-    def parameters(self):
-        return b""
+class Parameters(Curriculum):
+    """Constant ones, if any."""
 
-    def lessons(self):
-        return {}
+    def __init__(self, **values):
+        curricula = bind_parameters(Node.of(values), ConfigErrors("the test"))
+        super().__init__(curricula, 0, TrainingStatus(ROOT, Renewals(), dict.fromkeys(values, 1)))
 
-    def go_to(self, lessons):
-        pass
 
-    def lesson_length(self, behavior):
-        return 1
-
-    def advance(self, learners):
-        return False, False
+def run_with(run, launch, curriculum=None):
+    """Returns the Runner, after it has run."""
+    with contextlib.closing(run.metrics):
+        runner = Runner(run, EnvSource(launch), curriculum or Parameters())
+        runner.run()
+    return runner
 
 
 def train(folder, scene, settings, curriculum=None, run=None, **launch):
-    """The direct loop against a real mock process."""
+    """The direct loop against a real mock process. Returns the Learners."""
     run = run or make_run(folder / "run", settings, seed=launch.get("seed", 0))
-    loop = loop_for(run)(run, launch_of(folder, scene, **launch), curriculum or NoCurriculum())
-    try:
-        loop.train()
-    finally:
-        run.metrics.close()
-    return loop.learners
+    return run_with(run, launch_of(folder, scene, **launch), curriculum).learners
+
+
+def api_train(folder, config, env="mock:Scripted", **keywords):
+    """The public function, into the place where `Learn` puts a run."""
+    where = {"results_dir": folder / "results", "run_id": "run", "base_port": free_ports()}
+    return unity_bridge.train(config, env, **where | keywords)

@@ -18,7 +18,7 @@ from PIL import Image
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Actions
 from unity_bridge.experience.tables import as_floats, map_arrays, take
-from unity_bridge.wire.codec import Conversation, parse
+from unity_bridge.wire.codec import Connection, parse
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.packed_reading import PackedReader
 from unity_bridge.wire.side_channels import STATS_CHANNEL
@@ -29,9 +29,9 @@ FLOATS = st.floats(width=32)
 RANDOM = np.random.default_rng(0)
 
 
-def conversation(version="1.5.0", hybrid=True):
+def connection(version="1.5.0", hybrid=True):
     hello = {"communication_version": version, "capabilities": {"hybridActions": hybrid}}
-    return Conversation(2, UnityMessageProto(unity_output={"rl_initialization_output": hello}))
+    return Connection(2, UnityMessageProto(unity_output={"rl_initialization_output": hello}))
 
 
 def pngs(count, height=6, width=8):
@@ -73,7 +73,7 @@ def as_a_later_step(message):
 
 def read_both_ways(message, packed=True):
     """As a first message, entry by entry, and again as bytes, which must give the same."""
-    talk = conversation()
+    talk = connection()
     first, second = talk.read(parse(message.SerializeToString())), talk.read_packed(as_a_later_step(message))
     assert (second is not None) == packed
     for one, other in zip(first.teams, second.teams if packed else (), strict=packed):
@@ -112,15 +112,15 @@ def test_steps_equal_the_hosts(kind):
     host_spec = behavior_spec_from_proto(message.unity_output.rl_initialization_output.brain_parameters[0], infos[0])
     deciding, ended = steps_from_proto(infos, host_spec)
 
-    assert (spec.name, spec.sensors[1].goal, steps.views.sensors[0].dtype) == ("a/b?c", True, dtype)
+    assert (spec.name, spec.sensors[1].goal, steps.observations.sensors[0].dtype) == ("a/b?c", True, dtype)
     for theirs, ending in ((deciding, CONTINUES), (ended, TRUNCATED)):
         ours = take(steps, steps.ending == ending)
         assert (ours.agent - (2 << 32)).tolist() == theirs.agent_id.tolist()
         np.testing.assert_array_equal([ours.reward, ours.group_reward], [theirs.reward, theirs.group_reward])
-        for mine, hosts in zip(ours.views.sensors, theirs.obs, strict=True):
+        for mine, hosts in zip(ours.observations.sensors, theirs.obs, strict=True):
             # A mean of channels is rounded to a byte.
             np.testing.assert_allclose(as_floats(mine), hosts, atol=0.5 / 255 if kind in ("grey png", "mapped") else 0)
-    np.testing.assert_array_equal(steps.views.mask[1:], ~np.concatenate(deciding.action_mask, axis=1))
+    np.testing.assert_array_equal(steps.observations.mask[1:], ~np.concatenate(deciding.action_mask, axis=1))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_steps_equal_the_hosts(kind):
 )
 def test_an_unreadable_sensor_is_named_with_both_shapes(first, second, expected):
     with pytest.raises(SceneError, match=expected):
-        conversation().read(message_of({"observations": first}, {"observations": second or first}))
+        connection().read(message_of({"observations": first}, {"observations": second or first}))
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_an_unreadable_sensor_is_named_with_both_shapes(first, second, expected)
 )
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_an_entry_unlike_the_first_is_not_read_as_bytes(odd, place):
-    talk, entries = conversation(), [{"observations": [floats([4])]}] * 2
+    talk, entries = connection(), [{"observations": [floats([4])]}] * 2
     talk.read(message_of(*entries))
     assert talk.read_packed(as_a_later_step(message_of(*entries[:place], odd, *entries[place:]))) is None
 
@@ -191,8 +191,8 @@ def test_large_pictures_are_decoded_in_order_whatever_their_kind():
         Image.fromarray(picture).convert("RGBA" if index % 2 else "RGB").save(file := io.BytesIO(), "PNG")
         seen = {"shape": [3, 64, 64], "compression_type": 1, "compressed_data": file.getvalue()}
         entries.append({"observations": [{**seen, "compressed_channel_mapping": [0, 1, 2]}]})
-    ((_, _, steps),) = conversation().read(message_of(*entries)).teams
-    np.testing.assert_array_equal(steps.views.sensors[0], pictures.transpose(0, 3, 1, 2))
+    ((_, _, steps),) = connection().read(message_of(*entries)).teams
+    np.testing.assert_array_equal(steps.observations.sensors[0], pictures.transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize("hybrid", [True, False])
@@ -201,17 +201,17 @@ def test_large_pictures_are_decoded_in_order_whatever_their_kind():
 def test_actions_go_out_as_protobuf_would_write_them(hybrid, continuous, branches, side_channels):
     actions = Actions(RANDOM.normal(size=(3, continuous)), np.array([[1, 300], [0, 0], [128, 2]])[:, :branches])
     expected = UnityMessageProto(header={"status": 200}, unity_input={"rl_input": {"side_channel": side_channels}})
-    assert conversation().step({}, side_channels) == expected.SerializeToString()
+    assert connection().step({}, side_channels) == expected.SerializeToString()
     for own, choices in zip(*(each.tolist() for each in actions), strict=True):
         fields = {"continuous_actions": own, "discrete_actions": choices}
         sent = expected.unity_input.rl_input.agent_actions[NAME].value
         sent.add(**(fields if hybrid else {"vector_actions_deprecated": own + choices}))
-    assert conversation(hybrid=hybrid).step({NAME: actions}, side_channels) == expected.SerializeToString()
+    assert connection(hybrid=hybrid).step({NAME: actions}, side_channels) == expected.SerializeToString()
 
 
 def test_another_protocol_is_refused():
     with pytest.raises(SceneError, match=r"protocol 0\.15\.0"):
-        conversation("0.15.0")
+        connection("0.15.0")
 
 
 @settings(derandomize=True, deadline=None)
@@ -232,7 +232,7 @@ def test_any_entries_come_out_as_they_went_in(entries):
     ids, done, rewards, seen = zip(*entries, strict=True)
     assert (steps.agent.astype(np.int32).tolist(), (steps.ending != CONTINUES).tolist()) == (list(ids), list(done))
     np.testing.assert_array_equal(steps.reward, np.float32(rewards))
-    np.testing.assert_array_equal(steps.views.sensors[0].reshape(-1, 6), np.float32(seen))
+    np.testing.assert_array_equal(steps.observations.sensors[0].reshape(-1, 6), np.float32(seen))
 
 
 @pytest.mark.filterwarnings("ignore:Unexpected end-group tag")
@@ -247,8 +247,10 @@ def test_any_damage_gives_steps_of_the_right_shapes_or_a_clear_error():
         for place in random.integers(len(content) - 3, size=random.integers(1, 3)):
             content[place : place + random.choice([1, 1, 1, 0])] = random.bytes(1)
         try:
-            for _, spec, steps in conversation().read(parse(bytes(content))).teams:
-                assert [x.shape for x in steps.views.sensors] == [(len(steps.agent), *s.shape) for s in spec.sensors]
+            for _, spec, steps in connection().read(parse(bytes(content))).teams:
+                assert [x.shape for x in steps.observations.sensors] == [
+                    (len(steps.agent), *s.shape) for s in spec.sensors
+                ]
         except SceneError:
             refused += 1
     assert rounds / 4 < refused < rounds
@@ -259,7 +261,7 @@ def test_any_damage_that_is_read_as_bytes_means_to_protobuf_what_it_means_to_us(
     """Apart from an entry's own length, which we do not need."""
     random, rounds, read = np.random.default_rng(0), 10 * int(os.environ.get("FUZZ_ROUNDS", 300)), 0
     entry = {"reward": 1, "group_id": 300, "action_mask": [False] * 5, "observations": [floats([2]), floats([2, 2])]}
-    talk, message = conversation(), message_of({"id": 1, **entry}, {"id": 2, "done": True, **entry})
+    talk, message = connection(), message_of({"id": 1, **entry}, {"id": 2, "done": True, **entry})
     talk.read(message)
     whole, entries = as_a_later_step(message), message.unity_output.rl_output.agentInfos[NAME].value
     lengths = [whole.index(each.SerializeToString()) - 1 for each in entries]

@@ -35,30 +35,38 @@ BASIC = spec_of(SensorSpec("Basic", (20,)), actions=ActionSpec(0, (3,)))
 def test_unitys_demonstrations_load(shared, name, shapes, actions, decisions):
     ((_, spec, data, _),) = read_demos(str(shared / "unity" / "demos" / f"Expert{name}.demo"))
     assert ([sensor.shape for sensor in spec.sensors], spec.actions, data.size) == (shapes, actions, decisions)
-    if name == "Basic":  # the record that ends an episode is also the next one's first view
-        assert data.views.sensors[0][data.view].argmax(axis=1)[:15].tolist() == [*range(10, 17), *range(10, 17), 10]
+    if name == "Basic":  # the record that ends an episode is also the next one's first observation
+        assert data.observations.sensors[0][data.obs_index].argmax(axis=1)[:15].tolist() == [
+            *range(10, 17),
+            *range(10, 17),
+            10,
+        ]
     if name == "GridWorld":  # its actions are recorded a step late: read as they stand, each episode would begin idle
         assert np.count_nonzero(data.action.discrete[data.step == 0]) == 11  # of 13
-        assert np.take_along_axis(data.views.mask[data.view], data.action.discrete, axis=1).all()
+        assert np.take_along_axis(data.observations.mask[data.obs_index], data.action.discrete, axis=1).all()
 
 
 def test_what_we_write_reads_back_here_and_in_ml_agents(tmp_path):
     spec = spec_of(BUFFER, SensorSpec("grid", (4, 20, 20), "image"), GOAL, name="A long name, é" * 3)
     data = irregular_experience(make_agent("bridge_dqn", spec))
-    data = data.rows(np.isin(data.stream, data.stream[data.ending != 0])).in_stream_order()
+    data = data.rows(np.isin(data.episode_id, data.episode_id[data.ending != 0])).in_episode_order()
     recording, path = Recording(), tmp_path / "own.demo"
     recording.add(data)
     path.write_bytes(recording.file(spec))
 
     read = expert_for(spec, read_demos(str(path)))
-    for ours, theirs in ((data.view, read.view), (data.next_view, read.next_view)):
-        np.testing.assert_equal(tables.take(read.views.sensors, theirs), tables.take(data.views.sensors, ours))
+    for ours, theirs in ((data.obs_index, read.obs_index), (data.next_obs_index, read.next_obs_index)):
+        np.testing.assert_equal(
+            tables.take(read.observations.sensors, theirs), tables.take(data.observations.sensors, ours)
+        )
     np.testing.assert_equal((read.action, read.reward, read.ending), (data.action, data.reward, data.ending))
 
-    buffer = demo_to_buffer(str(path), 1)[1]  # it takes an episode's last view for a decision too
-    np.testing.assert_array_equal(np.array(buffer[BufferKey.DISCRETE_ACTION])[read.view], data.action.discrete)
+    buffer = demo_to_buffer(str(path), 1)[1]  # it takes an episode's last observation for a decision too
+    np.testing.assert_array_equal(np.array(buffer[BufferKey.DISCRETE_ACTION])[read.obs_index], data.action.discrete)
     np.testing.assert_allclose(
-        np.array(buffer[ObsUtil.get_name_at(1)])[read.view] * 255, read.views.sensors[1][read.view], atol=1e-3
+        np.array(buffer[ObsUtil.get_name_at(1)])[read.obs_index] * 255,
+        read.observations.sensors[1][read.obs_index],
+        atol=1e-3,
     )
 
 
@@ -78,7 +86,7 @@ def test_a_folder_and_backslashes(tmp_path):
     for name in ("a.demo", "b.DEMO", "a.demo.meta"):
         shutil.copy(SAMPLE, tmp_path / "my demos" / name)
     expert = expert_for(BASIC, read_demos(f"{tmp_path}\\my demos"))
-    assert (expert.size, len(set(expert.stream))) == (140, 20)
+    assert (expert.size, len(set(expert.episode_id))) == (140, 20)
 
 
 def test_bad_files_are_named(tmp_path):
@@ -110,7 +118,7 @@ def test_any_damage_gives_a_clear_error_or_sound_data(tmp_path):
             content[place] = random.integers(256)
         (tmp_path / "x.demo").write_bytes(content)
         try:
-            assert np.isfinite(expert_for(BASIC, read_demos(str(tmp_path / "x.demo"))).views.sensors[0]).all()
+            assert np.isfinite(expert_for(BASIC, read_demos(str(tmp_path / "x.demo"))).observations.sensors[0]).all()
         except (ConfigError, SceneError):
             refused += 1
     assert 50 < refused < 300

@@ -13,7 +13,7 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.common.files import safe_name
 from unity_bridge.experience.tables import as_floats
 from unity_bridge.mock.packages import Package, stacked_mapping
-from unity_bridge.wire.codec import Conversation
+from unity_bridge.wire.codec import Connection
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, TRUE_IMAGES, expert_for, read_demos
 from unity_bridge.wire.varints import varint
 
@@ -66,7 +66,7 @@ def scene(package):
 
 def talk(package, learned_as_sent=()):
     hello = {"communication_version": "1.5.0", "package_version": package}
-    return Conversation(0, UnityMessageProto(unity_output={"rl_initialization_output": hello}), learned_as_sent)
+    return Connection(0, UnityMessageProto(unity_output={"rl_initialization_output": hello}), learned_as_sent)
 
 
 def assert_pictures(sensors, pictures):
@@ -77,12 +77,14 @@ def assert_pictures(sensors, pictures):
 @pytest.mark.parametrize("package", PACKAGES)
 def test_every_image_is_read_as_a_model_gets_it(package):
     sent, pictures = scene(package)
-    assert_pictures(talk(package).read(message_of({"observations": sent})).teams[0].steps.views.sensors, pictures)
+    assert_pictures(
+        talk(package).read(message_of({"observations": sent})).teams[0].steps.observations.sensors, pictures
+    )
 
-    conversation, message = talk(package), message_of({"observations": [*sent[:2], floats([0], [])]})
-    conversation.read(message)
-    (team,) = conversation.read_packed(as_a_later_step(message)).teams
-    assert_pictures(team.steps.views.sensors, [*pictures[:2], np.zeros(0)])
+    connection, message = talk(package), message_of({"observations": [*sent[:2], floats([0], [])]})
+    connection.read(message)
+    (team,) = connection.read_packed(as_a_later_step(message)).teams
+    assert_pictures(team.steps.observations.sensors, [*pictures[:2], np.zeros(0)])
 
 
 def test_a_behaviour_that_learned_on_images_as_sent_gets_what_ml_agents_reads():
@@ -91,13 +93,13 @@ def test_a_behaviour_that_learned_on_images_as_sent_gets_what_ml_agents_reads():
     infos = message.unity_output.rl_output.agentInfos[NAME].value
     hosts = steps_from_proto(infos, behavior_spec_from_proto(brain, infos[0]))[0].obs
     (team,) = talk("4.0.0", {safe_name("a/b?c")}).read(message).teams
-    assert_pictures(team.steps.views.sensors, [each[0] for each in hosts])
+    assert_pictures(team.steps.observations.sensors, [each[0] for each in hosts])
     assert hosts[2].max() == pytest.approx(1 / 3)
 
 
-def test_a_grey_camera_stays_a_mean_and_a_mended_package_may_lack_no_png():
+def test_a_grey_camera_stays_a_mean_and_a_fixed_package_may_lack_no_png():
     grey = {**grid("4.0.0", cells(1, 1)), "name": "Camera"}
-    assert talk("4.0.0").read(message_of({"observations": [grey]})).teams[0].steps.views.sensors[0].max() == 85
+    assert talk("4.0.0").read(message_of({"observations": [grey]})).teams[0].steps.observations.sensors[0].max() == 85
     with pytest.raises(SceneError, match="does not fit its 9 decoded"):
         talk("4.1.0").read(message_of({"observations": [compressed(8, 3, stacked_mapping(4, 2))]}))
 
@@ -119,11 +121,11 @@ def live_spec(package, observations):
 @pytest.mark.parametrize(
     ("recorded_by", "player"), [*((each, each) for each in PACKAGES), ("2.0.1", "4.0.0"), ("2.0.1", "4.1.0")]
 )
-def test_a_demonstration_is_corrected_too(tmp_path, recorded_by, player):
-    sent, pictures = scene(recorded_by)
+def test_a_demonstration_is_corrected_too(tmp_path, captured_by, player):
+    sent, pictures = scene(captured_by)
     demos = write_demo(tmp_path / "a.demo", [*sent, floats([0], [])])
     expert = expert_for(live_spec(player, [*scene(player)[0], floats([0], [])]), demos)
-    assert_pictures(expert.views.sensors, [*pictures, np.zeros(0)])
+    assert_pictures(expert.observations.sensors, [*pictures, np.zeros(0)])
 
 
 def test_our_own_recordings_are_corrected_only_if_they_hold_images_as_sent(tmp_path):
@@ -131,7 +133,7 @@ def test_our_own_recordings_are_corrected_only_if_they_hold_images_as_sent(tmp_p
     spec, true = live_spec("4.0.0", sent[:2]), [raw("4.1.0", each) for each in pictures[:2]]
     for observations, marks in ((sent[:2], [ALIGNED]), (true, [ALIGNED, TRUE_IMAGES])):
         expert = expert_for(spec, write_demo(tmp_path / "a.demo", observations, marks))
-        assert_pictures(expert.views.sensors, pictures[:2])
+        assert_pictures(expert.observations.sensors, pictures[:2])
 
 
 def test_a_demonstration_that_unity_never_closed_is_read_to_its_end(tmp_path):

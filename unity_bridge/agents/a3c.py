@@ -37,8 +37,8 @@ class A3C(A2C):
     asynchronous = True
     latest: Estimates | None = None
 
-    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        values, advantages, memory = super().estimate(data, views)
+    def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        values, advantages, memory = super().estimate(data, observations)
         self.latest = Estimates(values + advantages, advantages)
         return values, advantages, memory
 

@@ -23,8 +23,8 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.heads import DeterministicHead
-from unity_bridge.networks.recording.steps import recorded
 from unity_bridge.networks.value_scale import ValueScale
 
 SATURATED = 0.98
@@ -91,7 +91,7 @@ class AdaptiveCritic(OffPolicyAgent):
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         raise NotImplementedError
 
-    @recorded
+    @captured
     def _step(self, batch: ReplayBatch, rate: Tensor, is_actors: bool, is_warm: bool) -> Update:
         if is_actors:
             return self.actor_step(batch, rate * self.settings.actor_rate_share)
@@ -124,8 +124,8 @@ class AdaptiveCritic(OffPolicyAgent):
         super().notice(data)
         self._phase_episodes += int(np.count_nonzero(data.ending))
 
-    def standing(self, progress: float) -> dict[str, float]:
-        return {**super().standing(progress), schema.ADP.DHP_PHASE_EPISODE: self._phase_episodes}
+    def gauges(self, progress: float) -> dict[str, float]:
+        return {**super().gauges(progress), schema.ADP.DHP_PHASE_EPISODE: self._phase_episodes}
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
         return {"actor": self.actor, "critic": self.critic}

@@ -106,8 +106,8 @@ class Agent(nn.Module):
         self.scene_strength = float(self.strengths[0]) if blueprint.signals[0].name == EXTRINSIC else 0.0
 
     @property
-    def may_record(self) -> bool:
-        """Another package's subclass may count or branch in Python where a recording would not notice."""
+    def may_capture(self) -> bool:
+        """Another package's subclass may count or branch in Python where a capture would not notice."""
         return type(self).__module__.startswith("unity_bridge.") and not self.asynchronous
 
     def optimizer_for(self, *modules: nn.Module) -> Adam:
@@ -125,7 +125,7 @@ class Agent(nn.Module):
         """The networks whose weights and gradients are drawn, by their group in the schema."""
         return {"actor": self.actor}
 
-    def standing(self, progress: float) -> dict[str, float]:
+    def gauges(self, progress: float) -> dict[str, float]:
         """Tags that hold at any moment, such as schedules and counters."""
         return {schema.TRAIN_LR: self.settings.learning_rate_at(progress)}
 

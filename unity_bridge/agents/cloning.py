@@ -47,7 +47,7 @@ class Cloning(nn.Module):
         self.optimizer = agent.blueprint.make_optimizer(actors.gradients(), agent.settings.max_grad_norm)
 
     def _epoch(self, random: np.random.Generator) -> list[np.ndarray]:
-        units, size = len(self._pieces[0] if self._pieces else self._expert.view), self._expert.size
+        units, size = len(self._pieces[0] if self._pieces else self._expert.obs_index), self._expert.size
         batches = np.array_split(random.permutation(units), min(max(size // self._batch_size, 1), units))
         return batches[: max((self._settings.samples_per_update or size) // self._batch_size, 1)]
 
@@ -62,8 +62,8 @@ class Cloning(nn.Module):
     def _update(self, agent: Agent, chosen: np.ndarray, rate: float) -> Update:
         expert, actor = self._expert, agent.actor
         rows, first_rows, sequences = gather(chosen, self._pieces, agent.device)
-        views = tables.take(expert.views, expert.view[rows])
-        sensors, mask, *_ = actor.observe(views, agent.device)
+        observations = tables.take(expert.observations, expert.obs_index[rows])
+        sensors, mask, *_ = actor.observe(observations, agent.device)
         blank = torch.zeros(len(first_rows), actor.network.memory_size, device=agent.device)
         shown = tables.map_arrays(agent.tensor, tables.take(expert.action, rows))
         loss = actor.head.imitation_loss(actor(Observed(sensors, mask, blank, sequences)), shown)

@@ -20,9 +20,9 @@ from unity_bridge.common.settings import setting, with_default
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
 from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.capture.steps import captured
+from unity_bridge.networks.distributions import ActionDistribution
 from unity_bridge.networks.heads import DeterministicHead
-from unity_bridge.networks.policies import Policy
-from unity_bridge.networks.recording.steps import recorded
 from unity_bridge.networks.value_scale import ValueScale
 
 
@@ -64,7 +64,7 @@ class DDPG(OffPolicyAgent):
         moves_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
         return self._step(batch, self.settings.learning_rate_at(progress), moves_actor)
 
-    @recorded
+    @captured
     def _step(self, batch: ReplayBatch, rate: Tensor, moves_actor: bool) -> Update:
         settings, no_choices, unit = self.settings, self.one_hot(batch.action.discrete), self.value_scale.unit
         with torch.no_grad():
@@ -80,7 +80,7 @@ class DDPG(OffPolicyAgent):
         critic_loss = (batch.weight * (predicted - target).square()).mean()
         self.critic_optimizer.step(critic_loss, rate)
 
-        def actor_loss(policy: Policy) -> Tensor:
+        def actor_loss(policy: ActionDistribution) -> Tensor:
             return -self.critic(features.detach(), policy.mode().continuous, no_choices)[0].mean()
 
         if moves_actor:

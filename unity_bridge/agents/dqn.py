@@ -20,8 +20,8 @@ from unity_bridge.common.settings import setting, with_default
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.q_head import QHead
-from unity_bridge.networks.recording.steps import recorded
 from unity_bridge.networks.value_scale import ValueScale
 
 
@@ -66,7 +66,7 @@ class DQN(OffPolicyAgent):
         moves_target = self.optimizer.announce_step() % settings.target_update_interval == 0
         return self._step(batch, settings.learning_rate_at(progress), settings.epsilon_at(progress), moves_target)
 
-    @recorded
+    @captured
     def _step(self, batch: ReplayBatch, rate: Tensor, epsilon: Tensor, moves_target: bool) -> Update:
         head, unit = self.actor.head, self.value_scale.unit
         assert isinstance(head, QHead)
@@ -91,9 +91,9 @@ class DQN(OffPolicyAgent):
             priorities=target - predicted.detach(),
         )
 
-    def standing(self, progress: float) -> dict[str, float]:
+    def gauges(self, progress: float) -> dict[str, float]:
         return {
-            **super().standing(progress),
+            **super().gauges(progress),
             schema.DQN.EPSILON: float(self.actor.head.get_buffer("epsilon")),
             schema.DQN.TARGET_UPDATE: self.optimizer.announced // self.settings.target_update_interval,
         }

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unity_bridge.agents.base import Measurements
 from unity_bridge.agents.off_policy import ReplayBatch
-from unity_bridge.agents.sac import SAC, Draw, SACSettings
+from unity_bridge.agents.sac import SAC, ActionSample, SACSettings
 from unity_bridge.common.settings import SettingsConflict, setting, with_default
 from unity_bridge.metrics import schema
 from unity_bridge.networks.body import Observed
@@ -69,7 +69,7 @@ class DSAC(SAC):
         count = self.settings.num_quantiles
         return (torch.arange(count, device=self.device) + torch.rand(count, device=self.device)) / count
 
-    def later_values(self, batch: ReplayBatch, draw: Draw) -> Tensor:
+    def later_values(self, batch: ReplayBatch, draw: ActionSample) -> Tensor:
         # A choice is sampled: the mean of several actions' quantiles is not a quantile of their mixture.
         choices = self.one_hot(draw.policy.branches.sample()) if draw.policy.branches else draw.chances
         critic = self.target.network
@@ -84,11 +84,11 @@ class DSAC(SAC):
         losses = (fractions[:, None] - (errors < 0).float()).abs() * huber
         return losses.mean(dim=(2, 3)), quantiles.mean(dim=2)
 
-    def worth(self, features: Tensor, draw: Draw) -> Tensor:
+    def q_value(self, features: Tensor, draw: ActionSample) -> Tensor:
         fractions = distorted(self._fractions(), self.settings.risk, self.settings.level)
         return self.critic(features, draw.continuous, draw.chances, fractions).mean(dim=2).amin(dim=0)
 
-    def penalties(self, batch: ReplayBatch, draw: Draw) -> tuple[Tensor | float, Measurements]:
+    def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
         if draw.policy.gaussian is None:
             return 0.0, {}
         settings, mean = self.settings, draw.policy.gaussian.mean.tanh()

@@ -22,7 +22,7 @@ from unity_bridge.experience.team_steps import NOBODY, survivors, team_rewards, 
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.body import Observed
 from unity_bridge.networks.critics import ValueCritic
-from unity_bridge.networks.policies import HybridPolicy
+from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.team import TeamBody
 
 MEMBERS_PER_PASS = 2048
@@ -37,7 +37,7 @@ class MAPPOSettings(SchemeSettings, PPOSettings):
 
 @dataclass(frozen=True)
 class TeamRollout(Rollout):
-    seated: np.ndarray  # [team steps, seats]: views, or NOBODY
+    member_rows: np.ndarray  # [team steps, slots]: observations, or NOBODY
     team_value: Tensor
 
 
@@ -46,13 +46,13 @@ class TeamBatch(NamedTuple):
 
     observed: Observed
     targets: Targets
-    views: Observed
-    seated: np.ndarray
+    observations: Observed
+    member_rows: np.ndarray
     team_value: Tensor
 
 
-def _views_of(rows: np.ndarray, view: np.ndarray) -> np.ndarray:
-    return np.where(rows == NOBODY, NOBODY, view[rows])
+def _obs_indices_of(rows: np.ndarray, obs_index: np.ndarray) -> np.ndarray:
+    return np.where(rows == NOBODY, NOBODY, obs_index[rows])
 
 
 class MAPPO(PPO):
@@ -69,25 +69,30 @@ class MAPPO(PPO):
         body = TeamBody(self.blueprint.spec, self.blueprint.network)
         return ValueCritic(body, body.size, len(self.blueprint.signals))  # type: ignore[arg-type]
 
-    def team_features(self, views: Observed, seated: np.ndarray) -> Tensor:
-        team, seat = np.nonzero(seated != NOBODY)
-        sensors, memory = tables.take((views.sensors, views.memory), self.tensor(seated[team, seat]))
-        return self.critic.get_submodule("body")(sensors, memory, self.tensor(team), len(seated))
+    def team_features(self, observations: Observed, member_rows: np.ndarray) -> Tensor:
+        team, member_index = np.nonzero(member_rows != NOBODY)
+        sensors, memory = tables.take(
+            (observations.sensors, observations.memory), self.tensor(member_rows[team, member_index])
+        )
+        return self.critic.get_submodule("body")(sensors, memory, self.tensor(team), len(member_rows))
 
-    def _team_values(self, views: Observed, seated: np.ndarray) -> np.ndarray:
-        passes = np.array_split(seated, seated.size // MEMBERS_PER_PASS + 1)
+    def _team_values(self, observations: Observed, member_rows: np.ndarray) -> np.ndarray:
+        passes = np.array_split(member_rows, member_rows.size // MEMBERS_PER_PASS + 1)
         return (
-            torch.cat([self.critic.values(self.team_features(views, each)) for each in passes if len(each)])
+            torch.cat([self.critic.values(self.team_features(observations, each)) for each in passes if len(each)])
             .cpu()
             .numpy()
         )
 
-    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+    def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
         steps = team_steps(data)
         # Where the successor is not in this rollout, those who go on stand for it.
         last = np.flatnonzero(steps.successor == NOBODY)
-        seated = [_views_of(steps.members, data.view), _views_of(survivors(data, steps)[last], data.next_view)]
-        values, last_values = np.split(self._team_values(views, np.concatenate(seated)), [len(steps.lead)])
+        member_rows = [
+            _obs_indices_of(steps.members, data.obs_index),
+            _obs_indices_of(survivors(data, steps)[last], data.next_obs_index),
+        ]
+        values, last_values = np.split(self._team_values(observations, np.concatenate(member_rows)), [len(steps.lead)])
         next_values = values[steps.successor]
         next_values[last] = last_values
 
@@ -101,25 +106,29 @@ class MAPPO(PPO):
         errors = returns.advantages(
             rewards, values, next_values, steps.ending, summed, self.gammas, self.lambd, self.episodic, steps.successor
         )
-        return values[steps.of_row], errors[steps.of_row], views.memory.new_zeros(data.size, 0)
+        return values[steps.of_row], errors[steps.of_row], observations.memory.new_zeros(data.size, 0)
 
     def prepare(self, data: Transitions) -> TeamRollout:
-        data = data.in_stream_order()
+        data = data.in_episode_order()
         rollout, steps = super().prepare(data), team_steps(data)
         team_value = rollout.targets.value[self.tensor(steps.lead)]
-        return TeamRollout(**vars(rollout), seated=_views_of(steps.members, data.view), team_value=team_value)
+        return TeamRollout(
+            **vars(rollout), member_rows=_obs_indices_of(steps.members, data.obs_index), team_value=team_value
+        )
 
     def batches(self, rollout: TeamRollout, random: np.random.Generator) -> Iterator[TeamBatch]:  # type: ignore[override]
-        count = len(rollout.seated)
-        size = max(round(self.settings.batch_size * count / len(rollout.view)), 1)
+        count = len(rollout.member_rows)
+        size = max(round(self.settings.batch_size * count / len(rollout.obs_index)), 1)
         waiting = np.zeros(0, np.int64)
         for batch in super().batches(rollout, random):
             if len(waiting) < size:
                 waiting = np.append(waiting, random.permutation(count))
             chosen, waiting = waiting[:size], waiting[size:]
             team_value = rollout.team_value[self.tensor(chosen)]
-            yield TeamBatch(batch.observed, batch.targets, rollout.views, rollout.seated[chosen], team_value)
+            yield TeamBatch(
+                batch.observed, batch.targets, rollout.observations, rollout.member_rows[chosen], team_value
+            )
 
-    def evaluate(self, batch: TeamBatch) -> tuple[HybridPolicy, Tensor]:  # type: ignore[override]
-        predicted = self.critic(self.team_features(batch.views, batch.seated))
+    def evaluate(self, batch: TeamBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
+        predicted = self.critic(self.team_features(batch.observations, batch.member_rows))
         return self.actor(batch.observed), nn.functional.mse_loss(predicted, batch.team_value)

@@ -19,9 +19,9 @@ from torch import Tensor
 from unity_bridge.agents.base import Agent, Blueprint, Update
 from unity_bridge.agents.off_policy import ReplayBatch
 from unity_bridge.agents.rollout import gather
-from unity_bridge.agents.sac import SAC, Draw, SACSettings
+from unity_bridge.agents.sac import SAC, ActionSample, SACSettings
 from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
-from unity_bridge.agents.team_replay import Members, unseat
+from unity_bridge.agents.team_replay import Members, split_members
 from unity_bridge.common.settings import with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
@@ -72,32 +72,35 @@ class MASAC(SAC):
 
     @torch.no_grad()
     def prepare(self, data: Sample) -> TeamBatch:  # type: ignore[override]
-        unseated = unseat(data)
-        views = self.actor.observe(unseated.views, self.device)
+        split = split_members(data)
+        observations = self.actor.observe(split.observations, self.device)
 
         def observed(members: Members) -> Observed:
             cells = self.tensor(members.cells)
-            if unseated.pieces is None:
-                return tables.take(views, cells)
-            starts = unseated.pieces[0]
-            sequences = gather(np.arange(len(starts)), unseated.pieces, self.device)[2]
+            if split.pieces is None:
+                return tables.take(observations, cells)
+            starts = split.pieces[0]
+            sequences = gather(np.arange(len(starts)), split.pieces, self.device)[2]
             assert sequences is not None
-            memory = views.memory[self.tensor(starts)]
+            memory = observations.memory[self.tensor(starts)]
             if not memory.shape[1]:
                 memory = memory.new_zeros(len(starts), self.blueprint.network.memory_size)
             return Observed(
-                views.sensors, views.mask[cells], memory, Sequences(sequences.layout, sequences.pick[cells])
+                observations.sensors,
+                observations.mask[cells],
+                memory,
+                Sequences(sequences.layout, sequences.pick[cells]),
             )
 
         return TeamBatch(
-            observed(unseated.now),
-            observed(unseated.later),
-            self.actor.head.to_unity(tables.map_arrays(self.tensor, unseated.action)),
+            observed(split.now),
+            observed(split.later),
+            self.actor.head.to_unity(tables.map_arrays(self.tensor, split.action)),
             self.tensor(data.reward * self.scene_strength),
             self.tensor(data.discount),
-            self.tensor(data.weight[unseated.now.team]),
-            self.tensor(unseated.now.team),
-            self.tensor(unseated.later.team),
+            self.tensor(data.weight[split.now.team]),
+            self.tensor(split.now.team),
+            self.tensor(split.later.team),
         )
 
     def team_features(
@@ -113,7 +116,7 @@ class MASAC(SAC):
     def features(self, batch: TeamBatch) -> Tensor:  # type: ignore[override]
         return self.team_features(self.critic, batch.now, batch.action, batch.team, len(batch.reward))
 
-    def later_values(self, batch: TeamBatch, draw: Draw) -> Tensor:  # type: ignore[override]
+    def later_values(self, batch: TeamBatch, draw: ActionSample) -> Tensor:  # type: ignore[override]
         critic, branches = self.target.network, draw.policy.branches
         actions = Actions(draw.continuous, branches.sample() if branches else draw.chances.long())
         features = self.team_features(critic, batch.later, actions, batch.later_team, len(batch.reward))

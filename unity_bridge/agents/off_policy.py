@@ -72,22 +72,24 @@ class OffPolicyAgent(Agent):
 
     def notice(self, data: Transitions) -> None:
         """Fresh experience, on its way into replay."""
-        self.actor.normalizer.update(data.views.sensors, data.view)
+        self.actor.normalizer.update(data.observations.sensors, data.obs_index)
 
     @torch.no_grad()
     def prepare(self, data: Sample) -> ReplayBatch:
         """Replay holds raw observations, so they are normalised here, as the actor now would."""
-        views = self.actor.observe(data.views, self.device)
+        observations = self.actor.observe(data.observations, self.device)
         if data.layout is None:
             rows = len(data.now)
-            now, later = tables.take(views, slice(rows)), tables.take(views, slice(rows, None))
+            now, later = tables.take(observations, slice(rows)), tables.take(observations, slice(rows, None))
         else:
             layout = self.tensor(data.layout)
-            memory = views.memory[layout[:, 0]]
+            memory = observations.memory[layout[:, 0]]
             if not memory.shape[1]:
                 memory = memory.new_zeros(len(layout), self.blueprint.network.memory_size)
             now, later = (
-                Observed(views.sensors, views.mask[layout.flatten()[pick]], memory, Sequences(layout, pick))
+                Observed(
+                    observations.sensors, observations.mask[layout.flatten()[pick]], memory, Sequences(layout, pick)
+                )
                 for pick in (self.tensor(data.now), self.tensor(data.later))
             )
         action = self.actor.head.to_unity(tables.map_arrays(self.tensor, data.action))

@@ -27,10 +27,10 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.body import Body, Observed
+from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.critics import ValueCritic
+from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.heads import GaussianHead
-from unity_bridge.networks.policies import HybridPolicy
-from unity_bridge.networks.recording.steps import recorded
 
 _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images takes
 
@@ -60,7 +60,7 @@ class OnPolicyAgent(Agent):
         self.critic = self.new_critic()
         self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
-        self._open_streams: dict[int, Tensor] = {}  # the critic's memory, for episodes that outlast a rollout
+        self._open_episodes: dict[int, Tensor] = {}  # the critic's memory, for episodes that outlast a rollout
 
     def new_critic(self) -> ValueCritic:
         own_body = None if self.settings.shared_critic else Body(self.blueprint.spec, self.blueprint.network)
@@ -71,8 +71,8 @@ class OnPolicyAgent(Agent):
         """GAE's lambda. At 1, an advantage is the discounted rewards that followed, less the critic's estimate."""
         return 1.0
 
-    def standing(self, progress: float) -> dict[str, float]:
-        return {**super().standing(progress), schema.A2C.ENTROPY_BETA: self.settings.beta_at(progress)}
+    def gauges(self, progress: float) -> dict[str, float]:
+        return {**super().gauges(progress), schema.A2C.ENTROPY_BETA: self.settings.beta_at(progress)}
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
         return {"actor": self.actor, "critic": self.critic}
@@ -87,7 +87,7 @@ class OnPolicyAgent(Agent):
             (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)) if len(advantage) > 1 else advantage
         )
 
-    def evaluate(self, batch: Batch) -> tuple[HybridPolicy, Tensor]:
+    def evaluate(self, batch: Batch) -> tuple[HybridDistribution, Tensor]:
         """The policy, and the critic's loss."""
         features = self.actor.body(batch.observed)
         policy = self.actor.head(features, batch.observed.mask)
@@ -99,7 +99,7 @@ class OnPolicyAgent(Agent):
         """Ascend E[log pi(a|s) A] and the entropy bonus, and fit the critic."""
         return self._plain_step(batch, self.settings.learning_rate_at(progress), self.settings.beta_at(progress))
 
-    @recorded
+    @captured
     def _plain_step(self, batch: Batch, rate: Tensor, beta: Tensor) -> Update:
         policy, critic_loss = self.evaluate(batch)
         actor_loss = -(policy.log_prob(batch.targets.action) * batch.targets.advantage).mean()
@@ -107,7 +107,9 @@ class OnPolicyAgent(Agent):
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
         return Update(lambda: self.measure_losses(policy, actor_loss, critic_loss, entropy_loss))
 
-    def measure_losses(self, policy: HybridPolicy, actor: Tensor, critic: Tensor, entropy: Tensor) -> Measurements:
+    def measure_losses(
+        self, policy: HybridDistribution, actor: Tensor, critic: Tensor, entropy: Tensor
+    ) -> Measurements:
         measured = {
             schema.LOSS_ACTOR: actor,
             schema.LOSS_CRITIC: critic * self.critic.scale.deviation.square().mean(),  # in the rewards' units
@@ -128,10 +130,10 @@ class OnPolicyAgent(Agent):
             schema.VALUE_TD_ERROR_MIN: errors.min(),
         }
 
-    def estimate(self, data: Transitions, views: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """Of rows in stream order: values and advantages, both [rows, signals], and the critic's memory before each."""
+    def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """For rows in episode order: values and advantages, [rows, signals], and the critic's memory before each."""
         followed = data.followed()
-        values, next_values, critic_memory = self._values(data, views, followed)
+        values, next_values, critic_memory = self._values(data, observations, followed)
         # As in ML-Agents, the critic's estimate takes over after every `time_horizon` decisions of an episode.
         summed = followed & ((not self.keeps_time_horizon) | ((data.step + 1) % self.blueprint.time_horizon != 0))
         errors = returns.advantages(
@@ -141,10 +143,10 @@ class OnPolicyAgent(Agent):
 
     @torch.no_grad()
     def prepare(self, data: Transitions) -> Rollout:
-        data = data.in_stream_order()
+        data = data.in_episode_order()
         followed = data.followed()
-        views = self.actor.observe(data.views, self.device)
-        values, errors, critic_memory = self.estimate(data, views)
+        observations = self.actor.observe(data.observations, self.device)
+        values, errors, critic_memory = self.estimate(data, observations)
         advantage = self.scaled(errors @ self.strengths)
         self.critic.rescale(values + errors)
         action = tables.map_arrays(self.tensor, data.action)
@@ -158,33 +160,37 @@ class OnPolicyAgent(Agent):
         targets = Targets(action, self.tensor(data.log_prob), self.tensor(advantage), value)
         memory = self.blueprint.network.memory
         pieces = returns.runs_of(followed, memory.sequence_length) if memory else None
-        return Rollout(views, self.tensor(data.view), critic_memory, targets, pieces, measurements)
+        return Rollout(observations, self.tensor(data.obs_index), critic_memory, targets, pieces, measurements)
 
     def _values(
-        self, data: Transitions, views: Observed, followed: np.ndarray
+        self, data: Transitions, observations: Observed, followed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """V of each row's view and next view, and the critic's memory before each row."""
+        """V of each row's observation and next observation, and the critic's memory before each row."""
         body = self.critic.body or self.actor.body
-        per_pass = max(_VALUES_PER_PASS // (sum(x[0].numel() for x in views.sensors) + 8 * body.size), 1)
-        passes = zip(*(x.split(per_pass) for x in views.sensors), strict=True)
+        per_pass = max(_VALUES_PER_PASS // (sum(x[0].numel() for x in observations.sensors) + 8 * body.size), 1)
+        passes = zip(*(x.split(per_pass) for x in observations.sensors), strict=True)
         encoded = torch.cat([body.encode(sensors) for sensors in passes])
         if body.memory is None:
             values = self.critic.values(encoded).cpu().numpy()
-            return values[data.view], values[data.next_view], encoded.new_zeros(data.size, 0)
+            return values[data.obs_index], values[data.next_obs_index], encoded.new_zeros(data.size, 0)
 
         starts, lengths = returns.runs_of(followed)
-        state = views.memory[self.tensor(data.view[starts])]  # the actor's, which a shared body goes on from
+        state = observations.memory[
+            self.tensor(data.obs_index[starts])
+        ]  # the actor's, which a shared body goes on from
         if self.critic.body is not None:
             blank = torch.zeros_like(state[0])
-            state = torch.stack([self._open_streams.get(stream, blank) for stream in data.stream[starts].tolist()])
+            state = torch.stack(
+                [self._open_episodes.get(episode_id, blank) for episode_id in data.episode_id[starts].tolist()]
+            )
         before, after = state.new_empty(data.size, state.shape[1]), state.new_empty(data.size, state.shape[1])
-        now = encoded[self.tensor(data.view)]
+        now = encoded[self.tensor(data.obs_index)]
         for time in range(lengths.max()):
             rows = self.tensor(starts[lengths > time] + time)
             before[rows] = previous = after[rows - 1] if time else state
             after[rows] = body.memory.step(now[rows], previous)[1]
         open_rows = np.flatnonzero(~followed & (data.ending == CONTINUES))
-        self._open_streams = dict(zip(data.stream[open_rows].tolist(), after[self.tensor(open_rows)], strict=True))
-        then = body.memory.step(encoded[self.tensor(data.next_view)], after)[0]
+        self._open_episodes = dict(zip(data.episode_id[open_rows].tolist(), after[self.tensor(open_rows)], strict=True))
+        then = body.memory.step(encoded[self.tensor(data.next_obs_index)], after)[0]
         values, next_values = (self.critic.values(x).cpu().numpy() for x in (after[:, : body.size], then))
         return values, next_values, before

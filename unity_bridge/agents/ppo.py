@@ -27,7 +27,7 @@ from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Batch, Rollout
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
-from unity_bridge.networks.recording.steps import recorded
+from unity_bridge.networks.capture.steps import captured
 
 FEW_ACTIONS = 4  # continuous ones, up to which `epsilon` and `max_kl` hold for the whole action
 
@@ -79,8 +79,8 @@ class PPO(OnPolicyAgent):
             return self.kl_control.rate(self.settings.learning_rate, progress)
         return self.settings.learning_rate_at(progress)
 
-    def standing(self, progress: float) -> dict[str, float]:
-        return {**super().standing(progress), schema.TRAIN_LR: self.learning_rate_at(progress)}
+    def gauges(self, progress: float) -> dict[str, float]:
+        return {**super().gauges(progress), schema.TRAIN_LR: self.learning_rate_at(progress)}
 
     def update(self, batch: Batch, progress: float) -> Update:
         settings, self._progress = self.settings, progress
@@ -88,7 +88,7 @@ class PPO(OnPolicyAgent):
         low, high = (max(bound, 0) ** math.sqrt(self._breadth) for bound in (1 - clip, 1 + clip))
         return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip, low, high)
 
-    @recorded
+    @captured
     def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor, low: Tensor, high: Tensor) -> Update:
         targets = batch.targets
         policy, critic_loss = self.evaluate(batch)

@@ -30,37 +30,39 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """Rows in stream order. With memory, `pieces` are the first row and the length of each training sequence."""
+    """Rows in episode order. With memory, `pieces` are the first row and the length of each training sequence."""
 
-    views: Observed
-    view: Tensor
+    observations: Observed
+    obs_index: Tensor
     critic_memory: Tensor
     targets: Targets
     pieces: tuple[np.ndarray, np.ndarray] | None
     measurements: Measurements
 
     def whole(self) -> Batch:
-        return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.view)))
+        return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
 
     def minibatches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
         """One epoch: every row once, in batches of about `size` rows."""
-        units = len(self.pieces[0] if self.pieces else self.view)
-        count = min(max(len(self.view) // size, 1), units)
+        units = len(self.pieces[0] if self.pieces else self.obs_index)
+        count = min(max(len(self.obs_index) // size, 1), units)
         parts = np.array_split(random.permutation(units), count)
         if self.pieces:
             yield from map(self._batch, parts)
             return
-        together = batches_per_gather(len(parts[0]) * sum(x[0].numel() for x in self.views.sensors))
+        together = batches_per_gather(len(parts[0]) * sum(x[0].numel() for x in self.observations.sensors))
         for start in range(0, count, together):
             chosen = parts[start : start + together]
             yield from tables.split(self._batch(np.concatenate(chosen)), [len(each) for each in chosen])
 
     def _batch(self, chosen: np.ndarray) -> Batch:
-        *indices, sequences = gather(chosen, self.pieces, self.view.device)
-        rows, first_rows = (on_device(index, self.view.device) for index in indices)
-        view = self.view.index_select(0, rows)
-        sensors, mask = _select((self.views.sensors, self.views.mask), view)
-        memory = self.views.memory.index_select(0, view if sequences is None else self.view[first_rows])
+        *indices, sequences = gather(chosen, self.pieces, self.obs_index.device)
+        rows, first_rows = (on_device(index, self.obs_index.device) for index in indices)
+        obs_index = self.obs_index.index_select(0, rows)
+        sensors, mask = _select((self.observations.sensors, self.observations.mask), obs_index)
+        memory = self.observations.memory.index_select(
+            0, obs_index if sequences is None else self.obs_index[first_rows]
+        )
         observed = Observed(sensors, mask, memory, sequences)
         return Batch(observed, self.critic_memory.index_select(0, first_rows), _select(self.targets, rows))
 

@@ -20,10 +20,10 @@ from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.body import Observed
+from unity_bridge.networks.capture.steps import captured
+from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join
-from unity_bridge.networks.policies import HybridPolicy
-from unity_bridge.networks.recording.steps import recorded
 from unity_bridge.networks.value_scale import ValueScale
 
 
@@ -41,10 +41,10 @@ class SACSettings(OffPolicySettings):
     )
 
 
-class Draw(NamedTuple):
+class ActionSample(NamedTuple):
     """The policy in some states."""
 
-    policy: HybridPolicy
+    policy: HybridDistribution
     continuous: Tensor  # a sample in Unity's range, through which gradients flow
     chances: Tensor  # of each choice of each branch
     entropies: Tensor  # a column for the continuous actions, and one per branch
@@ -75,7 +75,7 @@ class SAC(OffPolicyAgent):
     def targets(self, batch: ReplayBatch, soft_values: Tensor) -> Tensor:
         return (batch.reward / self.value_scale.unit)[:, None] + batch.discount[:, None] * soft_values
 
-    def draw(self, observed: Observed) -> Draw:
+    def draw(self, observed: Observed) -> ActionSample:
         policy = self.actor(observed)
         continuous = chances = observed.mask[:, :0]
         entropies = []
@@ -86,9 +86,9 @@ class SAC(OffPolicyAgent):
         if policy.branches:
             chances = join(policy.branches.log_probs()).exp()
             entropies.append(policy.branches.entropies())
-        return Draw(policy, continuous, chances, join(entropies))
+        return ActionSample(policy, continuous, chances, join(entropies))
 
-    def later_values(self, batch: ReplayBatch, draw: Draw) -> Tensor:
+    def later_values(self, batch: ReplayBatch, draw: ActionSample) -> Tensor:
         """[rows, quantiles], by the more cautious target critic."""
         critic = self.target.network
         return critic(critic.features(batch.later), draw.continuous, draw.chances).amin(dim=0)
@@ -98,11 +98,11 @@ class SAC(OffPolicyAgent):
         predicted = self.critic(features, batch.action.continuous, self.one_hot(batch.action.discrete))
         return (predicted - target).square()[..., 0], predicted[..., 0]
 
-    def worth(self, features: Tensor, draw: Draw) -> Tensor:
+    def q_value(self, features: Tensor, draw: ActionSample) -> Tensor:
         """What the actor maximises beside its entropy, [rows]."""
         return self.critic(features, draw.continuous, draw.chances).amin(dim=0)[:, 0]
 
-    def penalties(self, batch: ReplayBatch, draw: Draw) -> tuple[Tensor | float, Measurements]:
+    def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
         """Further terms of the actor's loss, and their parts by tag."""
         return 0.0, {}
 
@@ -110,7 +110,7 @@ class SAC(OffPolicyAgent):
         self.value_scale.follow(batch.reward, batch.discount)
         return self._step(batch, self.settings.learning_rate_at(progress))
 
-    @recorded
+    @captured
     def _step(self, batch: ReplayBatch, rate: Tensor) -> Update:
         log_alpha, unit = self.temperature.log_alpha, self.value_scale.unit
         alpha = log_alpha.detach().exp()
@@ -127,7 +127,7 @@ class SAC(OffPolicyAgent):
 
         draw = self.draw(batch.now)
         entropies = draw.entropies.mean(dim=0)
-        actor_loss = -self.worth(features.detach(), draw).mean() - entropies @ scaled_alpha
+        actor_loss = -self.q_value(features.detach(), draw).mean() - entropies @ scaled_alpha
         excess_entropy = entropies.detach() - self.temperature.wanted_entropies(batch.now.mask)
         alpha_loss = log_alpha @ excess_entropy
         penalty, penalty_parts = self.penalties(batch, draw)

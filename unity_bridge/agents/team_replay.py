@@ -5,59 +5,59 @@ from typing import NamedTuple
 import numpy as np
 
 from unity_bridge.experience import returns, tables
-from unity_bridge.experience.joint import ROSTER_RANGE
+from unity_bridge.experience.joint import MEMBER_ID_RANGE
 from unity_bridge.experience.replay import Sample
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Actions, Observations
 
 
 class Members(NamedTuple):
-    cells: np.ndarray  # [members]: which of `Unseated.views` each one is
+    cells: np.ndarray  # [members]: which of `SplitSample.observations` each one is
     team: np.ndarray  # [members]: which of the sample's rows
 
 
-class Unseated(NamedTuple):
-    views: Views  # one per filled seat; with sequences, each member's are together and in order
-    pieces: tuple[np.ndarray, np.ndarray] | None  # the first of each member's views, and their number
+class SplitSample(NamedTuple):
+    observations: Observations  # one per filled slot; with sequences, each member's are together and in order
+    pieces: tuple[np.ndarray, np.ndarray] | None  # the first of each member's observations, and their number
     now: Members
     later: Members
     action: Actions  # of `now`
 
 
-def unseat(sample: Sample) -> Unseated:
-    roster, *sensors = sample.views.sensors
-    count, seats = roster.shape
-    view, seat = np.nonzero(roster)
+def split_members(sample: Sample) -> SplitSample:
+    member_ids, *sensors = sample.observations.sensors
+    count, team_size = member_ids.shape
+    obs_index, member_index = np.nonzero(member_ids)
     now, later, pieces = sample.now, sample.later, None
     if sample.layout is not None:
         now, later = sample.layout.ravel()[now], sample.layout.ravel()[later]
-        # Members change seats as others leave, so the roster says whose memory goes on.
-        sequence = np.searchsorted(sample.layout[:, 0], view, side="right")
-        owner = sequence * (ROSTER_RANGE + 1) + roster[view, seat].astype(np.int64)
+        # Members change slots as others leave, so their ids say whose memory goes on.
+        sequence = np.searchsorted(sample.layout[:, 0], obs_index, side="right")
+        owner = sequence * (MEMBER_ID_RANGE + 1) + member_ids[obs_index, member_index].astype(np.int64)
         order = np.argsort(owner, kind="stable")
-        view, seat, owner = view[order], seat[order], owner[order]
+        obs_index, member_index, owner = obs_index[order], member_index[order], owner[order]
         pieces = returns.runs_of(np.append(owner[1:] == owner[:-1], False))
-    cell = np.full((count, seats), -1)
-    cell[view, seat] = np.arange(len(view))
+    cell = np.full((count, team_size), -1)
+    cell[obs_index, member_index] = np.arange(len(obs_index))
 
-    def by_seat(values: np.ndarray) -> np.ndarray:
-        return values.reshape(len(values), seats, values.shape[1] // seats)
+    def by_member(values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(values), team_size, values.shape[1] // team_size)
 
-    kinds = len(sensors) // seats
-    views = Views(
-        tuple(_stacked(sensors[kind::kinds])[seat, view] for kind in range(kinds)),
-        by_seat(sample.views.mask)[view, seat],
-        by_seat(sample.views.memory)[view, seat],
+    kinds = len(sensors) // team_size
+    observations = Observations(
+        tuple(_stacked(sensors[kind::kinds])[member_index, obs_index] for kind in range(kinds)),
+        by_member(sample.observations.mask)[obs_index, member_index],
+        by_member(sample.observations.memory)[obs_index, member_index],
     )
-    (team, own_seat), (later_team, later_seat) = np.nonzero(roster[now]), np.nonzero(roster[later])
-    return Unseated(
-        views,
+    (team, own_index), (later_team, later_index) = np.nonzero(member_ids[now]), np.nonzero(member_ids[later])
+    return SplitSample(
+        observations,
         pieces,
-        Members(cell[now[team], own_seat], team),
-        Members(cell[later[later_team], later_seat], later_team),
-        Actions(*(by_seat(values)[team, own_seat] for values in sample.action)),
+        Members(cell[now[team], own_index], team),
+        Members(cell[later[later_team], later_index], later_team),
+        Actions(*(by_member(values)[team, own_index] for values in sample.action)),
     )
 
 
-def _stacked(seats: list[np.ndarray]) -> np.ndarray:
-    """[seats, views, ...]. One seat's grid may have become floats while another's is still bytes."""
-    return tables.concatenate(seats).reshape(len(seats), *seats[0].shape)
+def _stacked(team_size: list[np.ndarray]) -> np.ndarray:
+    """[slots, observations, ...]. One slot's grid may have become floats while another's is still bytes."""
+    return tables.concatenate(team_size).reshape(len(team_size), *team_size[0].shape)

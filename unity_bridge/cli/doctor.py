@@ -55,7 +55,7 @@ def _plugin(device: str | None) -> str:
 def _device(device: str | None) -> str:
     import torch
 
-    from unity_bridge.training.devices import choose_device
+    from unity_bridge.learning.devices import choose_device
 
     chosen = choose_device(device, heavy=True)
     if chosen.type == "cuda":
@@ -132,11 +132,11 @@ _CHECKS: list[tuple[str, Callable[[str | None], str], str]] = [
 
 def run(arguments: argparse.Namespace) -> None:
     failed = False
-    for name, check, mend in _CHECKS:
+    for name, check, fix in _CHECKS:
         try:
             print(f"ok    {name}: {check(arguments.torch_device)}", flush=True)
         except Exception as error:  # a broken installation fails in any way at all
             failed = True
-            print(f"FAIL  {name}: {error if isinstance(error, BridgeError) else repr(error)}\n      {mend}", flush=True)
+            print(f"FAIL  {name}: {error if isinstance(error, BridgeError) else repr(error)}\n      {fix}", flush=True)
     if failed:
         sys.exit(1)

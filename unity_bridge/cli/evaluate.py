@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from unity_bridge.cli.playing import add_playing_arguments, launch_of, load_model
+from unity_bridge.cli.playing import add_playing_arguments, playing_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,38 +14,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import numpy as np
+    from unity_bridge.api.evaluation import evaluate
 
-    from unity_bridge.metrics.intervals import estimate
-    from unity_bridge.training.evaluation import Evaluation
-
-    model = load_model(arguments.model, arguments.seed)
-    # With another seed, or the two would draw the same random numbers.
-    opponent = arguments.opponent and load_model(arguments.opponent, arguments.seed + 1)
-    evaluation = Evaluation(model, arguments.behavior, arguments.deterministic, opponent)
-    with launch_of(arguments) as launch:
-        episodes = evaluation.play(launch, arguments.episodes, arguments.max_length)
-    reward, length = estimate(episodes.rewards, np.mean), float(np.mean(episodes.lengths))
-    further: dict[str, float] = {}
-    if episodes.spec.group_size:
-        further["mean_group_reward"] = float(np.mean([score.group_reward for score in episodes.scores]))
-    if opponent:
-        results = np.sign([score.last_reward for score in episodes.scores]).tolist()
-        further |= {"wins": results.count(1), "draws": results.count(0), "losses": results.count(-1)}
+    report = evaluate(opponent=arguments.opponent, **playing_keywords(arguments))
     if arguments.json:
-        report = {
-            "behavior": episodes.spec.name,
-            "episodes": len(episodes.rewards),
-            "deterministic": arguments.deterministic,
-            "mean_reward": reward.value,
-            "interval": None if reward.low is None else [reward.low, reward.high],
-            "mean_length": length,
-            **further,
-        }
-        print(json.dumps(report, indent=2))
-    else:
-        interval = "" if reward.low is None else f" (95% interval {reward.low:.4g} to {reward.high:.4g})"
-        print(f"{episodes.spec.name}, {len(episodes.rewards)} episodes")
-        print(f"mean_reward {reward.value:.4g}{interval}\nmean_length {length:.1f}")
-        for name, value in further.items():
+        print(json.dumps(report.as_dict(), indent=2))
+        return
+    interval = " (95% interval {:.4g} to {:.4g})".format(*report.interval) if report.interval else ""
+    print(f"{report.behavior}, {report.episodes} episodes")
+    print(f"mean_reward {report.mean_reward:.4g}{interval}\nmean_length {report.mean_length:.1f}")
+    for name in ("mean_group_reward", "wins", "draws", "losses"):
+        if (value := getattr(report, name)) is not None:
             print(f"{name} {value:.6g}")

@@ -1,23 +1,8 @@
 """What the commands that play a model in a scene share."""
 
 import argparse
-import contextlib
-import logging
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from unity_bridge.common.errors import BridgeError
-from unity_bridge.mock.launcher import resolve_env
-
-if TYPE_CHECKING:
-    from unity_bridge.networks.onnx_model import OnnxModel
-    from unity_bridge.wire.players import Launch
-
-log = logging.getLogger(__name__)
-
-MAX_EPISODES = 100_000
+from typing import Any
 
 
 def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
@@ -35,39 +20,6 @@ def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
     parser.add_argument("--env-args", nargs=argparse.REMAINDER, default=[], help="all that follows goes to the player")
 
 
-def load_model(path: Path, seed: int) -> "OnnxModel":
-    from unity_bridge.networks.onnx_model import OnnxModel, read_model
-    from unity_bridge.networks.unity_rules import check_model
-
-    content = read_model(path)
-    verdict = check_model(content)
-    if verdict.problems:
-        raise BridgeError(f"Unity would not run {path}: {' '.join(verdict.problems)}")
-    if verdict.not_run:
-        raise BridgeError(f"{path}: {verdict.not_run}")
-    for problem in verdict.in_some_packages:
-        log.warning("%s: %s", path, problem)
-    return OnnxModel(content, seed % 2**31)
-
-
-@contextlib.contextmanager
-def launch_of(arguments: argparse.Namespace) -> Iterator["Launch"]:
-    from unity_bridge.wire.players import Launch
-    from unity_bridge.wire.ports import any_free_port
-    from unity_bridge.wire.process import find_build
-    from unity_bridge.wire.side_channels import Engine
-
-    if not 1 <= arguments.episodes <= MAX_EPISODES:
-        raise BridgeError(f"--episodes must be from 1 to {MAX_EPISODES:,}.")
-    with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
-        yield Launch(
-            build=arguments.env and find_build(resolve_env(arguments.env, arguments.env_args, Path(folder))),
-            base_port=arguments.base_port or any_free_port(),
-            seed=arguments.seed % 2**31,
-            env_args=arguments.env_args,
-            no_graphics=arguments.no_graphics,
-            engine=Engine(time_scale=arguments.time_scale),
-            timeout_wait=arguments.timeout_wait,
-            max_lifetime_restarts=0,
-            log_folder=Path(folder),
-        )
+def playing_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    names = "model env episodes deterministic behavior seed base_port no_graphics time_scale timeout_wait max_length"
+    return {name: getattr(arguments, name) for name in (*names.split(), "env_args")}

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from unity_bridge.cli.playing import add_playing_arguments, launch_of, load_model
+from unity_bridge.cli.playing import add_playing_arguments, playing_keywords
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import write_atomically
 
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unity_bridge.training.evaluation import Evaluation
+    from unity_bridge.api.evaluation import play
     from unity_bridge.wire.demo_writing import Recording
 
     out = arguments.out
@@ -23,10 +23,8 @@ def run(arguments: argparse.Namespace) -> None:
         raise BridgeError(f"ML-Agents reads only files that end in .demo. Try --out {out}.demo")
     if out.exists() and not arguments.force:
         raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
-    evaluation = Evaluation(load_model(arguments.model, arguments.seed), arguments.behavior, arguments.deterministic)
     recording = Recording()
-    with launch_of(arguments) as launch:
-        episodes = evaluation.play(launch, arguments.episodes, arguments.max_length, recording.add)
+    episodes = play(keep=recording.add, **playing_keywords(arguments))
     write_atomically(out, recording.file(episodes.spec))
     mean = sum(episodes.rewards) / len(episodes.rewards)
     print(f"{out}: {len(episodes.rewards)} episodes, {sum(episodes.lengths):,} decisions, mean reward {mean:.4g}")

@@ -40,7 +40,7 @@ def _checked(path: Path) -> "Sweep":
                 f"{path}: set behavior to the one whose metric counts: {', '.join(names) or 'its name in Unity'}."
             )
 
-        def mistakes_in(drawn: dict[str, float]) -> str:
+        def errors_in(drawn: dict[str, float]) -> str:
             try:
                 resolved_settings(sweep.config_path, sweep.trial_config(drawn).without_lines())
             except ConfigError as error:
@@ -48,17 +48,17 @@ def _checked(path: Path) -> "Sweep":
             return ""
 
         for first, second in sweep.corner_cases():
-            if (mistakes := mistakes_in(first)) and mistakes_in(second):
-                raise ConfigError(mistakes)
+            if (errors := errors_in(first)) and errors_in(second):
+                raise ConfigError(errors)
     log_to(sys.stderr)
     return sweep
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from unity_bridge.checkpoints.run_folder import claim
     from unity_bridge.cluster.ray_session import prepare_ray, ray_running
     from unity_bridge.mock.catalog import find_scene
     from unity_bridge.mock.launcher import SCHEME, is_mock
-    from unity_bridge.training.run_folder import claim
     from unity_bridge.wire.process import find_build
 
     sweep = _checked(arguments.sweep)

@@ -1,4 +1,4 @@
-"""What runs on a node: the direct loop's Collector, with players and actors of its own."""
+"""What runs on a node: a Collector, with players and policies of its own."""
 
 import contextlib
 import dataclasses
@@ -14,38 +14,42 @@ import numpy as np
 import torch
 
 from unity_bridge.agents.base import Agent
+from unity_bridge.collecting.collector import Collector
+from unity_bridge.collecting.policies import TorchPolicy
+from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.errors import BridgeError, ConfigError, PlayerError
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.mock.launcher import resolve_env
-from unity_bridge.training.acting import ActorCopy, Snapshot
-from unity_bridge.training.collector import Collector, Harvest
-from unity_bridge.wire.players import Launch, Players
+from unity_bridge.networks.actor import Snapshot
+from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_ports
 from unity_bridge.wire.process import find_build
 
-STREAMS_PER_PLAYER = 2**40  # so that no two collectors number an episode alike
+EPISODES_PER_PLAYER = 2**40  # so that no two collectors number an episode alike
 
 
-class Orders(NamedTuple):
+class Request(NamedTuple):
     wanted: Mapping[str, int]
     weights: Mapping[str, tuple[int, list[np.ndarray]]]  # with their version, where that is new to this collector
     parameters: tuple[bytes, bool] | None  # and whether to reset
 
 
-class Delivery(NamedTuple):
-    harvest: Harvest | None
-    new_specs: list[BehaviorSpec]  # it has not acted for these yet, and needs their weights with its next orders
+class Response(NamedTuple):
+    batch: SampleBatch | None
+    new_specs: list[BehaviorSpec]  # it has not acted for these yet, and needs their weights with its next request
     messages: list[tuple[int, str]]
     error: BridgeError | None
     node: str
 
 
 class RemoteCollector:
-    def __init__(self, launch: Launch, config: RunConfig, agents: Mapping[str, type[Agent]], parameters: bytes) -> None:
+    def __init__(
+        self, launch: LaunchOptions, config: RunConfig, agents: Mapping[str, type[Agent]], parameters: bytes
+    ) -> None:
         self._launch, self._config, self._agents, self._parameters = launch, config, agents, parameters
         self._collector: Collector | None = None
-        self._actors: dict[str, ActorCopy] = {}
+        self._policies: dict[str, TorchPolicy] = {}
         self._new_specs: list[BehaviorSpec] = []
         self._closing = contextlib.ExitStack()
         self._messages = BufferingHandler(capacity=10**6)
@@ -67,36 +71,36 @@ class RemoteCollector:
         ports = dict(zip(launch.numbers, any_free_ports(len(launch.numbers)), strict=True))
         players = Players(dataclasses.replace(launch, build=build, log_folder=logs, ports=ports), self._parameters)
         self._closing.callback(players.close)
-        return Collector(players, self._actor_for)
+        return Collector(players, self._policy_for)
 
-    def _actor_for(self, spec: BehaviorSpec, team: int) -> ActorCopy:
-        if spec.name not in self._actors:
+    def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
+        if spec.name not in self._policies:
             settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
             agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
-            self._actors[spec.name] = ActorCopy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
+            self._policies[spec.name] = TorchPolicy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
             self._new_specs.append(spec)
-        return self._actors[spec.name]
+        return self._policies[spec.name]
 
-    def _harvest(self, orders: Orders) -> Harvest:
+    def _batch(self, request: Request) -> SampleBatch:
         self._collector = self._collector or self._start()
-        for name, (version, arrays) in orders.weights.items():
-            self._actors[name].load(Snapshot(version, [torch.tensor(array) for array in arrays]))
-        if orders.parameters is not None:
-            self._collector.set_parameters(*orders.parameters)
-        harvest, first = self._collector.collect(orders.wanted), self._launch.numbers[0] * STREAMS_PER_PLAYER
-        numbered = {name: data._replace(stream=data.stream + first) for name, data in harvest.transitions.items()}
-        return harvest._replace(transitions=numbered)
+        for name, (version, arrays) in request.weights.items():
+            self._policies[name].load(Snapshot(version, [torch.tensor(array) for array in arrays]))
+        if request.parameters is not None:
+            self._collector.set_parameters(*request.parameters)
+        batch, first = self._collector.collect(request.wanted), self._launch.numbers[0] * EPISODES_PER_PLAYER
+        numbered = {name: data._replace(episode_id=data.episode_id + first) for name, data in batch.transitions.items()}
+        return batch._replace(transitions=numbered)
 
-    def collect(self, orders: Orders) -> Delivery:
-        harvest = error = None
+    def collect(self, request: Request) -> Response:
+        batch = error = None
         try:
-            harvest = self._harvest(orders)
+            batch = self._batch(request)
         except BridgeError as failure:
             error = failure
         records, self._messages.buffer = self._messages.buffer, []
         specs, self._new_specs = self._new_specs, []
         messages = [(record.levelno, record.getMessage()) for record in records]
-        return Delivery(harvest, specs, messages, error, socket.gethostname())
+        return Response(batch, specs, messages, error, socket.gethostname())
 
     def close(self) -> None:
         self._closing.close()

@@ -1,17 +1,38 @@
 """Our log lines, in the form of ML-Agents' own."""
 
+import contextlib
 import io
 import logging
 import sys
+from collections.abc import Iterator
 from typing import TextIO
+
+
+def _handler(stream: TextIO) -> logging.Handler:
+    handler = logging.StreamHandler(stream)
+    handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
+    return handler
+
+
+@contextlib.contextmanager
+def logging_to_console() -> Iterator[logging.Logger]:
+    """For a call from Python. It yields to the caller's own handlers and level, and leaves them as they were."""
+    logger = logging.getLogger("unity_bridge")
+    handlers, level = list(logger.handlers), logger.level
+    if not logger.hasHandlers():
+        logger.addHandler(_handler(sys.stdout))
+    logger.setLevel(level or logging.INFO)
+    try:
+        yield logger
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
 
 
 def log_to(stream: TextIO, level: int = logging.INFO) -> None:
     for each in (sys.stdout, sys.stderr):
         if isinstance(each, io.TextIOWrapper):  # a user's name that the locale cannot encode must not end a run
             each.reconfigure(errors="backslashreplace")
-    handler = logging.StreamHandler(stream)
-    handler.setFormatter(logging.Formatter("[%(levelname)s] %(message)s"))
     logger = logging.getLogger("unity_bridge")
-    logger.handlers, logger.propagate = [handler], False
+    logger.handlers, logger.propagate = [_handler(stream)], False
     logger.setLevel(level)

@@ -1,4 +1,4 @@
-"""Errors that a user can mend. The commands print them as one message, with no traceback."""
+"""Errors that a user can fix. The commands print them as one message, with no traceback."""
 
 import difflib
 from collections.abc import Iterable

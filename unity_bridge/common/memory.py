@@ -17,7 +17,7 @@ _V2 = ("memory.max", "memory.current", "inactive_file")
 _V1 = ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
 
 
-class Room(NamedTuple):
+class Memory(NamedTuple):
     free: int
     most: int  # if other programs gave way
 
@@ -45,9 +45,9 @@ def _left_under_ulimit() -> Iterator[int]:
                 yield limit - used
 
 
-def room() -> Room:
+def available_memory() -> Memory:
     caps, machine = [max(left, 0) for left in (*_left_in_cgroups(), *_left_under_ulimit())], psutil.virtual_memory()
-    return Room(min([machine.available, *caps]), min([machine.total, *caps]))
+    return Memory(min([machine.available, *caps]), min([machine.total, *caps]))
 
 
 def in_units(count: float) -> str:

@@ -11,13 +11,12 @@ import torch
 
 from unity_bridge.agents.base import EXTRINSIC, Blueprint, Signal
 from unity_bridge.agents.cloning import CloningSettings
-from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import PREFIX, agent_types
 from unity_bridge.common.errors import did_you_mean
 from unity_bridge.common.files import spellings_of
 from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.config.binding import INVALID, bind, keys_of
-from unity_bridge.config.document import Mistakes, Node
+from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
 from unity_bridge.experience.specs import BehaviorSpec
@@ -49,24 +48,7 @@ class BehaviorSettings:
                 f"memory's sequence_length ({memory.sequence_length}) is larger than batch_size ({batch_size}). "
                 "Lower the one or raise the other.",
             )
-        self._require_possible_aids()
-
-    def _require_possible_aids(self) -> None:
-        agent, scheme = agent_types()[self.trainer_type], getattr(self.hyperparameters, "scheme", None)
-        if self.self_play and agent.asynchronous:
-            raise SettingsConflict(
-                "self_play", f"{self.trainer_type}'s workers do not wait for a change of teams. Use bridge_a2c."
-            )
-        if agent.for_teams and scheme == "ctce" and self.demo_paths:
-            raise SettingsConflict(
-                "hyperparameters", "a demonstration is one agent's, and ctce's policy a whole team's. Use ctde or dtde."
-            )
-        if issubclass(agent, MASAC) and scheme == "ctde" and self.reward_signals.learned():
-            raise SettingsConflict(
-                "reward_signals",
-                "learned rewards judge one agent's steps, and this replay holds a team's. Use bridge_mappo, or dtde.",
-            )
-        needed = agent.needs_signal
+        needed = agent_types()[self.trainer_type].needs_signal
         if needed and needed not in self.reward_signals.learned():
             raise SettingsConflict(
                 "trainer_type", f"{self.trainer_type} needs reward_signals: {{{needed}: {{demo_path: FILE.demo}}}}."
@@ -114,27 +96,27 @@ def is_for_bridge(node: Node) -> bool:
     return trainer_type_of(node).lower().startswith(PREFIX.rstrip("_"))
 
 
-def bind_behavior(node: Node, name: str, mistakes: Mistakes, stock_types: Collection[str]) -> BehaviorSettings | None:
+def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Collection[str]) -> BehaviorSettings | None:
     trainer_type, entries = (
         trainer_type_of(node),
-        dict(with_demos_found(node, Path(mistakes.source)).with_bare("self_play").entries()),
+        dict(with_demos_found(node, Path(errors.source)).with_bare("self_play").entries()),
     )
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
         known = [*agent_types(), *stock_types]
         meant = PREFIX + trainer_type.lower()
         hint = did_you_mean(meant if meant in known else trainer_type, known) or f" The types are {', '.join(known)}."
-        mistakes.add(line, f"unknown trainer_type '{trainer_type[:60]}'.{hint}")
+        errors.add(line, f"unknown trainer_type '{trainer_type[:60]}'.{hint}")
         return None
     entries["trainer_type"] = Node(trainer_type, line, trainer_type)
     entries["hyperparameters"] = _own_hyperparameters(
-        entries.get("hyperparameters", Node({}, line)), trainer_type, mistakes
+        entries.get("hyperparameters", Node({}, line)), trainer_type, errors
     )
     entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
     if (signals := entries.get("reward_signals")) and signals.entries():
         entries["reward_signals"] = _signals(signals)
     kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
-    settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", mistakes, kinds)
+    settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", errors, kinds)
     return None if settings is INVALID else settings
 
 
@@ -158,14 +140,14 @@ def with_demos_found(node: Node, source: Path) -> Node:
     return Node(entries, node.line) if entries else node
 
 
-def _own_hyperparameters(node: Node, trainer_type: str, mistakes: Mistakes) -> Node:
+def _own_hyperparameters(node: Node, trainer_type: str, errors: ConfigErrors) -> Node:
     """Without other agents' keys, which are named as such: they are left over from a change of trainer_type."""
     keys = {name: keys_of(agent.Settings) for name, agent in agent_types().items()}
     kept = {}
     for key, entry in node.entries().items():
         owners = [name for name in keys if key in keys[name]]
         if owners and trainer_type not in owners:
-            mistakes.add(entry.line, f"{trainer_type} has no '{key}'; it is a key of {', '.join(owners)}. Remove it.")
+            errors.add(entry.line, f"{trainer_type} has no '{key}'; it is a key of {', '.join(owners)}. Remove it.")
         else:
             kept[key] = entry
     return Node(kept, node.line) if node.entries() else node

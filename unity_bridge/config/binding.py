@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from unity_bridge.common.errors import did_you_mean
 from unity_bridge.common.settings import SettingsConflict
-from unity_bridge.config.document import Mistakes, Node
+from unity_bridge.config.document import ConfigErrors, Node
 
 INVALID: Any = object()
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -72,7 +72,7 @@ def _shown(node: Node) -> str:
     return "empty" if node.value is None else f"'{node.text[:60]}'"
 
 
-def _value(node: Node, kind: Any, key: str, mistakes: Mistakes) -> Any:
+def _value(node: Node, kind: Any, key: str, errors: ConfigErrors) -> Any:
     if typing.get_origin(kind) in (typing.Union, types.UnionType):
         options = [option for option in typing.get_args(kind) if option is not type(None)]
         if node.value is None and len(options) < len(typing.get_args(kind)):
@@ -80,25 +80,25 @@ def _value(node: Node, kind: Any, key: str, mistakes: Mistakes) -> Any:
         sections = [option for option in options if dataclasses.is_dataclass(option)]
         kind = sections[0] if sections and isinstance(node.value, dict) else options[-1]
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return bind(node, kind, key, mistakes)
+        return bind(node, kind, key, errors)
     if typing.get_origin(kind) is dict:
         if not isinstance(node.value, dict):
             raise _Wrong("a section with one indented entry per name")
-        named = {name: bind(each, typing.get_args(kind)[1], f"'{name}'", mistakes) for name, each in node.value.items()}
+        named = {name: bind(each, typing.get_args(kind)[1], f"'{name}'", errors) for name, each in node.value.items()}
         return INVALID if any(each is INVALID for each in named.values()) else named
     if typing.get_origin(kind) is list:
         items = node.value if isinstance(node.value, list) else [node]
-        return [_scalar(item, typing.get_args(kind)[0]) for item in items]
+        return [_value(item, typing.get_args(kind)[0], key, errors) for item in items]
     return _scalar(node, kind)
 
 
-def read_value(node: Node, kind: Any, key: str, mistakes: Mistakes, limits: Mapping[str, Any] | None = None) -> Any:
+def read_value(node: Node, kind: Any, key: str, errors: ConfigErrors, limits: Mapping[str, Any] | None = None) -> Any:
     """The value as this type, or INVALID."""
     try:
-        value = _value(node, kind, key, mistakes)
+        value = _value(node, kind, key, errors)
         _check_range(value, limits or {})
     except _Wrong as wrong:
-        mistakes.add(node.line, f"{key} must be {wrong}; it is {_shown(node)}.")
+        errors.add(node.line, f"{key} must be {wrong}; it is {_shown(node)}.")
         return INVALID
     return value
 
@@ -111,7 +111,7 @@ def bind(
     node: Node,
     cls: type,
     section: str,
-    mistakes: Mistakes,
+    errors: ConfigErrors,
     kinds: Mapping[str, type] | None = None,
 ) -> Any:
     """An instance of the dataclass `cls`, or INVALID. `kinds` gives the types of fields that depend on others.
@@ -119,19 +119,19 @@ def bind(
     A class may have `doubts()`: by key, a warning of what is odd but trains, as it does under ML-Agents.
     """
     if node.value is not None and not isinstance(node.value, dict):
-        mistakes.add(node.line, f"{section} must be a section of indented 'key: value' lines; it is {_shown(node)}.")
+        errors.add(node.line, f"{section} must be a section of indented 'key: value' lines; it is {_shown(node)}.")
         return INVALID
     fields = {field.name: field for field in dataclasses.fields(cls)}
     hints = {**typing.get_type_hints(cls), **(kinds or {})}
     values: dict[str, Any] = {}
     for key, entry in node.entries().items():
         if key not in fields:
-            mistakes.add(entry.line, f"unknown key '{key[:60]}' under {section}.{_hint(key, cls, hints)}")
+            errors.add(entry.line, f"unknown key '{key[:60]}' under {section}.{_hint(key, cls, hints)}")
             continue
-        values[key] = read_value(entry, hints[key], key, mistakes, fields[key].metadata)
+        values[key] = read_value(entry, hints[key], key, errors, fields[key].metadata)
     for name, field in fields.items():
         if name not in values and field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING:
-            mistakes.add(node.line, f"{section} needs the key '{name}'.")
+            errors.add(node.line, f"{section} needs the key '{name}'.")
             values[name] = INVALID
     if any(value is INVALID for value in values.values()):
         return INVALID
@@ -139,10 +139,10 @@ def bind(
         settings = cls(**values)
     except SettingsConflict as conflict:
         if set(node.entries()) <= set(fields):  # or else it may be with the default of a key that is misspelt
-            mistakes.add(node.entries().get(conflict.key, node).line, str(conflict))
+            errors.add(node.entries().get(conflict.key, node).line, str(conflict))
         return INVALID
     for key, doubt in getattr(settings, "doubts", dict)().items():
-        mistakes.warn(node.entries().get(key, node).line, doubt)
+        errors.warn(node.entries().get(key, node).line, doubt)
     return settings
 
 

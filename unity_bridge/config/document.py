@@ -71,7 +71,7 @@ class Node:
         return Node(defaults.value | merged, self.line)
 
 
-class Mistakes:
+class ConfigErrors:
     """Gathers all that is wrong in a file, to report it at once."""
 
     def __init__(self, source: str) -> None:
@@ -91,7 +91,7 @@ class Mistakes:
     def place(self, line: int) -> str:
         return f"{self.source}:{line}" if line else self.source
 
-    def extend(self, others: "Mistakes") -> None:
+    def extend(self, others: "ConfigErrors") -> None:
         self._found |= others._found
 
     def lines(self) -> list[str]:
@@ -102,6 +102,17 @@ class Mistakes:
     def raise_if_any(self) -> None:
         if self._found:
             raise ConfigError("\n".join(self.lines()))
+
+
+class _PlainDumper(yaml.SafeDumper):
+    """Writes only what reads back: another plugin's setting of some odd type becomes its text."""
+
+
+_PlainDumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
+
+
+def dump_yaml(values: Mapping[str, Any]) -> str:
+    return yaml.dump(values, Dumper=_PlainDumper, sort_keys=False)
 
 
 def read_text(path: Path) -> str:
@@ -135,18 +146,18 @@ def _without_pasted(text: str) -> str:
     return "".join([*parts, cleaned[done:]])
 
 
-def parse(text: str, mistakes: Mistakes) -> Node:
-    """Raises ConfigError if the text is not YAML. Repeated keys are added to `mistakes`."""
+def parse(text: str, errors: ConfigErrors) -> Node:
+    """Raises ConfigError if the text is not YAML. Repeated keys are added to `errors`."""
 
     def refuse(line: int, message: str) -> ConfigError:
-        return ConfigError(f"{mistakes.source}:{line}: {message}")
+        return ConfigError(f"{errors.source}:{line}: {message}")
 
     if conflict := _CONFLICT.search(text):
         line = text.count("\n", 0, conflict.start()) + 1
         raise refuse(line, "a merge conflict is left in the file. Keep one side and delete the markers.")
     try:
         root = yaml.compose(text, yaml.SafeLoader)
-        return Node({}) if root is None else _Builder(mistakes).build(root, root.start_mark.line + 1, 0)
+        return Node({}) if root is None else _Builder(errors).build(root, root.start_mark.line + 1, 0)
     except yaml.MarkedYAMLError as error:
         unclosed = error.context_mark is not None and re.search("simple key|quoted|flow", error.context or "")
         mark = error.context_mark if unclosed else error.problem_mark
@@ -167,8 +178,8 @@ def parse(text: str, mistakes: Mistakes) -> Node:
 
 
 class _Builder:
-    def __init__(self, mistakes: Mistakes) -> None:
-        self._mistakes = mistakes
+    def __init__(self, errors: ConfigErrors) -> None:
+        self._errors = errors
         self._constructor = yaml.constructor.SafeConstructor()
         self._count = 0
 
@@ -176,7 +187,7 @@ class _Builder:
         self._count += 1
         if self._count > MAX_VALUES or depth > MAX_DEPTH:
             raise ConfigError(
-                f"{self._mistakes.source}:{line}: with its aliases expanded, the file has more than {MAX_VALUES:,} "
+                f"{self._errors.source}:{line}: with its aliases expanded, the file has more than {MAX_VALUES:,} "
                 f"values or {MAX_DEPTH} levels. Look for an alias that repeats itself."
             )
         if isinstance(node, yaml.MappingNode):
@@ -198,13 +209,13 @@ class _Builder:
             if key.tag == _MERGE_TAG:
                 for source in built.value if isinstance(built.value, list) else [built]:
                     if not isinstance(source.value, dict):
-                        self._mistakes.add(line, "'<<' takes an alias of a section, such as *shared.")
+                        self._errors.add(line, "'<<' takes an alias of a section, such as *shared.")
                     inherited = source.entries() | inherited
             elif not isinstance(key, yaml.ScalarNode):
-                self._mistakes.add(line, "a key must be a plain name.")
+                self._errors.add(line, "a key must be a plain name.")
             else:
                 if key.value in own:
-                    self._mistakes.add(
+                    self._errors.add(
                         line, f"'{key.value}' is set twice, on lines {own[key.value].line} and {line}. Keep one."
                     )
                 own[key.value] = built

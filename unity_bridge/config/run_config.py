@@ -1,32 +1,30 @@
-"""A whole config file: the bridge's behaviours and its own section, and the rest for the host."""
+"""A whole config file: the bridge's behaviours, its own section, the run's options, and the rest for the host."""
 
+import dataclasses
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
 from unity_bridge.common.settings import setting
+from unity_bridge.config import compatibility, options, parameters
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind
 from unity_bridge.config.cluster import ClusterSettings
-from unity_bridge.config.document import Mistakes, Node
-from unity_bridge.config.judging import EvaluationSettings, StopRule, StopSettings
-from unity_bridge.config.lessons import GROUP_MEASURE, lessons_to_do
+from unity_bridge.config.compatibility import Use
+from unity_bridge.config.document import ConfigErrors, Node
+from unity_bridge.config.evaluation import EvaluationSettings, StopRule, StopSettings
+from unity_bridge.config.options import RunOptions
+from unity_bridge.config.parameters import Curricula
 from unity_bridge.metrics.run_metrics import WandbSettings
 
 log = logging.getLogger(__name__)
 
 DEFAULTS = "default_settings"
-HOST_SECTIONS = (
-    "env_settings",
-    "engine_settings",
-    "environment_parameters",
-    "checkpoint_settings",
-    "torch_settings",
-    "debug",
-)
+STOCK_TYPES = ("ppo", "sac", "poca")
+HOST_SECTIONS = (*options.SECTIONS, parameters.SECTION)
 SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
 
 
@@ -54,17 +52,17 @@ class BridgeSettings:
         return (self.stop or StopSettings()).rule_for(behavior)
 
 
-@dataclass
+@dataclass(frozen=True)
 class RunConfig:
     """In both dicts a key of None stands for `default_settings`, which are merged into each behaviour already."""
 
     source: str
-    bridge: BridgeSettings = field(default_factory=BridgeSettings)
-    ours: dict[str | None, BehaviorSettings] = field(default_factory=dict)
-    stock: dict[str | None, dict[str, Any]] = field(default_factory=dict)
-    host_sections: dict[str, Any] = field(default_factory=dict)
-    group_lessons: set[tuple[str, int]] = field(default_factory=set)  # by parameter and number; see `lessons.py`
-    init_path_lines: dict[str | None, str] = field(default_factory=dict)  # as file:line, for a later error
+    bridge: BridgeSettings
+    ours: dict[str | None, BehaviorSettings]
+    stock: dict[str | None, dict[str, Any]]
+    options: RunOptions  # this and the next are read only if the file has a bridge trainer
+    parameters: Curricula
+    root: Node = field(compare=False, repr=False)  # for the lines of later errors
 
     @property
     def asynchronous(self) -> bool:
@@ -76,39 +74,48 @@ class RunConfig:
 
     @property
     def last_stage(self) -> int:
-        """How many lessons the curricula have to get through, all told."""
-        return lessons_to_do(self.host_sections.get("environment_parameters"))
+        """How many lessons the curricula have to get through, in total."""
+        return sum(len(lessons) - 1 for lessons in self.parameters.values())
 
-    def require_possible_loop(self, reason_for_host_loop: str | None) -> None:
-        """The host loop tells neither groups nor ticks. A3C's processes own the players, and serve no other agent."""
-        asked = {
-            f"A lesson's 'measure: {GROUP_MEASURE}'": self.group_lessons,
-            "'bridge: evaluation'": self.bridge.evaluates,
-            "'bridge: lockstep'": self.bridge.lockstep,
-            "'bridge: cluster'": self.bridge.cluster,
-        }
-        for what in (what for what, is_asked in asked.items() if is_asked and reason_for_host_loop):
-            raise ConfigError(f"{what} needs the direct loop, but the host loop runs because {reason_for_host_loop}.")
-        for name, settings in self.ours.items() if reason_for_host_loop else ():
-            if settings.self_play or agent_types()[settings.trainer_type].for_teams:
-                raise ConfigError(
-                    f"'{name or DEFAULTS}': {'self_play' if settings.self_play else settings.trainer_type} needs the "
-                    f"direct loop, which alone knows who decided together, but the host loop runs because "
-                    f"{reason_for_host_loop}. Change that, or give this behaviour a stock trainer_type."
-                )
-        if not self.asynchronous:
-            return
-        if reason_for_host_loop:
-            raise ConfigError(
-                f"bridge_a3c needs the direct loop, but the host loop runs because {reason_for_host_loop}. "
-                "Change that, or use bridge_a2c, which runs on both."
-            )
-        for name, settings in self.ours.items():
-            if not agent_types()[settings.trainer_type].asynchronous:
-                raise ConfigError(
-                    f"{self.source}: bridge_a3c cannot run beside {settings.trainer_type} ('{name or DEFAULTS}'). "
-                    "Use bridge_a3c for every behaviour, or bridge_a2c in its place."
-                )
+    def made_deterministic(self) -> "RunConfig":
+        return dataclasses.replace(self, ours={name: each.made_deterministic() for name, each in self.ours.items()})
+
+    def as_dict(self) -> dict[str, Any]:
+        """With every default written out. Stock behaviours are left to the host."""
+        behaviors = {name: settings.as_dict() for name, settings in self.ours.items()}
+        values = {DEFAULTS: behaviors.pop(None, None), "behaviors": behaviors, **dataclasses.asdict(self.options)}
+        values[parameters.SECTION] = parameters.as_section(self.parameters)
+        return values | ({"bridge": dataclasses.asdict(self.bridge)} if self.bridge != BridgeSettings() else {})
+
+    def line_of(self, behavior: str | None, key: str) -> int:
+        return _line(behavior_nodes(self.root)[behavior], key)
+
+    def conflicts(self, circumstances: Mapping[str, str]) -> list[tuple[int, str]]:
+        """`circumstances` are features that the file does not tell, such as the loop, each with a detail or ""."""
+        run = {feature: Use(detail=detail) for feature, detail in circumstances.items()}
+        for key in ("evaluation", "stop", "lockstep", "cluster"):
+            if getattr(self.bridge, key):
+                run[f"bridge: {key}"] = Use(_line(self.root, "bridge", key))
+        if self.parameters:
+            run[compatibility.PARAMETERS] = use = Use(_line(self.root, parameters.SECTION))
+            if any(each.measure == parameters.GROUP_MEASURE for each in parameters.criteria_of(self.parameters)):
+                run[compatibility.GROUP_LESSON] = use
+        if not has_bridge_trainer(self.root):
+            run[compatibility.ONLY_STOCK] = Use()
+        behaviors = [
+            {
+                feature: Use(self.line_of(name, key), f"'{name or DEFAULTS}'")
+                for feature, key in compatibility.features_of(settings).items()
+            }
+            for name, settings in self.ours.items()
+        ]
+        return list(compatibility.conflicts_in(run, behaviors))
+
+    def require_compatible(self, circumstances: Mapping[str, str]) -> None:
+        errors = ConfigErrors(self.source)
+        for conflict in self.conflicts(circumstances):
+            errors.add(*conflict)
+        errors.raise_if_any()
 
     def warn_of_mistyped_names(self, new: Collection[str], met: Collection[str]) -> None:
         """Of `new` behaviours that fall to the defaults, while a name like theirs has not been `met` in the scene."""
@@ -139,6 +146,16 @@ class RunConfig:
         return settings
 
 
+def _line(node: Node, *keys: str) -> int:
+    for key in keys:
+        node = node.entries().get(key, Node(None, node.line))
+    return node.line
+
+
+def has_bridge_trainer(root: Node) -> bool:
+    return any(map(is_for_bridge, behavior_nodes(root).values()))
+
+
 def behavior_nodes(root: Node) -> dict[str | None, Node]:
     """Each behaviour over the defaults. Hyperparameters carry over only between equal trainer types."""
     defaults = root.entries().get(DEFAULTS, Node(None))
@@ -160,78 +177,84 @@ def is_outdated(root: Node) -> bool:
     return any("trainer" in node.entries() for node in sections.values())
 
 
-def _check_bridge_section(node: Node, config: RunConfig, names: Collection[str | None], mistakes: Mistakes) -> None:
-    """Against the behaviours, which have these `names`."""
-    entries = node.entries()
-    for key in ("evaluation", "stop", "lockstep", "cluster"):
-        if getattr(config.bridge, key) and len(config.stock) == len(names):
-            mistakes.add(entries[key].line, f"{key} is for bridge trainers, and this file names none.")
-    if config.bridge.evaluates and any(settings.self_play for settings in config.ours.values()):
-        mistakes.add(
-            entries["evaluation"].line,
-            "under self_play a reward depends on the opponent, so evaluation cannot rank models. Remove it; watch "
-            "diagnostics/elo, and let models meet with: unity-bridge eval --opponent",
+def _check_sections(root: Node, errors: ConfigErrors) -> None:
+    if root.value is None or root.value == {}:
+        raise ConfigError(f"{errors.source} is empty. Is it saved? `unity-bridge init` writes a config to start from.")
+    if not isinstance(root.value, dict):
+        errors.add(root.line, "a config is made of sections, beginning with 'behaviors:'.")
+    elif is_outdated(root):
+        raise ConfigError(
+            f"{errors.source}: this is a format from before ML-Agents 1.0. Convert it with: "
+            "unity-bridge upgrade OLD.yaml NEW.yaml"
         )
-    if config.bridge.lockstep and config.asynchronous:
-        mistakes.add(entries["lockstep"].line, "bridge_a3c's workers never wait. Use bridge_a2c, or remove lockstep.")
-    obstacles = {
-        "bridge_a3c: its workers share one machine's memory. Use bridge_a2c": config.asynchronous,
-        "self_play: all players must change teams at one moment": any(each.self_play for each in config.ours.values()),
-        "lockstep: collectors never wait for each other": config.bridge.lockstep,
-    }
-    for obstacle in (obstacle for obstacle, is_there in obstacles.items() if is_there and config.bridge.cluster):
-        mistakes.add(entries["cluster"].line, f"a cluster cannot run with {obstacle}.")
-    ours = [name for name in names if name is not None and name not in config.stock]
+    for key, node in root.entries().items():
+        if key not in SECTIONS:
+            hint = did_you_mean(key, SECTIONS) or " A behaviour's settings go under 'behaviors:', indented."
+            errors.add(node.line, f"unknown section '{key[:60]}'.{hint}")
+        elif key == "behaviors" and node.value is not None and not isinstance(node.value, dict):
+            errors.add(node.line, "behaviors must hold one indented section per behaviour name.")
+
+
+def _bind_behaviors(root: Node, errors: ConfigErrors, stock_types: Collection[str]) -> tuple[dict, dict]:
+    """Ours, and the stock ones as they were written."""
+    ours, stock = {}, {}
+    for name, node in behavior_nodes(root).items():
+        if not isinstance(node.value, dict):
+            errors.add(node.line, f"'{name or DEFAULTS}' must be a section of settings: check the indentation.")
+        elif is_for_bridge(node) or ("trainer_type" in node.value and trainer_type_of(node) not in stock_types):
+            if settings := bind_behavior(node, name or DEFAULTS, errors, stock_types):
+                ours[name] = settings
+        else:
+            stock[name] = node.plain()
+    if ours and None in stock and "trainer_type" not in stock[None]:
+        del stock[None]  # defaults that name no trainer are there to share keys; the host would read a stock PPO
+    return ours, stock
+
+
+def _check_behavior_names(config: RunConfig, errors: ConfigErrors) -> None:
+    """Those that stop rules and lessons refer to."""
+    names = [name for name in behavior_nodes(config.root) if name is not None]
+    ours = [name for name in names if name not in config.stock]
     for name in (config.bridge.stop and config.bridge.stop.behaviors) or ():
         if name not in ours and (None not in config.ours or name in config.stock):
-            line = entries["stop"].entries()["behaviors"].entries()[name].line
-            mistakes.add(line, f"'{name}' is no behaviour with a bridge trainer.{did_you_mean(name, ours)}")
+            line = _line(config.root, "bridge", "stop", "behaviors", name)
+            errors.add(line, f"'{name}' is no behaviour with a bridge trainer.{did_you_mean(name, ours)}")
+    for parameter, lessons in config.parameters.items() if None not in {*config.ours, *config.stock} else ():
+        for lesson in lessons[:-1]:
+            if lesson.completion_criteria and (name := lesson.completion_criteria.behavior) not in names:
+                errors.warn(
+                    _line(config.root, parameters.SECTION, parameter),
+                    f"lesson '{lesson.name}' of '{parameter}' waits for the behaviour '{name}', which is not under "
+                    f"behaviors, so it never ends.{did_you_mean(name, names)}",
+                )
 
 
 def bind_config(
     root: Node,
-    mistakes: Mistakes,
-    stock_types: Collection[str],
+    errors: ConfigErrors,
+    stock_types: Collection[str] = STOCK_TYPES,
     check_the_rest: Callable[[RunConfig], None] = lambda config: None,
 ) -> RunConfig:
-    """Raises ConfigError with every mistake. `check_the_rest` adds those of the host's sections and behaviours."""
-    config = RunConfig(mistakes.source)
-    if not isinstance(root.value, dict):
-        mistakes.add(root.line, "a config is made of sections, beginning with 'behaviors:'.")
-    elif is_outdated(root):
-        raise ConfigError(
-            f"{mistakes.source}: this is a format from before ML-Agents 1.0. Convert it with: "
-            "unity-bridge upgrade OLD.yaml NEW.yaml"
-        )
-    for key, node in root.entries().items():
-        if key == "bridge":
-            config.bridge = bind(node.with_bare("evaluation", "cluster"), BridgeSettings, key, mistakes)
-        elif key not in SECTIONS:
-            hint = did_you_mean(key, SECTIONS) or " A behaviour's settings go under 'behaviors:', indented."
-            mistakes.add(node.line, f"unknown section '{key[:60]}'.{hint}")
-        elif key == "behaviors" and node.value is not None and not isinstance(node.value, dict):
-            mistakes.add(node.line, "behaviors must hold one indented section per behaviour name.")
-        elif key in HOST_SECTIONS and node.value is not None:
-            config.host_sections[key] = node.plain()
-    for name, node in behavior_nodes(root).items():
-        if not isinstance(node.value, dict):
-            mistakes.add(node.line, f"'{name or DEFAULTS}' must be a section of settings: check the indentation.")
-        elif is_for_bridge(node) or ("trainer_type" in node.value and trainer_type_of(node) not in stock_types):
-            if settings := bind_behavior(node, name or DEFAULTS, mistakes, stock_types):
-                config.ours[name] = settings
-                config.init_path_lines[name] = mistakes.place(node.entries().get("init_path", Node(None)).line)
-        else:
-            config.stock[name] = node.plain()
-    if config.ours and None in config.stock and "trainer_type" not in config.stock[None]:
-        # Defaults that name no trainer are there to share keys. The host would read them as a stock PPO.
-        del config.stock[None]
-    if config.bridge is not INVALID:
-        names = [
-            name for name in behavior_nodes(root) if name is not None or name in config.ours or name in config.stock
-        ]
-        _check_bridge_section(root.entries().get("bridge", Node(None)), config, names, mistakes)
+    """Raises ConfigError with every error. `check_the_rest` adds those of the parts that the host reads."""
+    _check_sections(root, errors)
+    bridge = root.entries().get("bridge", Node(None)).with_bare("evaluation", "cluster")
+    settings = bind(bridge, BridgeSettings, "bridge", errors)
+    own = root if has_bridge_trainer(root) else Node({})  # stock trainers get their sections exactly as typed
+    ours, stock = _bind_behaviors(root, errors, stock_types)
+    config = RunConfig(
+        errors.source,
+        BridgeSettings() if settings is INVALID else settings,
+        ours,
+        stock,
+        options=options.bind_options(own, errors),
+        parameters=parameters.bind_parameters(own.entries().get(parameters.SECTION, Node(None)), errors),
+        root=root,
+    )
+    for conflict in config.conflicts({}):
+        errors.add(*conflict)
+    _check_behavior_names(config, errors)
     check_the_rest(config)
-    mistakes.raise_if_any()
-    for warning in mistakes.warnings:
+    errors.raise_if_any()
+    for warning in errors.warnings:
         log.warning("%s", warning)
     return config

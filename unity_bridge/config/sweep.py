@@ -15,7 +15,7 @@ from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.config.behavior import trainer_type_of
 from unity_bridge.config.binding import INVALID, bind, keys_of, read_value
 from unity_bridge.config.cluster import LOCAL, require_ray_address
-from unity_bridge.config.document import Mistakes, Node, parse, read_text
+from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
 from unity_bridge.config.run_config import DEFAULTS, SECTIONS, behavior_nodes
 from unity_bridge.metrics import schema, tags
 
@@ -150,37 +150,37 @@ def _known_to(trainer_type: str, hyperparameters: Node) -> Node:
     )
 
 
-def _parameter(key: str, node: Node, search: str, mistakes: Mistakes) -> Parameter:
+def _parameter(key: str, node: Node, search: str, errors: ConfigErrors) -> Parameter:
     if isinstance(node.value, list) and node.value:
         return Parameter(node.line, tuple(node.value))
     kind, ends = next(iter(node.entries().items()), ("", Node(None)))
     if len(node.entries()) != 1 or kind not in RANGES or not isinstance(ends.value, list) or len(ends.value) != 2:
-        mistakes.add(
+        errors.add(
             node.line, f"{key} must be a list of values, or {{KIND: [LOW, HIGH]}} with one of {', '.join(RANGES)}."
         )
         return INVALID
-    low, high = (read_value(end, int if kind == "integer" else float, key, mistakes) for end in ends.value)
+    low, high = (read_value(end, int if kind == "integer" else float, key, errors) for end in ends.value)
     if search == "grid":
-        mistakes.add(node.line, f"a grid needs a list of values for {key}. For a range, set search: random or optuna.")
+        errors.add(node.line, f"a grid needs a list of values for {key}. For a range, set search: random or optuna.")
     elif INVALID not in (low, high) and not (0 if kind == "log_uniform" else -math.inf) < low < high:
-        mistakes.add(node.line, f"{key}'s range must rise{', from above 0' if kind == 'log_uniform' else ''}.")
+        errors.add(node.line, f"{key}'s range must rise{', from above 0' if kind == 'log_uniform' else ''}.")
     return Parameter(node.line, (), kind, low, high)
 
 
 def read_sweep(path: Path) -> Sweep:
-    mistakes = Mistakes(str(path))
-    root = parse(read_text(path), mistakes)
+    errors = ConfigErrors(str(path))
+    root = parse(read_text(path), errors)
     entries = dict(root.entries())
     searched = entries.pop("parameters", Node(None, root.line))
-    settings = bind(Node(entries, root.line), SweepSettings, "a sweep", mistakes)
+    settings = bind(Node(entries, root.line), SweepSettings, "a sweep", errors)
     if not searched.entries():
-        mistakes.add(searched.line, "a sweep needs parameters, such as 'hyperparameters.learning_rate: [1e-4, 1e-3]'.")
+        errors.add(searched.line, "a sweep needs parameters, such as 'hyperparameters.learning_rate: [1e-4, 1e-3]'.")
     search = "" if settings is INVALID else settings.search
-    parameters = {key: _parameter(key, node, search, mistakes) for key, node in searched.entries().items()}
-    mistakes.raise_if_any()
-    base_mistakes = Mistakes(str(path.parent / settings.config))
-    base = parse(read_text(path.parent / settings.config), base_mistakes)
-    base_mistakes.raise_if_any()
+    parameters = {key: _parameter(key, node, search, errors) for key, node in searched.entries().items()}
+    errors.raise_if_any()
+    base_errors = ConfigErrors(str(path.parent / settings.config))
+    base = parse(read_text(path.parent / settings.config), base_errors)
+    base_errors.raise_if_any()
     sweep = Sweep(path, settings, parameters, base)
     if sweep.trial_count > MAX_TRIALS:
         raise ConfigError(f"{path}: this grid has {sweep.trial_count:,} trials, and the limit is {MAX_TRIALS:,}.")

@@ -15,18 +15,18 @@ MOST_SILENT = 256  # agents that are carried from take to take with no news; mor
 class _Places(NamedTuple):
     """Where each entry stands in its episode."""
 
-    stream: np.ndarray
+    episode_id: np.ndarray
     step: np.ndarray
     scores: np.ndarray  # [rows, 2]: own reward and group reward so far
-    seating: np.ndarray  # [rows, 2]: its seat among the teammates that decide with it, and their number
+    membership: np.ndarray  # [rows, 2]: its slot among the teammates that decide with it, and their number
 
 
-def _seating(group: np.ndarray, tick: np.ndarray) -> np.ndarray:
+def _membership(group: np.ndarray, tick: np.ndarray) -> np.ndarray:
     order = np.lexsort((tick, group))
     starts, sizes = returns.runs_of(np.append((np.diff(group[order]) == 0) & (np.diff(tick[order]) == 0), False))
-    seating = np.empty((len(order), 2), np.int64)
-    seating[order] = np.column_stack([np.arange(len(order)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)])
-    return seating
+    membership = np.empty((len(order), 2), np.int64)
+    membership[order] = np.column_stack([np.arange(len(order)) - np.repeat(starts, sizes), np.repeat(sizes, sizes)])
+    return membership
 
 
 class Assembler:
@@ -38,7 +38,7 @@ class Assembler:
 
     def __init__(self) -> None:
         self.fresh = 0  # entries since the last take: at most that many transitions are ready
-        self.next_stream = 0
+        self.next_episode_id = 0
         self._resets: dict[int, int] = {}  # by player
         self._steps: list[Steps] = []
         self._choices: list[Choices] = []
@@ -83,7 +83,7 @@ class Assembler:
         if len(early := early[player_of(steps.agent[early]) != abandoned]):
             return self._take_before(int(early[0]), abandoned)
 
-        places, carried = self._places(steps, order, before < 0), len(self._carried.stream)
+        places, carried = self._places(steps, order, before < 0), len(self._carried.episode_id)
         waiting = deciding.copy()
         waiting[decision] = False
         if choices is not None and len(silent := np.flatnonzero((waiting & answered)[:carried])) > MOST_SILENT:
@@ -92,30 +92,31 @@ class Assembler:
             waiting[silent] = False
         self._carry(steps, places, np.flatnonzero(waiting), choices, choice_row[waiting])
         self.fresh = self._held = 0
-        sound = answered[decision] & ~steps.spoiled[decision] & ~steps.spoiled[outcome]
+        sound = answered[decision] & ~steps.invalid[decision] & ~steps.invalid[outcome]
         decision, outcome = decision[sound], outcome[sound]
         if choices is None or not len(outcome):
             return None
         chosen = tables.take(choices, choice_row[decision])
         return Transitions(
-            stream=places.stream[decision],
+            episode_id=places.episode_id[decision],
             step=places.step[decision],
-            views=steps.views,
-            view=decision,
-            next_view=outcome,
+            observations=steps.observations,
+            obs_index=decision,
+            next_obs_index=outcome,
             action=chosen.action,
             log_prob=chosen.log_prob,
             reward=steps.reward[outcome],
-            score=places.scores[outcome, 0],
+            episode_return=places.scores[outcome, 0],
             ending=steps.ending[outcome],
             policy_version=chosen.policy_version,
+            role=chosen.role,
             group=Groups(
                 steps.group[decision],
                 steps.tick[decision],
                 steps.group_reward[outcome],
                 places.scores[outcome, 1],
                 steps.tick[outcome],
-                *places.seating[decision].T,
+                *places.membership[decision].T,
             ),
         )
 
@@ -142,7 +143,7 @@ class Assembler:
         finished = self._take(player) if self._steps else None
         self._resets[player] = self._resets.get(player, 0) + 1
         self._shelf.forget(player)
-        if len(self._carried.stream):
+        if len(self._carried.episode_id):
             steps, *held = self._steps
             kept = np.flatnonzero(player_of(steps.agent) != player)
             self._carry(steps, self._carried, kept, tables.concatenate(self._choices) if self._choices else None, kept)
@@ -151,18 +152,18 @@ class Assembler:
 
     def _places(self, steps: Steps, order: np.ndarray, first: np.ndarray) -> _Places:
         """`first` marks entries with no decision before them: carried ones, which come first, and new episodes."""
-        count, carried = len(order), len(self._carried.stream)
+        count, carried = len(order), len(self._carried.episode_id)
         begins = first & (steps.ending == CONTINUES)
         begins[:carried] = False
         start = _Places(
-            self.next_stream + np.cumsum(begins, dtype=np.int64) - 1,
+            self.next_episode_id + np.cumsum(begins, dtype=np.int64) - 1,
             np.zeros(count, np.int64),
             np.zeros((count, 2)),
             np.tile([0, 1], (count, 1)),
         )
         for column, known in zip(start, self._carried, strict=True):
             column[:carried] = known
-        self.next_stream += int(begins.sum())
+        self.next_episode_id += int(begins.sum())
 
         # In `order` each episode is one run of rows, and `head` is the position at which a row's run begins.
         position = np.arange(count)
@@ -171,19 +172,19 @@ class Assembler:
         running = np.cumsum(rewards, axis=0, dtype=np.float64)
         origin = order[head]
         ordered = _Places(
-            start.stream[origin],
+            start.episode_id[origin],
             start.step[origin] + position - head,
             start.scores[origin] + running - running[head],
-            start.seating[order],
+            start.membership[order],
         )
         back = np.empty_like(order)
         back[order] = position
         places = tables.take(ordered, back)
         if steps.group.any():
-            seated = (steps.group != 0) & (steps.ending == CONTINUES) & ~steps.spoiled
-            seated[:carried] = False
-            if seated.any():
-                places.seating[seated] = _seating(steps.group[seated], steps.tick[seated])
+            member_rows = (steps.group != 0) & (steps.ending == CONTINUES) & ~steps.invalid
+            member_rows[:carried] = False
+            if member_rows.any():
+                places.membership[member_rows] = _membership(steps.group[member_rows], steps.tick[member_rows])
         return places
 
     def _carry(

@@ -1,4 +1,4 @@
-"""A team as one agent, whose sensors and actions are those of all its seats, side by side."""
+"""A team as one agent, whose sensors and actions are those of all its slots, side by side."""
 
 import dataclasses
 
@@ -7,58 +7,64 @@ import numpy as np
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
-from unity_bridge.experience.steps import CONTINUES, Actions, Views
+from unity_bridge.experience.steps import CONTINUES, Actions, Observations
 from unity_bridge.experience.team_steps import NOBODY, TeamSteps, survivors, team_rewards, team_steps
 from unity_bridge.experience.transitions import Groups, Transitions
 
-MAX_SEATS = 256
+MAX_TEAM_SIZE = 256
 PATIENCE = 2000  # chunks that a row waits for its teammates'; after a reset or a crash, those never come
-ROSTER_RANGE = 2**23  # a float32 holds every whole number up to it
+MEMBER_ID_RANGE = 2**23  # a float32 holds every whole number up to it
 
 
-def joint_spec(spec: BehaviorSpec, seats: int, roster: bool = False) -> BehaviorSpec:
-    """With `roster`, a first sensor tells who is in each seat: 0 for nobody."""
-    if seats > MAX_SEATS:
+def joint_spec(spec: BehaviorSpec, team_size: int, member_ids: bool = False) -> BehaviorSpec:
+    """With `member_ids`, a first sensor tells who is in each slot: 0 for nobody."""
+    if team_size > MAX_TEAM_SIZE:
         raise SceneError(
-            f"Behaviour '{spec.name}' has a team of {seats}, and the limit is {MAX_SEATS}. Split the group."
+            f"Behaviour '{spec.name}' has a team of {team_size}, and the limit is {MAX_TEAM_SIZE}. Split the group."
         )
-    sensors = [dataclasses.replace(each, name=f"{seat}: {each.name}") for seat in range(seats) for each in spec.sensors]
-    actions = ActionSpec(spec.actions.continuous * seats, spec.actions.branches * seats)
-    return BehaviorSpec(spec.name, (*[SensorSpec("roster", (seats,))] * roster, *sensors), actions, seats=seats)
+    sensors = [
+        dataclasses.replace(each, name=f"{member_index}: {each.name}")
+        for member_index in range(team_size)
+        for each in spec.sensors
+    ]
+    actions = ActionSpec(spec.actions.continuous * team_size, spec.actions.branches * team_size)
+    return BehaviorSpec(
+        spec.name, (*[SensorSpec("member_ids", (team_size,))] * member_ids, *sensors), actions, team_size=team_size
+    )
 
 
-def side_by_side(values: np.ndarray, seated: np.ndarray) -> np.ndarray:
-    """The rows that `seated`, [teams, seats], names, as [teams, seats * columns]."""
-    return values[seated].reshape(len(seated), seated.shape[1] * values.shape[1])
+def side_by_side(values: np.ndarray, member_rows: np.ndarray) -> np.ndarray:
+    """The rows that `member_rows`, [teams, slots], names, as [teams, slots * columns]."""
+    return values[member_rows].reshape(len(member_rows), member_rows.shape[1] * values.shape[1])
 
 
-def joint_views(views: Views, seated: np.ndarray, share_memory: bool) -> Views:
-    """An empty seat repeats some other view. With `share_memory`, each member holds the whole team's."""
-    sensors = tuple(sensor[rows] for rows in seated.T for sensor in views.sensors)
-    memory = views.memory[seated[:, 0]] if share_memory else side_by_side(views.memory, seated)
-    return Views(sensors, side_by_side(views.mask, seated), memory)
+def joint_observations(observations: Observations, member_rows: np.ndarray, share_memory: bool) -> Observations:
+    """An empty slot repeats some other observation. With `share_memory`, each member holds the whole team's."""
+    sensors = tuple(sensor[rows] for rows in member_rows.T for sensor in observations.sensors)
+    memory = observations.memory[member_rows[:, 0]] if share_memory else side_by_side(observations.memory, member_rows)
+    return Observations(sensors, side_by_side(observations.mask, member_rows), memory)
 
 
 class TeamAssembler:
     """Agents' Transitions in, and their teams' out: a step once it and its successor are whole.
 
-    With `one_policy`, the team is fixed and acts as one. Without, seats may be empty, views have a roster, and `seats`
-    grows with the largest team.
+    With `one_policy`, the team is fixed and acts as one. Without, slots may be empty, a first sensor holds the
+    members' ids, and `team_size` grows with the largest team.
     """
 
-    def __init__(self, seats: int, one_policy: bool) -> None:
-        self.seats, self._one_policy = seats, one_policy
+    def __init__(self, team_size: int, one_policy: bool) -> None:
+        self.team_size, self._one_policy = team_size, one_policy
         self._held: Transitions | None = None
         self._waited = np.zeros(0, np.int64)
-        self._places: dict[tuple[int, int], tuple[int, int]] = {}  # (team, tick) to its stream and step
-        self._streams = 0
+        self._places: dict[tuple[int, int], tuple[int, int]] = {}  # (team, tick) to its episode and step
+        self._episode_count = 0
 
     def add(self, data: Transitions) -> Transitions | None:
         waited = np.append(self._waited + 1, np.zeros(data.size, np.int64))
         data = data._replace(signal_rewards=None)
         data = data if self._held is None else transitions.join([self._held, data])
         steps = team_steps(data)
-        self.seats = max(self.seats, steps.members.shape[1])
+        self.team_size = max(self.team_size, steps.members.shape[1])
         ready = self._ready(steps)
         kept = ~ready[steps.of_row] & (waited < PATIENCE)
         self._held, self._waited = data.rows(kept).compacted(), waited[kept]
@@ -78,13 +84,13 @@ class TeamAssembler:
         return ready
 
     def _number(self, steps: TeamSteps, chosen: np.ndarray) -> np.ndarray:
-        """[chosen, 2]: each one's stream and its place in that."""
+        """[chosen, 2]: each one's episode and its place in that."""
         places = []
         for (team, tick, next_tick), ending in zip(
             steps.key[chosen].tolist(), steps.ending[chosen].tolist(), strict=True
         ):
             if (place := self._places.pop((team, tick), None)) is None:
-                place, self._streams = (self._streams, 0), self._streams + 1
+                place, self._episode_count = (self._episode_count, 0), self._episode_count + 1
             if ending == CONTINUES:
                 self._places[team, next_tick] = (place[0], place[1] + 1)
             places.append(place)
@@ -92,34 +98,35 @@ class TeamAssembler:
 
     def _joint(self, data: Transitions, steps: TeamSteps, chosen: np.ndarray) -> Transitions:
         def padded(rows: np.ndarray) -> np.ndarray:
-            return np.pad(rows, ((0, 0), (0, self.seats - rows.shape[1])), constant_values=NOBODY)
+            return np.pad(rows, ((0, 0), (0, self.team_size - rows.shape[1])), constant_values=NOBODY)
 
         ended, count = steps.ending[chosen] != CONTINUES, len(chosen)
         shown = np.union1d(chosen, steps.successor[chosen[~ended]])
         last = (steps.members if self._one_policy else survivors(data, steps))[chosen[ended]]
         deciding, last = padded(steps.members[shown]), padded(last)
-        seated = np.concatenate([data.view[deciding], data.next_view[last]])
-        views = joint_views(data.views, seated, self._one_policy)
+        member_rows = np.concatenate([data.obs_index[deciding], data.next_obs_index[last]])
+        observations = joint_observations(data.observations, member_rows, self._one_policy)
         if not self._one_policy:
             rows = np.concatenate([deciding, last])
-            roster = np.where(rows == NOBODY, 0, data.stream[rows] % ROSTER_RANGE + 1).astype(np.float32)
-            views = views._replace(sensors=(roster, *views.sensors))
+            member_ids = np.where(rows == NOBODY, 0, data.episode_id[rows] % MEMBER_ID_RANGE + 1).astype(np.float32)
+            observations = observations._replace(sensors=(member_ids, *observations.sensors))
 
-        members, (stream, step) = padded(steps.members[chosen]), self._number(steps, chosen).T
+        members, (episode_id, step) = padded(steps.members[chosen]), self._number(steps, chosen).T
         lead = steps.lead[chosen]
         return Transitions(
-            stream=stream,
+            episode_id=episode_id,
             step=step,
-            views=views,
-            view=np.searchsorted(shown, chosen),
-            next_view=np.where(
+            observations=observations,
+            obs_index=np.searchsorted(shown, chosen),
+            next_obs_index=np.where(
                 ended, len(shown) + np.cumsum(ended) - 1, np.searchsorted(shown, steps.successor[chosen])
             ),
             action=Actions(*tables.map_arrays(lambda values: side_by_side(values, members), data.action)),
             log_prob=data.log_prob[lead],
             reward=team_rewards(data, steps, data.reward)[chosen],
-            score=data.group.score[lead],
+            episode_return=data.group.episode_return[lead],
             ending=steps.ending[chosen],
             policy_version=data.policy_version[lead],
+            role=data.role[lead],
             group=Groups.none(count),
         )

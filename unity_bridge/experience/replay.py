@@ -1,4 +1,4 @@
-"""The one replay buffer: a ring of views, each stored once, linked along their episodes."""
+"""The one replay buffer: a ring of observations, each stored once, linked along their episodes."""
 
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unity_bridge.experience import tables
-from unity_bridge.experience.moves import Moves
 from unity_bridge.experience.priorities import SumTree
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, Actions, Views
+from unity_bridge.experience.step_batch import StepBatch
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, Actions, Observations
 from unity_bridge.experience.transitions import Transitions
 
 NONE = -1
@@ -17,12 +17,12 @@ PRIORITY_RANGE = (1e-12, 1e12)
 
 
 class Sample(NamedTuple):
-    """Rows to learn from, over `views`. With sequences, `now` and `later` count places in the flattened `layout`."""
+    """Rows to learn from. With sequences, `now` and `later` count places in the flattened `layout`."""
 
-    views: Views
-    layout: np.ndarray | None  # [sequences, time], indices of views
+    observations: Observations
+    layout: np.ndarray | None  # [sequences, time], indices of observations
     now: np.ndarray
-    later: np.ndarray  # up to n decisions on, and never past the episode's last view
+    later: np.ndarray  # up to n decisions on, and never past the episode's last observation
     action: Actions
     reward: np.ndarray  # discounted, up to `later`
     discount: np.ndarray  # of the value at `later`; 0 after a true ending
@@ -44,7 +44,10 @@ def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> di
         "discrete": ((len(spec.actions.branches),), np.int64),
         "reward": ((), np.float32),
         "terminated": ((), bool),
-        "following": ((), np.int64),  # the serial of the next view, or NONE where no decision was made on this one
+        "following": (
+            (),
+            np.int64,
+        ),  # the serial of the next observation, or NONE where no decision was made on this one
         "preceding": ((), np.int64),
     }
 
@@ -59,9 +62,9 @@ def replay_bytes(
     return (capacity + 1) * (per_slot + 9 * prioritized)
 
 
-class Replay:
-    """Views get serial numbers as they arrive, and live in slot `serial % slots`. The oldest goes first, so a link
-    forward never dangles. `capacity` counts views: one per decision, and one more at the end of each episode.
+class ReplayBuffer:
+    """Observations are numbered as they arrive, and live in slot `serial % slots`. The oldest goes first, so a link
+    forward never dangles. `capacity` counts observations: one per decision, and one more at the end of each episode.
 
     With `alpha`, a row is drawn in proportion to its priority to that power (Schaul et al. 2016).
     """
@@ -84,33 +87,33 @@ class Replay:
         self._following = self._data["following"]
         self._following[:] = NONE
         self._oldest = self._written = 0
-        self._open: dict[tuple[int, int], int] = {}  # (stream, step) to the view that awaits its transition
+        self._open: dict[tuple[int, int], int] = {}  # (episode, step) to the observation that awaits its transition
         self._purge_at = 1024
         self._alpha = alpha
         self._tree = None if alpha is None else SumTree(self._slots)
         self._largest_weight = 1.0
 
     def add(self, data: Transitions) -> None:
-        """A stream's rows must come in order; streams may be mixed and cut in any way."""
+        """An episode's rows must come in order; episodes may be mixed and cut in any way."""
         first = self._written
         own, following, sources = self._number(data)
         self._written += len(sources)
         self._oldest = max(self._oldest, self._written - self._slots)
         serials = np.arange(max(first, self._oldest), self._written)
-        self._store_views(serials % self._slots, data.views, sources[serials - first])
+        self._store_observations(serials % self._slots, data.observations, sources[serials - first])
 
         self._data["preceding"][following[following >= self._oldest] % self._slots] = own[following >= self._oldest]
         rows = np.flatnonzero(own >= self._oldest)
-        slots, view = own[rows] % self._slots, data.view[rows]
+        slots, obs_index = own[rows] % self._slots, data.obs_index[rows]
         values = {
             "following": following[rows],
             "continuous": data.action.continuous[rows],
             "discrete": data.action.discrete[rows],
             "reward": data.scene_reward[rows],
             "terminated": data.ending[rows] == TERMINATED,
-            # Again, because on the host loop a view's mask and memory are known only once it is decided on.
-            "mask": data.views.mask[view],
-            "memory": data.views.memory[view, : self._data["memory"].shape[1]],
+            # Again, because on the host loop an observation's mask and memory are known only once it is decided on.
+            "mask": data.observations.mask[obs_index],
+            "memory": data.observations.memory[obs_index, : self._data["memory"].shape[1]],
         }
         for name, column in values.items():
             self._data[name][slots] = column
@@ -119,34 +122,36 @@ class Replay:
             self._tree.set(slots, self._largest_weight)  # so that each row is likely to be seen once
 
     def _number(self, data: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The serials of each row's two views, and for each new serial the view of `data` that it stands for."""
+        """The serials of each row's two observations, and for each new serial its index in `data`."""
         own, following = [], []
         sources: list[int] = []
-        columns = (data.stream, data.step, data.view, data.next_view, data.ending)
-        for stream, step, view, next_view, ending in zip(*(column.tolist() for column in columns), strict=True):
-            serial = self._open.pop((stream, step), NONE)
+        columns = (data.episode_id, data.step, data.obs_index, data.next_obs_index, data.ending)
+        for episode_id, step, obs_index, next_obs_index, ending in zip(
+            *(column.tolist() for column in columns), strict=True
+        ):
+            serial = self._open.pop((episode_id, step), NONE)
             if serial == NONE or serial <= self._written + len(sources) - self._slots:
                 serial = self._written + len(sources)
-                sources.append(view)
+                sources.append(obs_index)
             own.append(serial)
             following.append(self._written + len(sources))
-            sources.append(next_view)
+            sources.append(next_obs_index)
             if ending == CONTINUES:
-                self._open[stream, step + 1] = following[-1]
+                self._open[episode_id, step + 1] = following[-1]
         if len(self._open) > self._purge_at:  # episodes that a reset or a crash cut off are never continued
             self._open = {key: serial for key, serial in self._open.items() if serial >= self._oldest}
             self._purge_at = 2 * len(self._open) + 1024
         return np.array(own, np.int64), np.array(following, np.int64), np.array(sources, np.int64)
 
-    def _store_views(self, slots: np.ndarray, views: Views, rows: np.ndarray) -> None:
+    def _store_observations(self, slots: np.ndarray, observations: Observations, rows: np.ndarray) -> None:
         self.size -= int((self._following[slots] != NONE).sum())
         self._following[slots] = self._data["preceding"][slots] = NONE
         if self._tree is not None:
             self._tree.set(slots, 0.0)
-        for name, values in zip(self._sensors, views.sensors, strict=True):
+        for name, values in zip(self._sensors, observations.sensors, strict=True):
             self._store_sensor(name, slots, values[rows])
-        self._data["mask"][slots] = views.mask[rows]
-        self._data["memory"][slots] = views.memory[rows, : self._data["memory"].shape[1]]
+        self._data["mask"][slots] = observations.mask[rows]
+        self._data["memory"][slots] = observations.memory[rows, : self._data["memory"].shape[1]]
 
     def _store_sensor(self, name: str, slots: np.ndarray, values: np.ndarray) -> None:
         if self._data[name].dtype == np.uint8 and values.dtype != np.uint8:  # a grid whose values no byte can hold
@@ -165,7 +170,7 @@ class Replay:
         sequence_length: int | None = None,
         burn_in: int = 0,
     ) -> Sample:
-        """`count` rows or, with a `sequence_length`, that many sequences, each after up to `burn_in` earlier views."""
+        """`count` rows or, with a `sequence_length`, that many sequences, each after up to `burn_in` earlier steps."""
         if not self.size:
             raise ValueError("Replay is empty: add transitions before drawing any.")
         if sequence_length is None:
@@ -186,16 +191,18 @@ class Replay:
             reward, discount, _, taken = self._returns(slots, gamma, n_step)
             shown, later, layout = path[real], now + taken, np.cumsum(real).reshape(real.shape) - 1
         data = self._data
-        views = Views(tuple(data[name][shown] for name in self._sensors), data["mask"][shown], data["memory"][shown])
+        observations = Observations(
+            tuple(data[name][shown] for name in self._sensors), data["mask"][shown], data["memory"][shown]
+        )
         action = Actions(data["continuous"][slots], data["discrete"][slots])
         serials = self._oldest + (drawn - self._oldest) % self._slots
-        return Sample(views, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots)
+        return Sample(observations, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots)
 
     def _draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self._tree is not None:
             return self._tree.find((np.arange(count) + random.random(count)) * (self._tree.total / count))
         slots = np.zeros(0, np.int64)
-        while len(slots) < count:  # an episode's last view has no transition, and is drawn again
+        while len(slots) < count:  # an episode's last observation has no transition, and is drawn again
             tried = random.integers(self._oldest, self._written, 2 * count) % self._slots
             slots = np.concatenate([slots, tried[self._following[tried] != NONE]])
         return slots[:count]
@@ -225,16 +232,16 @@ class Replay:
         reward, discount = np.zeros(len(slots), np.float32), np.ones(len(slots), np.float32)
         taken = np.zeros(len(slots), np.int64)
         for _ in range(n_step):
-            moves = self._following[slots] != NONE
-            if not moves.any():
+            goes_on = self._following[slots] != NONE
+            if not goes_on.any():
                 break
-            reward += moves * discount * self._data["reward"][slots]
-            discount *= np.where(moves, gamma * ~self._data["terminated"][slots], 1)
-            taken += moves
-            slots = np.where(moves, self._following[slots] % self._slots, slots)
+            reward += goes_on * discount * self._data["reward"][slots]
+            discount *= np.where(goes_on, gamma * ~self._data["terminated"][slots], 1)
+            taken += goes_on
+            slots = np.where(goes_on, self._following[slots] % self._slots, slots)
         return reward, discount, slots, taken
 
-    def hops(self, sample: Sample, n_step: int) -> tuple[Moves, np.ndarray, np.ndarray]:
+    def hops(self, sample: Sample, n_step: int) -> tuple[StepBatch, np.ndarray, np.ndarray]:
         """The single steps behind a sample's n-step rewards: each with its row, and its place from 0 to n - 1."""
         slots, rows = [sample.slots], [np.arange(len(sample.slots))]
         for _ in range(n_step - 1):
@@ -245,13 +252,13 @@ class Replay:
         places = np.repeat(np.arange(n_step), [len(each) for each in rows])
         now, data = np.concatenate(slots), self._data
         sensors = tuple(data[name] for name in self._sensors)
-        moves = Moves(
+        steps = StepBatch(
             tables.take(sensors, now),
             tables.take(sensors, self._following[now] % self._slots),
             Actions(data["continuous"][now], data["discrete"][now]),
             data["terminated"][now],
         )
-        return moves, np.concatenate(rows), places
+        return steps, np.concatenate(rows), places
 
     def _paths(self, slots: np.ndarray, back: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Slots along each episode, which of them are no padding, and the time at which the drawn one stands."""
@@ -261,9 +268,9 @@ class Replay:
             offset += earlier >= self._oldest
             slots = np.where(earlier >= self._oldest, earlier % self._slots, slots)
         path, real = [slots], [np.ones(len(slots), bool)]
-        while len(path) < length and (moves := self._following[path[-1]] != NONE).any():
-            path.append(np.where(moves, self._following[path[-1]] % self._slots, path[-1]))
-            real.append(moves)
+        while len(path) < length and (goes_on := self._following[path[-1]] != NONE).any():
+            path.append(np.where(goes_on, self._following[path[-1]] % self._slots, path[-1]))
+            real.append(goes_on)
         return np.stack(path, axis=1), np.stack(real, axis=1), offset
 
     def set_priorities(self, sample: Sample, priorities: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Returns and advantages over rows in stream order. Rewards and values are [rows, signals]."""
+"""Returns and advantages over rows in episode order. Rewards and values are [rows, signals]."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from unity_bridge.experience.steps import TERMINATED
 
 
 def _sum_backward(terms: np.ndarray, decay: np.ndarray, successor: np.ndarray) -> np.ndarray:
-    """x[i] = terms[i] + decay[i] * x[successor[i]], in log(longest stream) whole-array steps."""
+    """x[i] = terms[i] + decay[i] * x[successor[i]], in log(longest episode) whole-array steps."""
     total, reach = terms.astype(np.float64), decay.astype(np.float64)
     while reach.any():
         total, reach, successor = total + reach * total[successor], reach * reach[successor], successor[successor]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unity_bridge.experience.steps import OPPONENT
 from unity_bridge.experience.transitions import Transitions
 
 
@@ -17,7 +18,7 @@ class Score(NamedTuple):
 class FirstEpisodes:
     """Counts the first episodes to begin, and waits for all of them. The first to end would favour short ones.
 
-    Streams are numbered as they begin, from `first`. Those of an opponent, whose version is below 0, are passed over.
+    Episodes are numbered as they begin, from `first`. An opponent's are passed over.
     """
 
     def __init__(self, count: int, first: int = 0) -> None:
@@ -30,11 +31,11 @@ class FirstEpisodes:
         return len(self.scores) == self._count
 
     def add(self, data: Transitions) -> None:
-        waited_for = data.stream >= self._next
-        self._known |= dict.fromkeys(data.stream[waited_for & (data.policy_version < 0)].tolist())
-        ended = data.rows(waited_for & (data.policy_version >= 0) & (data.ending != 0))
-        columns = (ended.score, ended.step + 1, ended.group.score, ended.scene_reward)
-        self._known |= zip(ended.stream.tolist(), map(Score, *map(np.ndarray.tolist, columns)), strict=True)
+        waited_for = data.episode_id >= self._next
+        self._known |= dict.fromkeys(data.episode_id[waited_for & (data.role == OPPONENT)].tolist())
+        ended = data.rows(waited_for & (data.role != OPPONENT) & (data.ending != 0))
+        columns = (ended.episode_return, ended.step + 1, ended.group.episode_return, ended.scene_reward)
+        self._known |= zip(ended.episode_id.tolist(), map(Score, *map(np.ndarray.tolist, columns)), strict=True)
         while self._next in self._known and not self.done:
             if score := self._known.pop(self._next):
                 self.scores.append(score)

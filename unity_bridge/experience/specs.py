@@ -56,8 +56,9 @@ class BehaviorSpec:
     sensors: tuple[SensorSpec, ...]
     actions: ActionSpec
     group_size: int = field(default=0, compare=False)  # of the largest group in the message that it first came in
-    seats: int = 0  # it is a whole team of this many, as one agent
+    team_size: int = 0  # it is a whole team of this many, as one agent
     package: str = field(default="", compare=False)  # the player's version of com.unity.ml-agents, if it is known
+    gym_spaces: str = field(default="", compare=False)  # of a Gymnasium environment, to be stored in its model
     corrects_images: bool = field(default=True, compare=False)  # or else they are read as ML-Agents reads them
 
     def __post_init__(self) -> None:

@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CONTINUES, TERMINATED, TRUNCATED = 0, 1, 2
+from unity_bridge.experience.specs import ActionSpec
+
+CONTINUES, TERMINATED, TRUNCATED = 0, 1, 2  # the `ending` column
+TRAIN, OPPONENT, EVALUATION = 0, 1, 2  # the `role` column: whose policy acted. Only the first is learned from
 
 
 class Actions(NamedTuple):
@@ -14,7 +17,7 @@ class Actions(NamedTuple):
     discrete: Any  # [rows, branches] int64
 
 
-class Views(NamedTuple):
+class Observations(NamedTuple):
     """What an agent has before it when it decides."""
 
     sensors: tuple[np.ndarray, ...]  # [rows, *shape]: float32, or uint8 for images
@@ -31,8 +34,8 @@ class Steps(NamedTuple):
     group: np.ndarray  # int64, unique over the players; 0 is none
     group_reward: np.ndarray
     tick: np.ndarray  # the number of the player's message
-    spoiled: np.ndarray  # it held an absurd number, so the transitions to and from it are dropped
-    views: Views
+    invalid: np.ndarray  # it held an absurd number, so the transitions to and from it are dropped
+    observations: Observations
 
 
 class Choices(NamedTuple):
@@ -41,6 +44,14 @@ class Choices(NamedTuple):
     action: Actions  # as sampled; the actor maps them to Unity's range
     log_prob: np.ndarray
     policy_version: np.ndarray
+    role: np.ndarray
+
+
+def idle_actions(spec: ActionSpec, mask: np.ndarray) -> Actions:
+    """Zeros, or the first action that is allowed."""
+    first_allowed = [each.argmax(axis=1) for each in np.split(mask, np.cumsum(spec.branches, dtype=int), axis=1)[:-1]]
+    discrete = np.array(first_allowed, np.int64).reshape(len(spec.branches), len(mask)).T
+    return Actions(np.zeros((len(mask), spec.continuous), np.float32), discrete)
 
 
 def in_player(player: int, ids: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class TeamSteps(NamedTuple):
     """One entry per team step, in the order of team and then of time."""
 
     of_row: np.ndarray  # [rows]: the step that each row belongs to
-    members: np.ndarray  # [steps, seats]: rows, or NOBODY
+    members: np.ndarray  # [steps, slots]: rows, or NOBODY
     complete: np.ndarray  # every member's row is here
     lead: np.ndarray  # the row that tells what came of the step: the first to decide again, or else the last to end
     ending: np.ndarray
@@ -28,16 +28,16 @@ class TeamSteps(NamedTuple):
 
 def team_steps(data: Transitions) -> TeamSteps:
     group, alone = data.group, data.group.id == 0
-    team = np.where(alone, -1 - data.stream, group.id)
+    team = np.where(alone, -1 - data.episode_id, group.id)
     tick, next_tick = np.where(alone, data.step, group.tick), np.where(alone, data.step + 1, group.next_tick)
     teams, ticks = np.unique(team, return_inverse=True)[1], int(next_tick.max()) + 1
     codes, of_row = np.unique(teams * ticks + tick, return_inverse=True)
 
     members = np.full((len(codes), max(int(group.size.max()), 1)), NOBODY)
-    members[of_row, group.seat] = np.arange(data.size)
-    # Within a message, endings are listed in the order in which they happened, and so are their views.
+    members[of_row, group.member_index] = np.arange(data.size)
+    # Within a message, endings are listed in the order in which they happened, and so are their observations.
     goes_on = data.ending == CONTINUES
-    order = np.lexsort((data.next_view, np.where(goes_on, -next_tick, next_tick), goes_on, of_row))
+    order = np.lexsort((data.next_obs_index, np.where(goes_on, -next_tick, next_tick), goes_on, of_row))
     lead = order[np.cumsum(np.bincount(of_row)) - 1]
     was_cut = np.bincount(of_row, data.ending == TRUNCATED) > 0
     ending = np.where(goes_on[lead], CONTINUES, np.where(was_cut, TRUNCATED, TERMINATED)).astype(np.int8)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unity_bridge.experience import tables
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Actions, Observations
 
 
 class Groups(NamedTuple):
@@ -15,9 +15,9 @@ class Groups(NamedTuple):
     )  # unique over players and resets; 0 is none; -1 is some group, which is all that the host loop can tell
     tick: np.ndarray  # teammates that decided together share it
     reward: np.ndarray
-    score: np.ndarray  # the group reward of this agent's episode so far
+    episode_return: np.ndarray  # the group reward of this agent's episode so far
     next_tick: np.ndarray  # of the outcome
-    seat: np.ndarray  # its place among the teammates that decided with it
+    member_index: np.ndarray  # its place among the teammates that decided with it
     size: np.ndarray  # their number, itself included
 
     @classmethod
@@ -29,23 +29,24 @@ class Groups(NamedTuple):
 class Transitions(NamedTuple):
     """One row per agent decision, in the order of their outcomes. Rows keep their meaning when chunked or sent."""
 
-    stream: np.ndarray  # one episode of one agent, numbered in the order in which episodes began
-    step: np.ndarray  # position in that stream; the next decision is (stream, step + 1)
-    views: Views  # each stored once, so not one per row
-    view: np.ndarray  # index of what the agent saw
-    next_view: np.ndarray  # and of what it saw next: the real last view when the episode ends
+    episode_id: np.ndarray  # one episode of one agent, numbered in the order in which episodes began
+    step: np.ndarray  # position in that episode; the next decision is (episode_id, step + 1)
+    observations: Observations  # each stored once, so not one per row
+    obs_index: np.ndarray  # of what the agent saw
+    next_obs_index: np.ndarray  # and of what it saw next: the real last observation when the episode ends
     action: Actions
     log_prob: np.ndarray
     reward: np.ndarray
-    score: np.ndarray  # the episode's reward so far, this row's included
+    episode_return: np.ndarray  # the episode's reward so far, this row's included
     ending: np.ndarray
-    policy_version: np.ndarray
+    policy_version: np.ndarray  # the updates that the acting policy had had
+    role: np.ndarray
     group: Groups
     signal_rewards: np.ndarray | None = None  # [rows, signals], where some of them are learned
 
     @property
     def size(self) -> int:
-        return len(self.stream)
+        return len(self.episode_id)
 
     @property
     def scene_reward(self) -> np.ndarray:
@@ -58,28 +59,32 @@ class Transitions(NamedTuple):
         return self.scene_reward[:, None] if self.signal_rewards is None else self.signal_rewards
 
     def rows(self, index: Any) -> "Transitions":
-        """Some of the rows, over the same views."""
-        return tables.take(self._without_views(), index)._replace(views=self.views)
+        """Some of the rows, over the same observations."""
+        return tables.take(self._without_observations(), index)._replace(observations=self.observations)
 
     def compacted(self) -> "Transitions":
-        """Without the views that no row refers to."""
-        used, index = np.unique(np.concatenate([self.view, self.next_view]), return_inverse=True)
-        return self._replace(views=tables.take(self.views, used), view=index[: self.size], next_view=index[self.size :])
+        """Without the observations that no row refers to."""
+        used, index = np.unique(np.concatenate([self.obs_index, self.next_obs_index]), return_inverse=True)
+        return self._replace(
+            observations=tables.take(self.observations, used),
+            obs_index=index[: self.size],
+            next_obs_index=index[self.size :],
+        )
 
-    def in_stream_order(self) -> "Transitions":
-        return self.rows(np.lexsort((self.step, self.stream)))
+    def in_episode_order(self) -> "Transitions":
+        return self.rows(np.lexsort((self.step, self.episode_id)))
 
     def followed(self) -> np.ndarray:
-        """For each row, whether the row after it is the same stream's next decision."""
-        return np.append((self.stream[1:] == self.stream[:-1]) & (self.step[1:] == self.step[:-1] + 1), False)
+        """For each row, whether the row after it is the same episode's next decision."""
+        return np.append((self.episode_id[1:] == self.episode_id[:-1]) & (self.step[1:] == self.step[:-1] + 1), False)
 
-    def _without_views(self) -> "Transitions":
-        return self._replace(views=None)  # type: ignore[arg-type]
+    def _without_observations(self) -> "Transitions":
+        return self._replace(observations=None)  # type: ignore[arg-type]
 
 
 def join(chunks: Sequence[Transitions]) -> Transitions:
     shifted, offset = [], 0
     for chunk in chunks:
-        shifted.append(chunk._replace(view=chunk.view + offset, next_view=chunk.next_view + offset))
-        offset += len(chunk.views.mask)
+        shifted.append(chunk._replace(obs_index=chunk.obs_index + offset, next_obs_index=chunk.next_obs_index + offset))
+        offset += len(chunk.observations.mask)
     return tables.concatenate(shifted)

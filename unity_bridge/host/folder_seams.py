@@ -4,9 +4,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.host import status, stock_checkpoints
-from unity_bridge.host.curves import HostCurves
+from unity_bridge.host import stock_checkpoints
 from unity_bridge.host.session import current_session
+from unity_bridge.metrics.stock_curves import StockCurves
 
 
 def validate_directories(original: Any, *args: Any, **kwargs: Any) -> None:
@@ -32,9 +32,9 @@ def checkpoint(original: Any, trainer: Any) -> Any:
     """A stock checkpoint has no lessons, so the status file must keep up with it."""
     if (session := current_session()) is None:
         return original(trainer)
-    session.get_under_way()  # it may not have reported anything yet
+    session.begin_writing()  # it may not have reported anything yet
     saved = original(trainer)
-    status.write_status(session.run.folder, session.run.renewals)
+    session.status.write()
     return saved
 
 
@@ -47,4 +47,6 @@ def create_summary_writer(original: Any, writer: Any, category: str) -> None:
     if (session := current_session()) is None:
         original(writer, category)
     elif category not in writer.summary_writers:
-        writer.summary_writers[category] = HostCurves(None if session.only_watches else Path(writer.base_dir, category))
+        writer.summary_writers[category] = StockCurves(
+            None if session.only_watches else Path(writer.base_dir, category)
+        )

@@ -31,7 +31,6 @@ from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import split_team
 from unity_bridge.host import configuration
 from unity_bridge.host.workers import open_environment
-from unity_bridge.mock.catalog import MockError
 from unity_bridge.networks.export import EXPORT_LOCK
 
 log = logging.getLogger(__name__)
@@ -112,10 +111,10 @@ def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 
 @contextlib.contextmanager
 def _one_message(*also: type[Exception]) -> Iterator[None]:
-    mendable: tuple[type[Exception], ...] = (BridgeError, MockError, *also)
+    fixable: tuple[type[Exception], ...] = (BridgeError, *also)
     try:
         yield
-    except mendable as error:
+    except fixable as error:
         if "--debug" in sys.argv:
             raise
         sys.stdout.flush()
@@ -143,7 +142,7 @@ def _from_argparse(original: Any, args: Any) -> Any:
             raise
     for config in _just_read:
         if "deterministic" in DetectDefault.non_default_args:
-            config.ours = {name: each.made_deterministic() for name, each in config.ours.items()}
+            config = config.made_deterministic()
         configuration.attach(options, config)
     return options
 
@@ -151,12 +150,12 @@ def _from_argparse(original: Any, args: Any) -> Any:
 def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) -> None:
     """Neither plugin hook reaches the data path, so only here can the direct loop, or `mock:`, come in."""
     from unity_bridge.host.running import run_training
-    from unity_bridge.host.session import session_for
 
+    log_to(sys.stdout, logging.DEBUG if options.debug else logging.INFO)
     with _one_message(), explaining_lack_of_memory():
-        session = session_for(options)
-        with _one_message(*((TrainerError, UnityTrainerException, UnityException) if session.config.ours else ())):
-            run_training(session, int(run_seed), lambda seed: original(seed, options, num_areas))
+        has_ours = configuration.config_of(options).ours
+        with _one_message(*((TrainerError, UnityTrainerException, UnityException) if has_ours else ())):
+            run_training(options, int(run_seed), lambda seed: original(seed, options, num_areas))
 
 
 def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,6 +1,5 @@
 """A stock trainer that meets one of our checkpoints. By itself it would load nothing, start at step 0 and save."""
 
-import contextlib
 import io
 import logging
 from collections.abc import Callable
@@ -9,23 +8,14 @@ from typing import Any
 
 import torch
 
+from unity_bridge.checkpoints.files import LATEST, Damaged, newest_of_ours, read_checkpoint
+from unity_bridge.checkpoints.stock_weights import to_stock
+from unity_bridge.checkpoints.weights import under
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name
 from unity_bridge.config.run_config import RunConfig
-from unity_bridge.training.checkpoints import LATEST, Damaged, candidates_in, read_checkpoint
-from unity_bridge.training.stock_weights import to_stock
-from unity_bridge.training.weights import under
 
 log = logging.getLogger(__name__)
-
-
-def newest_of_ours(folder: Path) -> dict[str, Any] | None:
-    """A behaviour's newest sound checkpoint, if a bridge trainer wrote it."""
-    for path in candidates_in(folder):
-        with contextlib.suppress(Damaged):
-            content = read_checkpoint(path)
-            return content if "format" in content else None
-    return None
 
 
 def refuse_to_resume_ours(run_folder: Path, config: RunConfig) -> None:

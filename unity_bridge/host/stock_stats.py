@@ -11,8 +11,8 @@ from mlagents_envs.timers import get_timer_root
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, schema, tags, translation
-from unity_bridge.training.run import Run
 
 log = logging.getLogger(__name__)
 

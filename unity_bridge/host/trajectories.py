@@ -6,9 +6,9 @@ import numpy as np
 from mlagents_envs.base_env import ObservationType
 
 from unity_bridge.common.errors import SceneError
-from unity_bridge.experience.screening import Screen
+from unity_bridge.experience.sanitizer import Sanitizer
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, sensor_from_unity
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Views
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRAIN, TRUNCATED, Actions, Observations
 from unity_bridge.experience.tables import as_bytes_if_exact
 from unity_bridge.experience.transitions import Groups, Transitions
 from unity_bridge.wire.packages import CHANNELS_LAST
@@ -31,24 +31,24 @@ def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
 
 
 class _Place(NamedTuple):
-    stream: int
+    episode_id: int
     step: int = 0
-    score: float = 0.0
-    group_score: float = 0.0
+    episode_return: float = 0.0
+    group_return: float = 0.0
 
 
 class TrajectoryReader:
-    """A trajectory is one agent's next few decisions. It has no group id, no tick, and no mask for its last view."""
+    """A trajectory is one agent's next few decisions. It has no group id, no tick, and no last action mask."""
 
     def __init__(self, spec: BehaviorSpec, state_size: int) -> None:
         self._spec, self._state_size = spec, state_size
         self._places: dict[str, _Place] = {}
-        self._streams, self._screen = 0, Screen(spec)
+        self._episode_count, self._sanitizer = 0, Sanitizer(spec)
 
     def forget_episodes(self) -> None:
         self._places.clear()
 
-    def _views(self, trajectory: Any) -> Views:
+    def _observations(self, trajectory: Any) -> Observations:
         steps, rows = trajectory.steps, len(trajectory.steps) + 1
         columns = [np.stack(column) for column in zip(*(step.obs for step in steps), trajectory.next_obs, strict=True)]
         sensors = tuple(as_bytes_if_exact(column) if column.ndim == 4 else column for column in columns)
@@ -60,47 +60,48 @@ class TrajectoryReader:
             mask[:-1] = [~np.concatenate(step.action_mask) for step in steps]
         if memory.size:
             memory[:-1] = [step.memory for step in steps]
-        return Views(sensors, mask, memory)
+        return Observations(sensors, mask, memory)
 
     def read(self, trajectory: Any) -> Transitions | None:
         """None if absurd numbers leave nothing of it."""
         steps, count, last = trajectory.steps, len(trajectory.steps), trajectory.steps[-1]
         place = self._places.pop(trajectory.agent_id, None)
         if place is None:
-            place, self._streams = _Place(self._streams), self._streams + 1
-        views = self._views(trajectory)
-        # As entries: the first view has no reward before it, and only the last can be an ending.
+            place, self._episode_count = _Place(self._episode_count), self._episode_count + 1
+        observations = self._observations(trajectory)
+        # As entries: the first observation has no reward before it, and only the last can be an ending.
         rewards = np.array([(0, 0), *((step.reward, step.group_reward) for step in steps)], np.float32)
         ending = np.full(count + 1, CONTINUES, np.int8)
         if last.done:
             ending[-1] = TRUNCATED if last.interrupted else TERMINATED
-        spoiled = self._screen.clean(rewards[:, 0], rewards[:, 1], views.sensors, ending)
-        sound = np.ones(count, bool) if spoiled is None else ~(spoiled[:-1] | spoiled[1:])
-        self._screen.require_some_use(bool(sound.any()), messages=count - 1)
+        invalid = self._sanitizer.clean(rewards[:, 0], rewards[:, 1], observations.sensors, ending)
+        sound = np.ones(count, bool) if invalid is None else ~(invalid[:-1] | invalid[1:])
+        self._sanitizer.require_some_use(bool(sound.any()), messages=count - 1)
         rewards, ending = rewards[1:], ending[1:]
-        scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.score, place.group_score])
+        scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.episode_return, place.group_return])
         if not last.done:
-            self._places[trajectory.agent_id] = _Place(place.stream, place.step + count, *scores[-1])
+            self._places[trajectory.agent_id] = _Place(place.episode_id, place.step + count, *scores[-1])
         if not sound.any():
             return None
         notes = np.array([step.action_probs.continuous for step in steps])  # as BridgePolicy left them
         in_group = bool(scores[-1, 1]) or any(step.group_status for step in steps)
         return Transitions(
-            stream=np.full(count, place.stream, np.int64),
+            episode_id=np.full(count, place.episode_id, np.int64),
             step=place.step + np.arange(count, dtype=np.int64),
-            views=views,
-            view=np.arange(count),
-            next_view=np.arange(count) + 1,
+            observations=observations,
+            obs_index=np.arange(count),
+            next_obs_index=np.arange(count) + 1,
             action=Actions(
                 np.array([step.action.continuous for step in steps], np.float32),
                 np.array([step.action.discrete for step in steps], np.int64),
             ),
             log_prob=notes[:, 0].copy(),
             reward=rewards[:, 0],
-            score=scores[:, 0],
+            episode_return=scores[:, 0],
             ending=ending,
             policy_version=notes[:, 1].astype(np.int64),
+            role=np.full(count, TRAIN, np.int8),
             group=Groups.none(count)._replace(
-                id=np.full(count, -int(in_group), np.int64), reward=rewards[:, 1], score=scores[:, 1]
+                id=np.full(count, -int(in_group), np.int64), reward=rewards[:, 1], episode_return=scores[:, 1]
             ),
         ).rows(sound)

@@ -11,16 +11,16 @@ from mlagents.trainers import upgrade_config
 from mlagents.trainers.exception import TrainerError
 
 from unity_bridge.common.errors import ConfigError
-from unity_bridge.config.document import Mistakes, parse, read_text
+from unity_bridge.config.document import ConfigErrors, parse, read_text
 from unity_bridge.config.run_config import DEFAULTS, is_outdated
 
 
 def _read(path: Path | None) -> Any:
-    return path and parse(read_text(path), Mistakes(str(path))).plain()
+    return path and parse(read_text(path), ConfigErrors(str(path))).plain()
 
 
 def upgraded(path: Path, curriculum: Path | None, sampler: Path | None) -> str:
-    root = parse(read_text(path), Mistakes(str(path)))
+    root = parse(read_text(path), ConfigErrors(str(path)))
     if not is_outdated(root):
         raise ConfigError(f"{path} is not in one of the old formats. `unity-bridge check` tells whether it can be run.")
     register_trainer_plugins()  # the host's command leaves this out, and dies for it

@@ -1,13 +1,11 @@
 """Gymnasium's spaces as Unity's sensors and actions."""
 
-import io
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from PIL import Image
 
 from unity_bridge.mock.agents import Sensor
 from unity_bridge.mock.catalog import MockError
@@ -17,16 +15,7 @@ MOST_CHANNELS = 4  # a first axis this short, before a longer last one, holds th
 
 class Reading(NamedTuple):
     sensor: Sensor
-    read: Callable[[Sequence[Any]], Any]  # from some copies' observations to what `Agents.observe` gives
-
-
-def _png(image: np.ndarray) -> bytes:
-    """As Unity sends [channels, height, width]: grey as three equal channels, and otherwise a file for each three."""
-    padding = ((0, -len(image) % 3), (0, 0), (0, 0))
-    file = io.BytesIO()
-    for planes in np.pad(image, padding, "edge").reshape(-1, 3, *image.shape[1:]):
-        Image.fromarray(planes.transpose(1, 2, 0)).save(file, "PNG", compress_level=1)
-    return file.getvalue()
+    read: Callable[[Sequence[Any]], np.ndarray]  # from some copies' observations to the sensor's rows
 
 
 def _is_image(space: spaces.Space) -> bool:
@@ -62,7 +51,7 @@ def _reading(path: tuple, space: spaces.Space) -> Reading:
 
     if _is_image(space):
         sensor = Sensor(name, _channels_first(np.empty(space.shape or ())).shape, png=True)
-        return Reading(sensor, lambda seen: [_png(_channels_first(np.asarray(x, np.uint8))) for x in parts(seen)])
+        return Reading(sensor, lambda seen: np.array([_channels_first(np.asarray(x, np.uint8)) for x in parts(seen)]))
     if isinstance(space, spaces.Box):
         sensor = Sensor(name, (spaces.flatdim(space),))
         return Reading(sensor, lambda seen: np.array(parts(seen)).reshape(len(seen), -1))

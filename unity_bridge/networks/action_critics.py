@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.networks.body import Observed, Senses
+from unity_bridge.networks.body import ObservationEncoder, Observed
 from unity_bridge.networks.layers import Memory, hidden_layers
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -47,7 +47,7 @@ class ActionCritic(nn.Module):
     ) -> None:
         super().__init__()
         width, self._copies = network.hidden_units, copies
-        self.senses = Senses(spec, network)
+        self.senses = ObservationEncoder(spec, network)
         self.before_memory = hidden_layers(self.senses.size, width, 1) if network.memory else None
         self.memory = Memory(width, network.memory_size) if network.memory else None
         features = self.memory.width if self.memory else self.senses.size

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.networks.body import Body, Observed
 from unity_bridge.networks.heads import Head
 from unity_bridge.networks.layers import on_device
@@ -16,7 +16,7 @@ from unity_bridge.networks.normalizer import Normalizer
 from unity_bridge.networks.settings import NetworkSettings
 
 # As in training; as the exported model does; or as it does under Deterministic Inference.
-Manner = Literal["explore", "sample", "best"]
+ActionMode = Literal["explore", "sample", "best"]
 
 
 class Decisions(NamedTuple):
@@ -27,8 +27,13 @@ class Decisions(NamedTuple):
 
     @classmethod
     def of(cls, flat: list[np.ndarray]) -> "Decisions":
-        """From arrays in the order that `Actor.decide` gives them."""
+        """From arrays in the order that `Actor.step` gives them."""
         return cls(Actions(*flat[:2]), Actions(*flat[2:4]), *flat[4:])
+
+
+class Snapshot(NamedTuple):
+    version: int  # the updates that it has had
+    tensors: list[Tensor]  # as `Actor.tensors` gives them
 
 
 class Actor(nn.Module):
@@ -41,30 +46,30 @@ class Actor(nn.Module):
 
     @property
     def state_size(self) -> int:
-        """Columns of `Views.memory`: the LSTM's, then the head's exploration state."""
+        """Columns of `Observations.memory`: the LSTM's, then the head's exploration state."""
         return self.network.memory_size + self.head.state_size
 
     def tensors(self) -> list[Tensor]:
         """All that acting depends on, the normaliser included, in a fixed order."""
         return [tensor.detach() for tensor in (*self.parameters(), *self.buffers())]
 
-    def observe(self, views: Views, device: torch.device) -> Observed:
-        *sensors, mask, state = inputs_of(views, device)
+    def observe(self, observations: Observations, device: torch.device) -> Observed:
+        *sensors, mask, state = inputs_of(observations, device)
         return Observed(self.normalizer(sensors), mask, state)
 
     def forward(self, observed: Observed) -> Any:
         return self.head(self.body(observed), observed.mask)
 
-    def decide(self, manner: Manner, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The fields of Decisions, flat, from `inputs_of`. Tensor operations only, so that it can be recorded."""
+    def step(self, mode: ActionMode, *inputs: Tensor) -> tuple[Tensor, ...]:
+        """The fields of Decisions, flat, from `inputs_of`. Tensor operations only, so that it can be captured."""
         *sensors, mask, state = inputs
         head, split = self.head, self.network.memory_size
         features, memory = self.body.step(self.normalizer(sensors), state[:, :split] if head.state_size else state)
         policy = head(features, mask)
         exploration = state[:, split:] if head.state_size else state
-        if manner == "best" or self.network.deterministic:
+        if mode == "best" or self.network.deterministic:
             action = policy.mode()
-        elif manner == "sample":
+        elif mode == "sample":
             action = policy.sample()
         else:
             action, exploration = head.explore(policy, exploration)
@@ -72,12 +77,15 @@ class Actor(nn.Module):
             memory = torch.cat([memory, exploration], dim=1)
         return (*action, *head.to_unity(action), policy.log_prob(action), memory)
 
-    def act(self, views: Views, device: torch.device, manner: Manner = "explore") -> Decisions:
+    def act(self, observations: Observations, device: torch.device, mode: ActionMode = "explore") -> Decisions:
         with torch.no_grad():
-            results = [tensor.numpy(force=True) for tensor in self.decide(manner, *inputs_of(views, device))]
+            results = [tensor.numpy(force=True) for tensor in self.step(mode, *inputs_of(observations, device))]
         return Decisions.of(results)
 
 
-def inputs_of(views: Views, device: torch.device) -> list[Tensor]:
+def inputs_of(observations: Observations, device: torch.device) -> list[Tensor]:
     """The sensors, the mask and the state."""
-    return [on_device(array, device) for array in (*views.sensors, views.mask.astype(np.float32), views.memory)]
+    return [
+        on_device(array, device)
+        for array in (*observations.sensors, observations.mask.astype(np.float32), observations.memory)
+    ]

@@ -20,7 +20,7 @@ class Sequences(NamedTuple):
 
 
 class Observed(NamedTuple):
-    """Views as a network takes them."""
+    """Observations as a network takes them."""
 
     sensors: tuple[Tensor, ...]  # normalised
     mask: Tensor  # of the rows that come out; 1 is allowed
@@ -35,7 +35,7 @@ class Observed(NamedTuple):
         return tuple(x[rows] for x in self.sensors)
 
 
-class Senses(nn.Module):
+class ObservationEncoder(nn.Module):
     """Encodes each sensor by its kind, and lays the results side by side."""
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
@@ -79,7 +79,7 @@ class Senses(nn.Module):
 class Body(nn.Module):
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
         super().__init__()
-        self.senses = Senses(spec, network)
+        self.senses = ObservationEncoder(spec, network)
         width, depth = network.hidden_units, network.num_layers
         by_goal = self.senses.goal_size > 0 and network.goal_conditioning_type == "hyper"
         self.layers = hidden_layers(self.senses.size, width, depth - by_goal)

@@ -5,6 +5,7 @@ import io
 import threading
 import warnings
 
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -81,4 +82,8 @@ def export_onnx(actor: Actor, deterministic: bool = False) -> bytes:
             output_names=[*model.constants, *model.results],
             dynamic_axes={name: {0: "batch"} for name in (*model.inputs, *model.results)},
         )
-    return file.getvalue()
+    if not actor.spec.gym_spaces:
+        return file.getvalue()
+    proto = onnx.load_from_string(file.getvalue())
+    proto.metadata_props.add(key=names.GYM_SPACES, value=actor.spec.gym_spaces)
+    return proto.SerializeToString()

@@ -5,29 +5,36 @@ from torch import Tensor, nn
 
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
+from unity_bridge.networks.distributions import (
+    ActionDistribution,
+    Branches,
+    Gaussian,
+    HybridDistribution,
+    Squashed,
+    SquashedGaussian,
+)
 from unity_bridge.networks.layers import linear
-from unity_bridge.networks.policies import Branches, Gaussian, HybridPolicy, Policy, Squashed, SquashedGaussian
 
 LAST_LAYER_GAIN = 0.01  # the first policy is the same in every state (Andrychowicz et al. 2021)
 
 
 class Head(nn.Module):
-    """Subclasses give `forward(features, mask) -> Policy`."""
+    """Subclasses give `forward(features, mask) -> ActionDistribution`."""
 
     state_size = 0  # per-agent exploration state, which begins at zero with each episode
 
     def to_unity(self, actions: Actions) -> Actions:
         return actions
 
-    def explore(self, policy: Policy, state: Tensor) -> tuple[Actions, Tensor]:
+    def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
         """The actions taken in training, and the exploration state after them."""
         return policy.sample(), state
 
-    def imitation_loss(self, policy: Policy, shown: Actions) -> Tensor:
+    def imitation_loss(self, policy: ActionDistribution, shown: Actions) -> Tensor:
         """How far the policy is from actions in Unity's range: squared error, and cross-entropy for branches."""
         errors = self.to_unity(policy.sample()).continuous - shown.continuous
         loss = errors.square().sum() / max(errors.numel(), 1)
-        if isinstance(policy, HybridPolicy) and policy.branches:
+        if isinstance(policy, HybridDistribution) and policy.branches:
             loss = loss - policy.branches.log_prob(shown.discrete).mean()
         return loss
 
@@ -42,11 +49,11 @@ class GaussianHead(Head):
         self.log_std = nn.Parameter(torch.zeros(1, actions.continuous)) if actions.continuous else None
         self.logits = linear(features, actions.mask_size, LAST_LAYER_GAIN) if actions.branches else None
 
-    def forward(self, features: Tensor, mask: Tensor) -> HybridPolicy:
+    def forward(self, features: Tensor, mask: Tensor) -> HybridDistribution:
         mean, log_std, logits = self.mean, self.log_std, self.logits
         gaussian = None if mean is None or log_std is None else Gaussian(mean(features), log_std)
         branches = None if logits is None else Branches(logits(features), mask, self._sizes)
-        return HybridPolicy(features, gaussian, branches)
+        return HybridDistribution(features, gaussian, branches)
 
     def to_unity(self, actions: Actions) -> Actions:
         return Actions(actions.continuous.clamp(-3, 3) / 3, actions.discrete)
@@ -62,12 +69,12 @@ class SquashedHead(Head):
         self.log_std = linear(features, actions.continuous, LAST_LAYER_GAIN) if actions.continuous else None
         self.logits = linear(features, actions.mask_size, LAST_LAYER_GAIN) if actions.branches else None
 
-    def forward(self, features: Tensor, mask: Tensor) -> HybridPolicy:
+    def forward(self, features: Tensor, mask: Tensor) -> HybridDistribution:
         mean, log_std, logits = self.mean, self.log_std, self.logits
         gaussian = None
         if mean is not None and log_std is not None:
             gaussian = SquashedGaussian(mean(features), log_std(features).clamp(-10, 2))
-        return HybridPolicy(
+        return HybridDistribution(
             features, gaussian, None if logits is None else Branches(logits(features), mask, self._sizes)
         )
 
@@ -89,7 +96,7 @@ class DeterministicHead(Head):
     def forward(self, features: Tensor, mask: Tensor) -> Squashed:
         return Squashed(self.mean(features))
 
-    def explore(self, policy: Policy, state: Tensor) -> tuple[Actions, Tensor]:
+    def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
         continuous, nothing = policy.mode()
         noise = self._kick * torch.randn_like(continuous)
         if self.state_size:

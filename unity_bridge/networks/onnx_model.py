@@ -9,7 +9,7 @@ import onnxruntime
 
 from unity_bridge.common.errors import BridgeError, SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
-from unity_bridge.experience.steps import Actions, Views
+from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.tables import as_floats
 from unity_bridge.networks import tensor_names as names
 
@@ -53,6 +53,7 @@ class OnnxModel:
         self._session = onnxruntime.InferenceSession(
             _without_unfed_outputs(content), options, providers=["CPUExecutionProvider"]
         )
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._random = np.random.default_rng(seed)
         self.inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
         self.outputs = [each.name for each in self._session.get_outputs()]
@@ -132,28 +133,32 @@ class OnnxModel:
                 "Use a model that was trained on this behaviour."
             )
 
-    def act(self, spec: BehaviorSpec, views: Views, deterministic: bool = False) -> tuple[Actions, np.ndarray]:
+    def act(
+        self, spec: BehaviorSpec, observations: Observations, deterministic: bool = False
+    ) -> tuple[Actions, np.ndarray]:
         """Actions in Unity's range, and the memory after them."""
-        rows = len(views.mask)
+        rows = len(observations.mask)
         feeds = self._zeros(rows)
         for name, indices in self._sensors_by_input(spec).items():
-            feeds[name] = np.concatenate([as_floats(views.sensors[index]) for index in indices], axis=1)
+            feeds[name] = np.concatenate([as_floats(observations.sensors[index]) for index in indices], axis=1)
         if names.MASKS in feeds:
-            feeds[names.MASKS] = views.mask.astype(np.float32)
+            feeds[names.MASKS] = observations.mask.astype(np.float32)
         if names.MEMORY_IN in feeds and self.memory_size:
-            feeds[names.MEMORY_IN] = views.memory[:, None, : self.memory_size]
+            feeds[names.MEMORY_IN] = observations.memory[:, None, : self.memory_size]
         results = self.run(feeds)
         continuous, discrete = np.zeros((rows, 0), np.float32), np.zeros((rows, 0), np.int64)
         if spec.actions.continuous:
             continuous = results[names.DETERMINISTIC_CONTINUOUS if deterministic else names.CONTINUOUS]
         if spec.actions.branches and self.version == 2:
             # It gives log-probabilities, which Unity samples. Adding Gumbel noise and taking the largest does that.
-            scores = results[names.DISCRETE] + (0 if deterministic else self._random.gumbel(size=views.mask.shape))
+            scores = results[names.DISCRETE] + (
+                0 if deterministic else self._random.gumbel(size=observations.mask.shape)
+            )
             parts = np.split(scores, np.cumsum(spec.actions.branches)[:-1], axis=1)
             discrete = np.stack([part.argmax(axis=1) for part in parts], axis=1)
         elif spec.actions.branches:
             discrete = results[names.DETERMINISTIC_DISCRETE if deterministic else names.DISCRETE]
-        memory = results[names.MEMORY_OUT].reshape(rows, -1) if self.memory_size else views.memory
+        memory = results[names.MEMORY_OUT].reshape(rows, -1) if self.memory_size else observations.memory
         return Actions(continuous, discrete), memory
 
     @property

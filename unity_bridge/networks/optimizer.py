@@ -16,7 +16,7 @@ _HELD = WeakTensorKeyDictionary()
 
 
 def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
-    """The one that they are views of already, if another optimiser has the same list."""
+    """The one that they are observations of already, if another optimiser has the same list."""
     ids = tuple(map(id, parameters))
     held = [_HELD[parameter] for parameter in parameters if parameter in _HELD]
     if any(others != ids for others, _ in held):
@@ -32,7 +32,7 @@ def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
 class Adam(nn.Module):
     """Kingma and Ba 2015, with the gradient's norm clipped. A module, so that its state is saved with its agent's.
 
-    The parameters become views of `flat`, so they must be on their device already.
+    The parameters become observations of `flat`, so they must be on their device already.
     """
 
     first_moment: Tensor

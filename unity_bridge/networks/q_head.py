@@ -6,9 +6,9 @@ from torch.nn.functional import multi_margin_loss
 
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
+from unity_bridge.networks.distributions import ActionDistribution, Branches, Certain
 from unity_bridge.networks.heads import LAST_LAYER_GAIN, Head
 from unity_bridge.networks.layers import join, linear, parts_of
-from unity_bridge.networks.policies import Branches, Certain, Policy
 
 MARGIN = 0.8
 
@@ -54,7 +54,7 @@ class QHead(Head):
         cells = ((actions.continuous + 1) * ((self._bins - 1) / 2)).round().long()
         return torch.cat([cells, actions.discrete], dim=1)
 
-    def imitation_loss(self, policy: Policy, shown: Actions) -> Tensor:
+    def imitation_loss(self, policy: ActionDistribution, shown: Actions) -> Tensor:
         """The shown choice must lead every other by a margin (Hester et al. 2018), which leaves Q a value."""
         assert isinstance(policy, Greedy)
         pairs = zip(policy.scores, self._chosen(shown).unbind(dim=1), strict=True)
@@ -68,7 +68,7 @@ class QHead(Head):
             values = policy.state_value + values - join([scores.mean(dim=1, keepdim=True) for scores in policy.scores])
         return values.mean(dim=1)
 
-    def explore(self, policy: Policy, state: Tensor) -> tuple[Actions, Tensor]:
+    def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
         """With chance epsilon, each branch takes any of its allowed choices."""
         assert isinstance(policy, Greedy)
         chance = self._best(torch.rand_like(join(policy.scores)), policy.mask)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.networks.body import Senses
+from unity_bridge.networks.body import ObservationEncoder
 from unity_bridge.networks.layers import hidden_layers
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -46,7 +46,7 @@ class TeamBody(nn.Module):
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
         super().__init__()
-        self.senses = Senses(spec, network)
+        self.senses = ObservationEncoder(spec, network)
         self.pool = Pool(self.senses.size + network.memory_size, network)
         self.layers = hidden_layers(self.pool.size, network.hidden_units, 1)
         self.size = network.hidden_units

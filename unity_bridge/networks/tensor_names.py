@@ -14,6 +14,8 @@ DETERMINISTIC_DISCRETE = "deterministic_discrete_actions"
 # From before hybrid actions: one output of either kind. Unity still reads it.
 OLD_ACTION, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS = "action", "action_output_shape", "is_continuous_control"
 
+GYM_SPACES = "unity_bridge.gym_spaces"  # not a tensor: a key of the metadata
+
 
 def observation(index: int) -> str:
     return f"obs_{index}"

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import mlagents_envs
 from google.protobuf.message import DecodeError
@@ -12,12 +12,13 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 
 from unity_bridge.common.errors import SceneError
 from unity_bridge.common.files import safe_name
+from unity_bridge.experience.reports import Report, Stat, Team
 from unity_bridge.experience.specs import BehaviorSpec, split_team
-from unity_bridge.experience.steps import Actions, Steps
+from unity_bridge.experience.steps import Actions
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.packed_reading import PackedReader, open_envelope
 from unity_bridge.wire.packed_writing import step_message
-from unity_bridge.wire.side_channels import STATS_CHANNEL, Stat, frames, read_stat
+from unity_bridge.wire.side_channels import STATS_CHANNEL, frames, read_stat
 
 log = logging.getLogger(__name__)
 
@@ -33,20 +34,6 @@ _CAPABILITIES = (
     "variableLengthObservation",
     "multiAgentGroups",
 )
-
-
-class Team(NamedTuple):
-    """The entries under one name on the wire: a behaviour's agents of one team."""
-
-    wire_name: str
-    spec: BehaviorSpec
-    steps: Steps
-
-
-class Report(NamedTuple):
-    player: int
-    teams: list[Team]
-    stats: list[Stat]
 
 
 def parse(content: bytes) -> Any:
@@ -66,7 +53,7 @@ def _answer() -> Any:
     return message
 
 
-class Conversation:
+class Connection:
     """The state of one connection, from its greeting on."""
 
     def __init__(self, player: int, greeting: Any, learned_as_sent: Collection[str] = ()) -> None:

@@ -22,7 +22,7 @@ from unity_bridge.common.errors import ConfigError, SceneError, did_you_mean
 from unity_bridge.common.files import spellings_of
 from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.image_faults import SILENT, ImageFault, corrected
-from unity_bridge.experience.screening import absurd_rows
+from unity_bridge.experience.sanitizer import absurd_rows
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, Actions
 from unity_bridge.experience.transitions import Groups, Transitions
@@ -139,7 +139,7 @@ def _read(path: Path) -> Demo:
         spec = read_spec(brain.brain_name, brain, first, package, corrects_images=False)
         steps = read_steps(spec, [record.agent_info for record in records], 0, 0)
         actions = _actions(records, spec.actions)
-        if any(absurd_rows(values) is not None for values in steps.views.sensors):
+        if any(absurd_rows(values) is not None for values in steps.observations.sensors):
             raise ValueError("an observation in it is NaN or infinite")
     except (SceneError, ValueError) as error:
         raise ConfigError(f"The demonstration {path} cannot be used: {error}") from error
@@ -147,26 +147,27 @@ def _read(path: Path) -> Demo:
     ended, row = steps.ending != CONTINUES, np.arange(len(records))
     # Up to early 2020, when names gained their team, the record that ends an episode also began the next.
     is_old = "?team=" not in brain.brain_name
-    view = row[:-1] if is_old else row[:-1][~ended[:-1]]
-    if not len(view):
+    obs_index = row[:-1] if is_old else row[:-1][~ended[:-1]]
+    if not len(obs_index):
         raise ConfigError(f"The demonstration {path} holds no decision. Record it anew.")
-    # Since then, Unity records the action that led to a view, so an episode's first record has none.
+    # Since then, Unity records the action that led to an observation, so an episode's first record has none.
     firsts = tables.take(actions, row[1:][ended[:-1]])
     is_late = not (is_old or ALIGNED in brain.vector_action_descriptions_deprecated or any(map(np.any, firsts)))
-    stream, nothing = np.cumsum(ended)[view], np.zeros(len(view), np.int64)
+    episode_id, nothing = np.cumsum(ended)[obs_index], np.zeros(len(obs_index), np.int64)
     data = Transitions(
-        stream=stream,
-        step=np.arange(len(view)) - np.searchsorted(stream, stream),
-        views=steps.views,
-        view=view,
-        next_view=view + 1,
-        action=tables.take(actions, view + is_late),
+        episode_id=episode_id,
+        step=np.arange(len(obs_index)) - np.searchsorted(episode_id, episode_id),
+        observations=steps.observations,
+        obs_index=obs_index,
+        next_obs_index=obs_index + 1,
+        action=tables.take(actions, obs_index + is_late),
         log_prob=nothing.astype(np.float32),
-        reward=steps.reward[view + 1],
-        score=nothing.astype(float),
-        ending=steps.ending[view + 1],
+        reward=steps.reward[obs_index + 1],
+        episode_return=nothing.astype(float),
+        ending=steps.ending[obs_index + 1],
         policy_version=nothing,
-        group=Groups.none(len(view)),
+        role=nothing.astype(np.int8),
+        group=Groups.none(len(obs_index)),
     )
     return Demo(path, spec, data, tuple(brain.vector_action_descriptions_deprecated))
 
@@ -183,17 +184,17 @@ def _shapes(spec: BehaviorSpec) -> str:
 def _sensors_as(spec: BehaviorSpec, demo: Demo) -> tuple[np.ndarray, ...]:
     """With the images that the run gets. The demonstration is taken to be from the package that the player has."""
     if TRUE_IMAGES in demo.marks or not spec.corrects_images:
-        return demo.data.views.sensors
+        return demo.data.observations.sensors
     possible = SILENT if interleaves_raw_images(spec.package) else ImageFault.RED_ONLY
     # Our older files hold what the player's sensors sent, in an encoding of their own.
     sent_by = spec if ALIGNED in demo.marks else demo.spec
-    pairs = zip(demo.data.views.sensors, sent_by.sensors, strict=True)
+    pairs = zip(demo.data.observations.sensors, sent_by.sensors, strict=True)
     return tuple(corrected(values, sensor.faults & possible) for values, sensor in pairs)
 
 
 def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
-    """All of them as one table, in stream order."""
-    chunks, streams = [], 0
+    """All of them as one table, in episode order."""
+    chunks, episode_ids = [], 0
     for demo in demos:
         path, recorded, data, _ = demo
         if _shapes(recorded) != _shapes(spec):
@@ -202,9 +203,11 @@ def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
                 "Record it with the agent as it is now."
             )
         # An expert may overrule a mask, and a forbidden action has no probability to raise.
-        mask = data.views.mask.copy()
-        mask[data.view[:, None], data.action.discrete + np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]] = True
-        views = data.views._replace(sensors=_sensors_as(spec, demo), mask=mask)
-        chunks.append(data._replace(stream=data.stream + streams, views=views))
-        streams += int(data.stream[-1]) + 1
+        mask = data.observations.mask.copy()
+        mask[data.obs_index[:, None], data.action.discrete + np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]] = (
+            True
+        )
+        observations = data.observations._replace(sensors=_sensors_as(spec, demo), mask=mask)
+        chunks.append(data._replace(episode_id=data.episode_id + episode_ids, observations=observations))
+        episode_ids += int(data.episode_id[-1]) + 1
     return transitions.join(chunks)

@@ -42,27 +42,27 @@ def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:
     observation.compressed_channel_mapping[:] = [*range(len(values)), *[-1] * spare]
 
 
-def _record(spec: BehaviorSpec, data: Transitions, view: int, reward: float, action_row: int) -> Any:
+def _record(spec: BehaviorSpec, data: Transitions, obs_index: int, reward: float, action_row: int) -> Any:
     record = AgentInfoActionPairProto()
     record.agent_info.reward = reward
-    for sensor, values in zip(spec.sensors, data.views.sensors, strict=True):
-        _observe(record.agent_info.observations.add(), sensor, values[view])
-    record.agent_info.action_mask[:] = (~data.views.mask[view]).tolist()
+    for sensor, values in zip(spec.sensors, data.observations.sensors, strict=True):
+        _observe(record.agent_info.observations.add(), sensor, values[obs_index])
+    record.agent_info.action_mask[:] = (~data.observations.mask[obs_index]).tolist()
     record.action_info.continuous_actions[:] = data.action.continuous[action_row].tolist()
     record.action_info.discrete_actions[:] = data.action.discrete[action_row].tolist()
     return record
 
 
 def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
-    """`data` is whole episodes in stream order, with actions in Unity's range."""
+    """`data` is whole episodes in episode order, with actions in Unity's range."""
     records = []
     for row in range(data.size):
-        records.append(_record(spec, data, data.view[row], data.reward[row - 1] if data.step[row] else 0.0, row))
+        records.append(_record(spec, data, data.obs_index[row], data.reward[row - 1] if data.step[row] else 0.0, row))
         if data.ending[row]:
-            last = _record(spec, data, data.next_view[row], data.reward[row], row)
+            last = _record(spec, data, data.next_obs_index[row], data.reward[row], row)
             last.agent_info.done, last.agent_info.max_step_reached = True, bool(data.ending[row] == TRUNCATED)
             records.append(last)
-    scores = data.score[data.ending != 0]
+    scores = data.episode_return[data.ending != 0]
     header = DemonstrationMetaProto(
         api_version=1,
         demonstration_name=spec.name.encode()[:MAX_NAME_BYTES].decode(errors="ignore"),
@@ -89,7 +89,7 @@ class Recording:
 
     def add(self, data: Transitions) -> None:
         self._chunks.append(data.compacted())
-        self._bytes += sum(sensor.nbytes for sensor in self._chunks[-1].views.sensors)
+        self._bytes += sum(sensor.nbytes for sensor in self._chunks[-1].observations.sensors)
         if self._bytes > MAX_BYTES // 2:
             raise BridgeError(
                 f"The observations have passed {MAX_BYTES >> 31} GiB. Record fewer --episodes into each of several "
@@ -97,4 +97,4 @@ class Recording:
             )
 
     def file(self, spec: BehaviorSpec) -> bytes:
-        return _demo_file(spec, transitions.join(self._chunks).in_stream_order())
+        return _demo_file(spec, transitions.join(self._chunks).in_episode_order())

@@ -8,7 +8,7 @@ import numpy as np
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.image_faults import ImageFault, channels_first, corrected
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec, sensor_from_unity
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Steps, Views, in_player
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Observations, Steps, in_player
 from unity_bridge.experience.tables import as_bytes_if_exact
 from unity_bridge.wire.images import decode_all
 from unity_bridge.wire.packages import faults_of
@@ -88,8 +88,8 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
         group=in_player(player, group) * (group != 0),
         group_reward=scalars[:, 4].astype(np.float32),
         tick=np.full(count, tick, np.int64),  # the default has 32 bits on Windows
-        spoiled=np.zeros(count, bool),
-        views=Views(sensors, mask, np.zeros((count, 0), np.float32)),
+        invalid=np.zeros(count, bool),
+        observations=Observations(sensors, mask, np.zeros((count, 0), np.float32)),
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Steps, Views
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Observations, Steps
 from unity_bridge.wire.entries import read_floats
 from unity_bridge.wire.varints import VARINT, number_of, varint
 
@@ -111,6 +111,6 @@ class PackedReader:
             group=np.array([each and each | player for each in map(number_of, groups)], np.int64),
             group_reward=_floats(group_rewards),
             tick=np.array([tick] * count, np.int64),
-            spoiled=np.zeros(count, bool),
-            views=Views(tuple(sensors), mask, np.zeros((count, 0), np.float32)),
+            invalid=np.zeros(count, bool),
+            observations=Observations(tuple(sensors), mask, np.zeros((count, 0), np.float32)),
         )

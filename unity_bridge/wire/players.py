@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unity_bridge.common.errors import PlayerError, SceneError
+from unity_bridge.experience.reports import Report
 from unity_bridge.experience.steps import Actions
 from unity_bridge.wire import codec
-from unity_bridge.wire.codec import Conversation, Report
+from unity_bridge.wire.codec import Connection
 from unity_bridge.wire.packages import warn_if_it_cannot_load_models
 from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.process import PlayerProcess
@@ -32,7 +33,7 @@ _NOBODY_DECIDES = (
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchOptions:
     """How to run the players; the fields follow `mlagents-learn`'s flags."""
 
     build: str | None  # None is the Editor
@@ -62,10 +63,6 @@ class Launch:
             return self.ports[number]
         return EDITOR_PORT if self.build is None else self.base_port + number
 
-    @property
-    def blinds_cameras(self) -> bool:
-        return self.build is not None and (self.no_graphics or (self.no_graphics_monitor and any(self.numbers)))
-
     def require_free_ports(self) -> None:
         for number in self.numbers:
             free_addresses(self.listen, self.port(number))
@@ -79,7 +76,7 @@ class EditorStopped(Exception):
 class _Player:
     number: int
     process: PlayerProcess | None = None
-    conversation: Conversation | None = None
+    connection: Connection | None = None
     running: bool = False  # past its first reset
     has_ever_run: bool = False
     has_ever_reported: bool = False
@@ -92,15 +89,18 @@ class _Player:
     def is_lingering(self) -> bool:
         if self.process is None:
             return self.running
-        return self.conversation is not None and self.process.exit_code is None
+        return self.connection is not None and self.process.exit_code is None
 
 
 class Players:
-    """`receive()` gives the reports that are ready; each is then owed one `answer()` or `reset()`."""
+    """`receive()` gives the reports that are ready; each is then owed one `send()` or `reset()`."""
 
-    def __init__(self, launch: Launch, parameters: bytes = b"") -> None:
+    def __init__(self, launch: LaunchOptions, parameters: bytes = b"") -> None:
         self.waited_seconds = 0.0
         self.launch = launch
+        self.blinds_cameras = launch.build is not None and (
+            launch.no_graphics or (launch.no_graphics_monitor and any(launch.numbers))
+        )
         self._parameters = parameters
         self._players = {number: _Player(number) for number in launch.numbers}
         self._servers = Servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
@@ -138,15 +138,15 @@ class Players:
         lost, self._lost = self._lost, []
         return [report for report in reports if report.player not in lost], lost
 
-    def answer(self, number: int, actions: Mapping[str, Actions]) -> None:
+    def send(self, number: int, actions: Mapping[str, Actions]) -> None:
         player = self._players[number]
-        assert player.conversation is not None
-        self._reply(player, player.conversation.step(actions, player.outgoing))
+        assert player.connection is not None
+        self._reply(player, player.connection.step(actions, player.outgoing))
 
     def reset(self, number: int) -> None:
         player = self._players[number]
-        assert player.conversation is not None
-        self._reply(player, player.conversation.reset(self.launch.engine.encode() + self._parameters))
+        assert player.connection is not None
+        self._reply(player, player.connection.reset(self.launch.engine.encode() + self._parameters))
 
     def close(self) -> None:
         """Says goodbye to each player as it calls, and kills those that do not go."""
@@ -199,13 +199,13 @@ class Players:
                 f"{MAX_MESSAGE_BYTES / 2**20:,.0f} MiB. Use fewer agents per player, or compress their images."
             )
         player = self._players.get(call.player)
-        conversation = player.conversation if player and player.running and player.call is None else None
-        if player and conversation and (report := conversation.read_packed(call.content)):
+        connection = player.connection if player and player.running and player.call is None else None
+        if player and connection and (report := connection.read_packed(call.content)):
             player.call, player.deadline = call, math.inf
             return report
         message = codec.parse(call.content)
         greets = codec.is_greeting(message)
-        if player is None or player.call is not None or (player.conversation is None and not greets):
+        if player is None or player.call is not None or (player.connection is None and not greets):
             call.reply(codec.FAREWELL)  # from a process that was given up, or a second one on this port
             return None
         player.call, player.deadline = call, math.inf
@@ -214,22 +214,22 @@ class Players:
         elif greets:
             if player.running:  # the Editor's Play mode began again without a goodbye
                 self._lost.append(player.number)
-            player.conversation = Conversation(player.number, message, self.launch.learned_as_sent)
+            player.connection = Connection(player.number, message, self.launch.learned_as_sent)
             player.running = False
-            if (package := player.conversation.package_version) not in self._packages:
+            if (package := player.connection.package_version) not in self._packages:
                 self._packages.add(package)
                 warn_if_it_cannot_load_models(package)
-            self._reply(player, player.conversation.welcome(self.launch.seed + player.number, self.launch.num_areas))
-        elif player.conversation is not None and not player.running:
+            self._reply(player, player.connection.welcome(self.launch.seed + player.number, self.launch.num_areas))
+        elif player.connection is not None and not player.running:
             log.info(
-                "Connected to player %d (com.unity.ml-agents %s).", player.number, player.conversation.package_version
+                "Connected to player %d (com.unity.ml-agents %s).", player.number, player.connection.package_version
             )
             player.running = player.has_ever_run = True
             self._hint_at = self._hint_at or time.monotonic() + _SILENT_SECONDS
             self.reset(player.number)
-        elif player.conversation is not None:
+        elif player.connection is not None:
             player.has_ever_reported, self._hint_at = True, math.inf
-            return player.conversation.read(message)
+            return player.connection.read(message)
         return None
 
     def _watch(self) -> None:
@@ -240,7 +240,7 @@ class Players:
             if player.process is not None and player.process.exit_code is not None:
                 self._lose(player, f"exited with code {player.process.exit_code}")
             elif time.monotonic() > player.deadline:
-                verb = "answer" if player.conversation else "connect"
+                verb = "answer" if player.connection else "connect"
                 what = f"did not {verb} within {self.launch.timeout_wait:g} s (--timeout-wait)"
                 if player.running and not any(each.has_ever_reported for each in self._players.values()):
                     who = "The Editor" if player.process is None else f"Player {player.number}"
@@ -251,8 +251,8 @@ class Players:
     def _lose(self, player: _Player, what: str) -> None:
         if player.call is not None:
             self._reply(player, codec.FAREWELL)
-        was_connected = player.conversation is not None
-        player.conversation, player.running = None, False
+        was_connected = player.connection is not None
+        player.connection, player.running = None, False
         self._lost.append(player.number)
         if player.process is None:
             self._lose_editor(player, what, was_connected)

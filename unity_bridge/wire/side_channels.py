@@ -2,24 +2,19 @@
 
 import struct
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig, EngineConfigurationChannel
+from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 from unity_bridge.common.errors import SceneError
+from unity_bridge.config.parameters import Constant, Gaussian, MultiRangeUniform, ParameterSampler, Uniform
+from unity_bridge.experience.reports import Stat
 
 STATS_CHANNEL = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
 AGGREGATIONS = ("average", "most_recent", "sum", "histogram")
-
-
-class Stat(NamedTuple):
-    """A value from the scene's StatsRecorder."""
-
-    name: str
-    value: float
-    aggregation: str
 
 
 class Engine(NamedTuple):
@@ -34,6 +29,22 @@ class Engine(NamedTuple):
         channel = EngineConfigurationChannel()
         channel.set_configuration(EngineConfig(*self))
         return bytes(SideChannelManager([channel]).generate_side_channel_messages())
+
+
+def encode_parameters(samplers: Mapping[str, ParameterSampler]) -> bytes:
+    channel = EnvironmentParametersChannel()
+    for name, sampler in samplers.items():
+        seed = sampler.seed if abs(sampler.seed) < 2**31 else sampler.seed % 2**31
+        match sampler:
+            case Constant():
+                channel.set_float_parameter(name, sampler.value)
+            case Uniform():
+                channel.set_uniform_sampler_parameters(name, sampler.min_value, sampler.max_value, seed)
+            case Gaussian():
+                channel.set_gaussian_sampler_parameters(name, sampler.mean, sampler.st_dev, seed)
+            case MultiRangeUniform():
+                channel.set_multirangeuniform_sampler_parameters(name, sampler.intervals, seed)
+    return bytes(SideChannelManager([channel]).generate_side_channel_messages())
 
 
 def frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:

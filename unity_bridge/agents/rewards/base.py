@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from unity_bridge.agents.base import Agent, Signal, Update
 from unity_bridge.common.settings import setting
 from unity_bridge.experience import tables
-from unity_bridge.experience.moves import Moves
+from unity_bridge.experience.step_batch import StepBatch
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Body
 from unity_bridge.networks.layers import one_hot
@@ -77,11 +77,11 @@ class LearnedReward(nn.Module):
         parameters = [parameter for module in modules for parameter in module.to(self.device).parameters()]
         self.optimizer = self._make_optimizer(parameters, MAX_GRAD_NORM)
 
-    def see(self, moves: Moves, in_unitys_range: bool = False) -> Seen:
+    def see(self, steps: StepBatch, in_unitys_range: bool = False) -> Seen:
         def tensor(array: np.ndarray) -> Tensor:
             return torch.from_numpy(array).to(self.device)
 
-        tensors: Any = tables.map_arrays(tensor, moves)
+        tensors: Any = tables.map_arrays(tensor, steps)
         now, later, action, terminated = tensors
         action = action if in_unitys_range else self._to_unity(action)
         flat = torch.cat([action.continuous, one_hot(action.discrete, self.spec.actions.branches)], dim=1)

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from unity_bridge.agents.base import Agent, Measurements, Update
 from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
 from unity_bridge.common.settings import setting
-from unity_bridge.experience.moves import moves_of
+from unity_bridge.experience.step_batch import step_batch_of
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
-from unity_bridge.networks.body import Senses
+from unity_bridge.networks.body import ObservationEncoder
 from unity_bridge.networks.layers import hidden_layers, linear
 
 CODE_SIZE = 128
@@ -67,7 +67,7 @@ class Discriminator(LearnedReward):
     def __init__(self, agent: Agent, settings: GAILSettings, expert: Transitions) -> None:
         super().__init__(agent, settings)
         self._expert, network = expert, settings.network
-        self.senses = Senses(self.spec, network)
+        self.senses = ObservationEncoder(self.spec, network)
         inputs = self.senses.size + (self.action_size + 1) * settings.use_actions
         self.layers = hidden_layers(inputs, network.hidden_units, network.num_layers)
         self.bottleneck = Bottleneck(network.hidden_units) if settings.use_vail else None
@@ -100,7 +100,7 @@ class Discriminator(LearnedReward):
         return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(share)
 
     def update(self, seen: Seen, random: np.random.Generator) -> Update:
-        shown = moves_of(self._expert, random.integers(self._expert.size, size=len(seen.terminated)))
+        shown = step_batch_of(self._expert, random.integers(self._expert.size, size=len(seen.terminated)))
         ours, experts = self._inputs(seen), self._inputs(self.see(shown, in_unitys_range=True))
         logits, divergence = self._logits([torch.cat(pair) for pair in zip(ours, experts, strict=True)], noisy=True)
         on_ours, on_experts = logits.chunk(2)

@@ -1,7 +1,7 @@
-"""Random network distillation (Burda et al. 2018): a view is as new as a fixed random network is hard to predict on it.
+"""Random network distillation (Burda et al. 2018): novelty is the error in predicting a fixed random network.
 
 As in ML-Agents the reward is the summed squared error, with no running scale, so that `strength` carries over.
-Departure from it: the reward is for the view that an action leads to, as in the paper.
+Departure from it: the reward is for the observation that an action leads to, as in the paper.
 """
 
 from dataclasses import dataclass

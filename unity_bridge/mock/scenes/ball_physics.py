@@ -1,13 +1,24 @@
 """A ball on a tilting cube, fitted to recordings from real Unity.
 
-Compiled, because as plain Python it would cost more than the trainer that it is there to measure.
+It is compiled if numba is installed, because as plain Python it costs more than the trainer
+that it is there to measure.
 Quaternions are x, y, z, w, and positions are from the cube's centre.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
-from numba import njit
+
+try:
+    from numba import njit
+
+    compiled = njit(cache=True)
+except ImportError:
+
+    def compiled(function: Callable) -> Callable:
+        return function
+
 
 TICK = 0.02
 HALF_SIDE = 2.5
@@ -21,7 +32,7 @@ X, Z = 0, 2
 Vector = tuple[float, float, float]
 
 
-@njit(cache=True)
+@compiled
 def turn(rotation: np.ndarray, axis: int, degrees: float) -> None:
     """About the platform's own x or z."""
     half = math.radians(degrees) / 2
@@ -34,7 +45,7 @@ def turn(rotation: np.ndarray, axis: int, degrees: float) -> None:
     rotation[3] = w * cosine - x * dx - z * dz
 
 
-@njit(cache=True)
+@compiled
 def tilt(rotations: np.ndarray, actions: np.ndarray) -> None:
     for agent in range(len(rotations)):
         for index, axis in enumerate((Z, X)):
@@ -44,27 +55,27 @@ def tilt(rotations: np.ndarray, actions: np.ndarray) -> None:
                 turn(rotations[agent], axis, degrees)
 
 
-@njit(cache=True)
+@compiled
 def _cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@njit(cache=True)
+@compiled
 def _plus(a: Vector, factor: float, b: Vector) -> Vector:
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
 
 
-@njit(cache=True)
+@compiled
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@njit(cache=True)
+@compiled
 def _rotate(axis: Vector, w: float, v: Vector) -> Vector:
     return _plus(v, 2.0, _cross(axis, _plus(_cross(axis, v), w, v)))
 
 
-@njit(cache=True)
+@compiled
 def _contact(rotation: np.ndarray, position: Vector) -> tuple[Vector, float]:
     """The direction and the distance from the cube's closest point to the ball's centre."""
     axis, w = (rotation[0], rotation[1], rotation[2]), rotation[3]
@@ -77,7 +88,7 @@ def _contact(rotation: np.ndarray, position: Vector) -> tuple[Vector, float]:
     return _rotate(axis, w, _plus((0.0, 0.0, 0.0), 1 / distance, outward)), distance
 
 
-@njit(cache=True)
+@compiled
 def advance(rotations: np.ndarray, balls: np.ndarray, radii: np.ndarray, gravity: float) -> None:
     """One tick of semi-implicit Euler. A row of `balls` is position, velocity and spin. The mass cancels out."""
     for agent in range(len(balls)):
@@ -103,7 +114,7 @@ def advance(rotations: np.ndarray, balls: np.ndarray, radii: np.ndarray, gravity
             ball[axis], ball[3 + axis], ball[6 + axis] = position[axis], velocity[axis], spin[axis]
 
 
-@njit(cache=True)
+@compiled
 def fallen(balls: np.ndarray) -> np.ndarray:
     rows, count = np.empty(len(balls), np.int64), 0
     for agent in range(len(balls)):

@@ -1,12 +1,14 @@
 """Copies of a Gymnasium task, one per agent."""
 
 import contextlib
+import io
 import logging
 import warnings
 from typing import Any
 
 import gymnasium
 import numpy as np
+from PIL import Image
 
 from unity_bridge.mock.agents import Agents
 from unity_bridge.mock.catalog import MockError
@@ -14,7 +16,16 @@ from unity_bridge.mock.gym_spaces import controls_of, readings_of
 from unity_bridge.mock.world import World
 
 
-def _make(task: str) -> gymnasium.Env:
+def _png(image: np.ndarray) -> bytes:
+    """As Unity sends [channels, height, width]: grey as three equal channels, and otherwise a file for each three."""
+    padding = ((0, -len(image) % 3), (0, 0), (0, 0))
+    file = io.BytesIO()
+    for planes in np.pad(image, padding, "edge").reshape(-1, 3, *image.shape[1:]):
+        Image.fromarray(planes.transpose(1, 2, 0)).save(file, "PNG", compress_level=1)
+    return file.getvalue()
+
+
+def make_task(task: str) -> gymnasium.Env:
     with contextlib.suppress(ImportError):  # most tasks do without it
         import mujoco
 
@@ -27,7 +38,7 @@ def _make(task: str) -> gymnasium.Env:
 def require_playable(task: str) -> None:
     """Asked before a player starts, whose own errors only reach its log."""
     try:
-        with _make(task) as env:
+        with make_task(task) as env:
             readings_of(env.observation_space)
             controls_of(env.action_space)
     except Exception as error:  # a task is anybody's code
@@ -39,7 +50,7 @@ class GymTask(Agents):
     """The behaviour is named after the task, without its version. A time limit is an interruption."""
 
     def __init__(self, world: World, count: int, task: str) -> None:
-        self._envs = [_make(task) for _ in range(count)]
+        self._envs = [make_task(task) for _ in range(count)]
         first = self._envs[0]
         assert first.spec is not None
         self._readings, self._controls = readings_of(first.observation_space), controls_of(first.action_space)
@@ -57,7 +68,7 @@ class GymTask(Agents):
 
     def observe(self, rows: np.ndarray) -> list[Any]:
         seen = [self._seen[row] for row in rows]
-        return [reading.read(seen) for reading in self._readings]
+        return [list(map(_png, read(seen))) if sensor.png else read(seen) for sensor, read in self._readings]
 
     def request_decisions(self, rows: np.ndarray) -> None:
         self._has_decided[rows] = True

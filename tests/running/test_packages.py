@@ -1,0 +1,94 @@
+"""Runs on the wire of each of Unity's packages."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from tests.support.commands import ROOT, Learn
+from tests.support.running import make_run, train
+from unity_bridge.checkpoints.image_layout import CORRECTED
+from unity_bridge.cli.main import main
+from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
+from unity_bridge.experience.steps import Observations
+from unity_bridge.networks.onnx_model import OnnxModel
+
+SETTINGS = yaml.safe_load((ROOT / "trainer_configs" / "lookout" / "ppo.yaml").read_bytes())["behaviors"]["Lookout"]
+SHAPES = [(3, 2, 4), (1, 2, 2), (8, 2, 2), (0,)]
+SPEC = BehaviorSpec("Lookout", tuple(SensorSpec("", shape) for shape in SHAPES), ActionSpec(0, (3, 3, 5)))
+
+
+def right_answers(model):
+    """Their share per question, on pictures drawn here as Unity gives them to a model."""
+    random, rows = np.random.default_rng(0), np.arange(300)
+    answers = random.integers([3, 3, 5], size=(len(rows), 3))
+    camera, crowd, tags, empty = (np.zeros((len(rows), *shape), np.float32) for shape in SHAPES)
+    camera[rows, answers[:, 0], rows % 2, rows // 2 % 4] = 1
+    crowd[:] = random.permuted(np.arange(4) <= answers[:, 1:2], axis=1).reshape(crowd.shape)
+    tags[rows, np.maximum(answers[:, 2] - 1, 0), rows // 3 % 2, rows // 7 % 2] = answers[:, 2] > 0
+    tags[rows, random.integers(4, 8, len(rows)), rows // 5 % 2, rows // 11 % 2] = 1
+    observations = Observations((camera, crowd, tags, empty), np.ones((len(rows), 11), bool), np.zeros((len(rows), 0)))
+    return (OnnxModel(model.read_bytes()).act(SPEC, observations, deterministic=True)[0].discrete == answers).mean(
+        axis=0
+    )
+
+
+def run_on(folder, package, settings=SETTINGS, **fields):
+    run = make_run(folder / "run", settings, **fields)
+    return train(folder, "Lookout", None, run=run, env_args=["--package-version", package])["Lookout"]
+
+
+@pytest.mark.parametrize("package", ["2.0.1", "3.0.0", "4.0.1", "4.1.0"])
+def test_a_model_picks_rightly_on_true_pictures(tmp_path, caplog, package):
+    assert right_answers(run_on(tmp_path, package).checkpoints.final_model).min() > 0.95
+    assert caplog.text.count("That is corrected") == 1
+    assert "WARNING" not in caplog.text
+
+
+def test_an_older_run_keeps_its_layout_and_is_told_what_that_costs(tmp_path, caplog):
+    run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": 10})
+    for path in (tmp_path / "run" / "Lookout").glob("*.pt"):
+        content = torch.load(path)
+        assert content["around"].pop(CORRECTED)
+        torch.save(content, path)
+    for steps in (SETTINGS["max_steps"] - 100, SETTINGS["max_steps"]):  # the second resumes what the first saved
+        caplog.clear()
+        learner = run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": steps}, resume=True)
+        assert caplog.text.count("keeps that layout") == 1
+    camera, crowd, stack = right_answers(learner.checkpoints.final_model)
+    assert learner.recent_reward > 0.8
+    assert max(camera, crowd) < 0.7 < stack
+
+    (tmp_path / "next").mkdir()
+    run_on(tmp_path / "next", "4.0.0", SETTINGS | {"max_steps": 10}, initialize_from=tmp_path / "run")
+    assert "must learn to see anew" in caplog.text
+
+
+def test_a_recording_with_an_empty_sensor_is_played_and_imitated(tmp_path, capsys, caplog):
+    model, demo = run_on(tmp_path, "1.0.8", SETTINGS | {"max_steps": 600}).checkpoints.final_model, tmp_path / "a.demo"
+    assert caplog.text.count("1.0.8, which cannot load the model") == 1
+    (tmp_path / "next").mkdir()
+    scene = ["--env", "mock:Lookout", "--env-args", "--package-version", "3.0.0"]
+    main(["record", str(model), "--out", str(demo), *scene])
+    capsys.readouterr()
+    main(["eval", str(model), "--json", *scene])
+    assert 0.2 < json.loads(capsys.readouterr().out)["mean_reward"] < 1
+    network = {"network_settings": SETTINGS["network_settings"]}
+    signals = {"gail": {"demo_path": str(demo), **network}, "curiosity": network, "rnd": network}
+    with_auxiliaries = SETTINGS | {
+        "max_steps": 600,
+        "reward_signals": signals,
+        "behavioral_cloning": {"demo_path": str(demo)},
+    }
+    assert run_on(tmp_path / "next", "3.0.0", with_auxiliaries).updates
+
+
+def test_the_host_loop_warns_of_what_it_cannot_correct(tmp_path):
+    config = {"default_settings": SETTINGS | {"trainer_type": "ppo", "max_steps": 40}, "behaviors": {"Lokout": {}}}
+    flags = ["--timeout-wait", "0", "--env", "mock:Lookout", "--env-args", "--agents", "2"]
+    output = Learn(tmp_path, config, *flags).finish().output
+    assert output.count("The host loop cannot correct") == 1
+    assert "'Crowd-OneHot' has its one tag in red alone" in output
+    assert "'Lookout' trains on default_settings. config.yaml has settings for 'Lokout'" in output

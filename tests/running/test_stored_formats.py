@@ -1,0 +1,174 @@
+"""Files written by earlier versions of this package. They are never written again: a new format gets a new folder."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.agents.probes import value_of
+from tests.running.test_agents_in_runs import small
+from tests.running.test_evaluation_and_stopping import evaluated
+from tests.running.test_learner import trained
+from tests.running.test_teams import self_play
+from tests.support import reading
+from tests.support.commands import ROOT
+from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
+from tests.support.running import Parameters
+from unity_bridge.checkpoints.migrations import FORMAT
+from unity_bridge.checkpoints.weights import under
+from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.networks.onnx_model import OnnxModel
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]
+NEW_IN_3 = ["ppo", "dqn", "sac", "adp"]
+AGENTS = ["ppo", "vpg", "a2c", "a3c", "dqn", "ddpg", "sac", "dsac"]
+
+
+def run_of(agent):
+    spec = spec_of(VECTOR, GOAL, actions=ActionSpec(1, () if agent == "ddpg" else (2,)))
+    settings = small(f"bridge_{agent}", **({"save_replay_buffer": True} if agent == "dqn" else {}))
+    settings["network_settings"] = {
+        "hidden_units": 2,
+        "normalize": True,
+        "memory": {"sequence_length": 2, "memory_size": 2},
+    }
+    return {"spec": spec, "settings": settings}
+
+
+def put(folder, fixture, name="checkpoint.pt"):
+    (folder / "Test").mkdir(exist_ok=True)
+    return shutil.copy(FIXTURES / fixture, folder / "Test" / name)
+
+
+def assert_resumes_whole(folder, fixture, run):
+    """Every stored tensor is there as it was, and training goes on from it. Returns the Learner that went on."""
+    stored = torch.load(put(folder, fixture), weights_only=True)
+    opened = trained(folder, 0, resume=True, **run)
+    assert (opened.step, opened.updates) == (stored["step"], stored["updates"])
+    may_be_added = {"advantage_scale", "value_scale", "kl_control"} if stored["format"] < FORMAT else set()
+    for name, module in (("agent", opened.agent), ("aids", opened.auxiliaries)):
+        weights, kept = module.state_dict(), stored.get(name, {})
+        if stored["trainer_type"] == "bridge_a3c" and may_be_added:
+            for each in (weights, kept):  # it was stored blank, and now says that there are values to keep
+                each.pop("critic.scale._extra_state", None)
+        torch.testing.assert_close({key: weights[key] for key in kept}, dict(kept), rtol=0, atol=0)
+        assert all(may_be_added & set(key.split(".")) for key in weights if key not in kept)
+    further = trained(folder, 2, resume=True, **run)
+    assert further.step > stored["step"]
+    assert further.updates > stored["updates"] or further.agent.asynchronous
+    return further
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_format_1_resumes_whole(tmp_path, agent):
+    put(tmp_path, "format_1/dqn.npz", "replay.npz")
+    further = assert_resumes_whole(tmp_path, f"format_1/{agent}.checkpoint", run_of(agent))
+    if agent == "dqn":
+        assert reading.scalars(tmp_path / "Test" / "canonical")["train/replay_size"][-1][1] == further.step
+
+
+def run_2_of(agent):
+    """With all that format 2 added, where the agent takes it."""
+    if agent == "gail":
+        return gail_run()
+    spec = spec_of(VECTOR, actions=ActionSpec(1))
+    settings = small(f"bridge_{agent}", **({"save_replay_buffer": True} if agent == "masac" else {}))
+    return {"spec": spec, "settings": settings | {"network_settings": {"hidden_units": 2, "normalize": True}}}
+
+
+def gail_run():
+    demo = {"demo_path": str(ROOT / "trainer_configs" / "basic" / "large-goal.demo")}
+    tiny = {"network_settings": {"hidden_units": 2, "normalize": True}}
+    settings = (
+        small("bridge_gail") | tiny | {"reward_signals": {"gail": demo | tiny, "rnd": tiny}, "behavioral_cloning": demo}
+    )
+    return {"spec": spec_of(SensorSpec("Basic", (20,)), actions=ActionSpec(0, (3,))), "settings": settings}
+
+
+@pytest.mark.parametrize("agent", NEW_IN_2)
+def test_format_2_resumes_whole(tmp_path, agent):
+    put(tmp_path, "format_2/masac.npz", "replay.npz")
+    assert_resumes_whole(tmp_path, f"format_2/{agent}.checkpoint", run_2_of(agent))
+
+
+def test_format_2s_league_resumes(tmp_path):
+    (tmp_path / "run" / "Scripted").mkdir(parents=True)
+    shutil.copy(FIXTURES / "format_2" / "self_play.checkpoint", tmp_path / "run" / "Scripted" / "checkpoint.pt")
+    stored = torch.load(FIXTURES / "format_2" / "self_play.checkpoint", weights_only=True)["around"]["self_play"]
+    loop = self_play(tmp_path, "Scripted", 800, Parameters(teams=2), resume=True)
+    state = loop.opponents["Scripted"].get_state()
+    torch.testing.assert_close(state, {key: stored[key] for key in state}, rtol=0, atol=0)
+    assert loop.learning_team == stored["team"] == 1
+
+
+def test_a_reward_signal_may_be_dropped_or_added_on_resume(tmp_path, caplog):
+    run = gail_run()
+    first = trained(tmp_path, 2, **run)
+    run["settings"]["reward_signals"] = {
+        "extrinsic": {},
+        "curiosity": {},
+        "gail": run["settings"]["reward_signals"]["gail"],
+    }
+    again = trained(tmp_path, 0, resume=True, **run)
+    assert "were gail, rnd and are now extrinsic, gail, curiosity" in caplog.text
+    for before, after in (
+        (first.agent.actor, again.agent.actor),
+        (first.auxiliaries.rewards["gail"], again.auxiliaries.rewards["gail"]),
+    ):
+        torch.testing.assert_close(after.state_dict(), before.state_dict(), rtol=0, atol=0)
+
+
+def senses_run(agent):
+    """A camera and entities. SAC's also has a learned reward with a critic of its own."""
+    camera, entities = SensorSpec("camera", (1, 20, 20), "image"), SensorSpec("buffer", (3, 2), "entities")
+    network = {"hidden_units": 2, "normalize": True, "vis_encode_type": "fully_connected"}
+    settings = small(f"bridge_{agent}") | {"network_settings": network, "summary_freq": 100}
+    if agent == "sac":
+        settings["reward_signals"] = {"extrinsic": {}, "rnd": {"network_settings": dict(network)}}
+    else:
+        settings["hyperparameters"]["shared_critic"], network["vis_encode_type"] = True, "simple"
+    return {"spec": spec_of(camera, entities, VECTOR, actions=ActionSpec(1, (2,))), "settings": settings}
+
+
+@pytest.mark.parametrize("agent", ["ppo", "sac"])
+def test_a_camera_and_entities_resume_whole_and_start_another_run(tmp_path, agent):
+    assert_resumes_whole(tmp_path, f"format_2/{agent}_senses.checkpoint", run := senses_run(agent))
+    stored = torch.load(put(tmp_path, f"format_2/{agent}_senses.checkpoint"), weights_only=True)["agent"]
+    started = trained(tmp_path / "new", 0, initialize_from=tmp_path, **run)
+    torch.testing.assert_close(dict(started.agent.critic.state_dict()), under("critic", stored), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("agent", NEW_IN_3)
+def test_format_3_resumes_whole(tmp_path, agent):
+    assert_resumes_whole(tmp_path, f"format_3/{agent}.checkpoint", run_2_of(agent))
+
+
+@pytest.mark.parametrize("fixture", ["format_2/adhdp", "format_2/adp", "format_2/masac", "format_1/a3c"])
+def test_an_older_critic_keeps_its_values_when_it_gets_a_unit(tmp_path, fixture):
+    name = fixture.split("/")[1]
+    put(tmp_path, f"{fixture}.checkpoint")
+    agent = trained(tmp_path, 0, resume=True, **(run_of if name == "a3c" else run_2_of)(name)).agent
+    observations = random_observations(agent.blueprint.spec, 5, np.random.default_rng(0), agent.actor.state_size)
+    before = value_of(agent, observations)
+    if name == "a3c":
+        agent.critic.rescale(np.float32([[100], [300]]))
+    else:
+        assert agent.value_scale.unit == 1
+        agent.value_scale.follow(torch.tensor([100.0, 300]), torch.zeros(2))
+        assert agent.value_scale.unit > 100
+    assert np.abs(before).max() > 5e-4
+    assert value_of(agent, observations) == pytest.approx(before, abs=1e-4)
+
+
+def test_an_older_best_model_keeps_its_rank_and_now_plays_as_it_was_scored(tmp_path, caplog):
+    put(tmp_path, "format_2/after_best.checkpoint")
+    put(tmp_path, "format_2/best.checkpoint", "Test-best.pt")
+    old = OnnxModel(put(tmp_path, "format_2/best.model", "../Test-best.onnx").read_bytes())
+    evaluated(tmp_path, [[1.9] * 10], resume=True)
+    assert "Test-best.onnx, which scored at least 2 in evaluation at step 200." in caplog.text
+    observations = random_observations(spec_of(), 50, np.random.default_rng(0))
+    played = OnnxModel((tmp_path / "Test-best.onnx").read_bytes()).act(spec_of(), observations)[0]
+    torch.testing.assert_close(played, old.act(spec_of(), observations, deterministic=True)[0])

@@ -1,0 +1,166 @@
+"""A behaviour's saved files, laid out as ML-Agents lays them out."""
+
+import contextlib
+import io
+import logging
+import pickle
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from unity_bridge.checkpoints.migrations import FORMAT, migrated
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import safe_name, write_atomically
+from unity_bridge.common.renewals import Renewals
+
+log = logging.getLogger(__name__)
+
+LATEST = "checkpoint.pt"
+OUTDATED = "checkpoint.outdated"  # there while checkpoint.pt cannot be renewed; it holds the newer one's step
+BEST = "-best"
+REPLAY_FILE = "replay.npz"
+LESSONS = "lessons"  # in a checkpoint's `around`
+
+
+class Saved(NamedTuple):
+    step: int
+    checkpoint: Path
+    model: Path
+
+
+class Damaged(BridgeError):
+    pass
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Ours or a stock one. Only tensors and plain types are read, so a stranger's file cannot run code."""
+    try:
+        with zipfile.ZipFile(path) as archive:  # torch itself does not look at the checksums
+            if archive.testzip() is not None:
+                raise zipfile.BadZipFile("a checksum is wrong")
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
+        raise Damaged(f"{path} cannot be read ({str(error).splitlines()[0][:120]}).") from error
+    if not isinstance(content, dict) or not ({"format", "Policy"} & set(content)):
+        raise Damaged(f"{path} is not a checkpoint of Unity Bridge or ML-Agents.")
+    if content.get("format", FORMAT) > FORMAT:
+        raise BridgeError(f"{path} has format {content['format']}, from a newer Unity Bridge. Update to read it.")
+    return migrated(content) if "format" in content else content
+
+
+def _serialized(content: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, **content}, buffer)
+    return buffer.getvalue()
+
+
+def _steps_in(folder: Path) -> list[int]:
+    pattern = re.compile(rf"{re.escape(folder.name)}-([0-9]+)\.pt")
+    matches = [pattern.fullmatch(path.name) for path in folder.iterdir()] if folder.is_dir() else []
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def saved_steps(run_folder: Path) -> dict[str, int]:
+    """By a behaviour's folder name, the step of its last numbered checkpoint."""
+    return {folder.name: steps[-1] for folder in run_folder.glob("*") if (steps := _steps_in(folder))}
+
+
+def candidates_in(folder: Path) -> list[Path]:
+    """A behaviour's checkpoints, in the order in which a resume tries them."""
+    first = []
+    with contextlib.suppress(OSError, ValueError):
+        first = [folder / f"{folder.name}-{int((folder / OUTDATED).read_bytes())}.pt"]
+    numbered = [folder / f"{folder.name}-{step}.pt" for step in reversed(_steps_in(folder))]
+    return list(filter(Path.exists, dict.fromkeys([*first, folder / LATEST, *numbered])))
+
+
+def newest_of_ours(folder: Path) -> dict[str, Any] | None:
+    """A behaviour's newest sound checkpoint, if a bridge trainer wrote it."""
+    for path in candidates_in(folder):
+        with contextlib.suppress(Damaged):
+            content = read_checkpoint(path)
+            return content if "format" in content else None
+    return None
+
+
+class Checkpoints:
+    def __init__(self, run_folder: Path, behavior: str, keep: int, renewals: Renewals | None = None) -> None:
+        self._name, self._keep, self._renewals = safe_name(behavior), keep, renewals or Renewals()
+        self.folder = run_folder / self._name
+        self.final_model = run_folder / f"{self._name}.onnx"
+        self.best = Saved(0, self.folder / f"{self._name}{BEST}.pt", run_folder / f"{self._name}{BEST}.onnx")
+
+    def _saved(self, step: int) -> Saved:
+        return Saved(step, self.folder / f"{self._name}-{step}.pt", self.folder / f"{self._name}-{step}.onnx")
+
+    def newest(self) -> tuple[Path, dict[str, Any]] | None:
+        """The newest checkpoint that can be read, or None if there never was one."""
+        failures = []
+        for path in candidates_in(self.folder):
+            try:
+                content = read_checkpoint(path)
+            except Damaged as damage:
+                failures.append(str(damage))
+                continue
+            if failures:
+                log.warning("%s Going back to %s.", " ".join(failures), path)
+            return path, content
+        if failures:
+            raise BridgeError(f"{' '.join(failures)} Nothing was changed. Restore a copy, or begin again with --force.")
+        return None
+
+    def save_best(self, content: Mapping[str, Any], model: bytes) -> None:
+        self._renewals.write(self.best.checkpoint, _serialized(content))
+        self.renew_best_model(model)
+
+    def renew_best_model(self, model: bytes) -> None:
+        self._renewals.write(self.best.model, model)
+
+    def save(self, step: int, content: Mapping[str, Any], model: bytes) -> list[Saved]:
+        """Returns the numbered checkpoints that are kept. Old ones go only after the new ones are whole.
+
+        One of the checkpoint's two copies must be written. All else can be made up for later.
+        """
+        saved, checkpoint, latest = self._saved(step), _serialized(content), self.folder / LATEST
+        try:
+            write_atomically(saved.checkpoint, checkpoint)
+            self._renewals.pending.pop(saved.checkpoint, None)
+        except BridgeError:
+            write_atomically(latest, checkpoint)
+            self._renewals.write(saved.checkpoint, checkpoint)
+        if self._renewals.write(latest, checkpoint):
+            self._renewals.delete(self.folder / OUTDATED)
+        else:
+            self._renewals.write(self.folder / OUTDATED, str(step))
+        for path in (saved.model, self.final_model):
+            self._renewals.write(path, model)
+        kept = [self._saved(each) for each in sorted({step, *_steps_in(self.folder)}) if each <= step]
+        while 0 < self._keep < len(kept):
+            for path in kept.pop(0)[1:]:
+                self._renewals.delete(path)
+        return kept
+
+    def catch_up(self) -> None:
+        """With all that other programs have held up in this run."""
+        if self._renewals.pending:
+            was_outdated = self.folder / LATEST in self._renewals.pending
+            self._renewals.retry()
+            if was_outdated and self.folder / LATEST not in self._renewals.pending:
+                self._renewals.delete(self.folder / OUTDATED)
+
+    def restore_model(self, step: int, model: bytes, is_last: bool) -> None:
+        """On a resume. A kill, or another program, may have kept the last run from writing it."""
+        final, numbered = self.final_model, self._saved(step).model
+        is_missing = not final.is_file()
+        if is_missing or (is_last and (not numbered.is_file() or numbered.read_bytes() != final.read_bytes())):
+            if is_last:
+                self._renewals.write(numbered, model)
+            if self._renewals.write(final, model):
+                log.info("%s was %s, and is written again.", final, "missing" if is_missing else "out of date")
+
+    def newest_model(self, step: int) -> Path:
+        return self._saved(step).model if self.final_model in self._renewals.pending else self.final_model

@@ -1,0 +1,63 @@
+"""An actor's tensors between ML-Agents' names and ours. Only the actor means the same on both sides."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from unity_bridge.checkpoints.weights import require_same, shapes_of
+
+_SENSOR = r"network_body\.observation_encoder\.processors\.(\d+)\."
+_NAMES = {
+    _SENSOR + r"conv_layers\.": r"body.senses.images.\1.convolutions.",
+    _SENSOR + r"dense\.": r"body.senses.images.\1.dense.",
+    r"network_body\._body_endoder\.seq_layers\.": "body.layers.",  # spelt as in the host
+    r"network_body\.lstm\.": "body.memory.",
+    r"action_model\._continuous_distribution\.mu\.": "head.mean.",
+    r"action_model\._continuous_distribution\.log_sigma": "head.log_std",
+}
+
+
+def _renamed(policy: Mapping[str, Tensor]) -> dict[str, str]:
+    return {name: re.sub(old, new, name) for name in policy for old, new in _NAMES.items() if re.match(old, name)}
+
+
+def _normalizers(policy: Mapping[str, Tensor]) -> dict[str, str]:
+    """The beginnings of their names."""
+    matches = [re.fullmatch(rf"({_SENSOR}normalizer\.)running_mean", name) for name in policy if policy[name].numel()]
+    return {match[1]: f"normalizer.scales.{match[2]}." for match in matches if match}
+
+
+def _branches(policy: Mapping[str, Tensor]) -> dict[str, list[str]]:
+    """Our one layer's tensors, each with the stock ones that it joins."""
+    found = {
+        f"head.logits.{part}": [name for name in policy if re.search(rf"_distribution\.branches\.\d+\.{part}", name)]
+        for part in ("weight", "bias")
+    }
+    return {ours: names for ours, names in found.items() if names}
+
+
+def from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    weights = {ours: policy[theirs] for theirs, ours in _renamed(policy).items()}
+    weights |= {ours: torch.cat([policy[name] for name in names]) for ours, names in _branches(policy).items()}
+    for theirs, ours in _normalizers(policy).items():
+        mean, count = policy[theirs + "running_mean"], policy[theirs + "normalization_steps"].reshape(1).double()
+        variance = policy[theirs + "running_variance"].double() / count
+        weights[ours + "mean"], weights[ours + "deviation"] = mean, variance.sqrt().float()
+        weights[ours + "_extra_state"] = torch.cat([count, mean.double(), variance])
+    return weights
+
+
+def to_stock(path: Path, weights: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The `fresh` stock policy with our actor's `weights` in it, which came from `path`."""
+    require_same(path, shapes_of(weights), shapes_of(from_stock(fresh)))
+    policy = {**fresh, **{theirs: weights[ours] for theirs, ours in _renamed(fresh).items()}}
+    for ours, names in _branches(fresh).items():
+        policy |= zip(names, weights[ours].split([len(fresh[name]) for name in names]), strict=True)
+    for theirs, ours in _normalizers(fresh).items():
+        count = weights[ours + "_extra_state"][0].clamp(min=1).long()
+        policy[theirs + "normalization_steps"], policy[theirs + "running_mean"] = count, weights[ours + "mean"]
+        policy[theirs + "running_variance"] = weights[ours + "deviation"].square() * count
+    return policy

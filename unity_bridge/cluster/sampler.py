@@ -1,0 +1,192 @@
+"""A Sampler whose Collectors are on a Ray cluster. Each always has one request to work on."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+
+from unity_bridge.agents.registry import agent_types
+from unity_bridge.cluster.ray_session import ray_running
+from unity_bridge.cluster.remote_collector import RemoteCollector, Request, Response
+from unity_bridge.collecting.sampler import SampleBatch, Sampler
+from unity_bridge.common.errors import PlayerError
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.metrics import pace
+from unity_bridge.running.policies import LearnerFor
+from unity_bridge.wire.players import LaunchOptions
+
+log = logging.getLogger(__name__)
+
+RECEIVING = "receiving"  # in timers.json: all that the learner's process does for a batch but its updates
+SMALLEST_BATCH = 128
+_POLL_SECONDS = 0.2
+_EXIT_SECONDS = 15.0
+_IMPORT_SECONDS = 60.0  # beyond --timeout-wait, for a new process to load torch
+_PLAYER_NUMBERS = 4096  # as many as an agent's id has room for
+
+
+@dataclass
+class _Worker:
+    """One of the run's collectors, whichever process fills it now."""
+
+    number: int
+    actor: Any = None
+    node: str = ""  # once it has answered
+    deadline: float = math.inf
+    replacements: int = 0
+    versions: dict[str, int] = field(default_factory=dict)  # of the weights that it has, by behaviour
+    parameters: tuple[bytes, bool] | None = None  # that it has yet to be sent
+
+    def __str__(self) -> str:
+        return f"Collector {self.number}" + (f" on {self.node}" if self.node else "")
+
+
+class RaySampler(Sampler):
+    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learner_for: LearnerFor) -> None:
+        settings = run.config.bridge.cluster
+        assert settings is not None
+        self.max_lag = settings.max_policy_lag
+        self._run, self._launch, self._settings = run, launch, settings
+        self._parameters, self._learner_for, self._learners = parameters, learner_for, dict[str, Learner]()
+        self._players_started = len(launch.numbers) + 1 if run.config.bridge.evaluates else 0  # past evaluation's
+        self._workers = [_Worker(number) for number in range(settings.collectors)]
+        self._pending: dict[Any, _Worker] = {}
+        self._specs: dict[str, BehaviorSpec] = {}
+        self._weights: dict[str, tuple[int, list[Any]]] = {}
+        cpus, patience = (
+            settings.collectors * settings.cpus_per_collector,
+            launch.timeout_wait or LaunchOptions.timeout_wait,
+        )
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(ray_running(settings.address, patience, cpus, settings.dashboard))
+            stack.callback(self._close_workers)
+            for worker in self._workers:
+                self._start(worker)
+            self._closing = stack.pop_all()
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _close_workers(self) -> None:
+        if closing := [worker.actor.close.remote() for worker in self._workers if worker.node]:
+            ray.wait(closing, num_returns=len(closing), timeout=_EXIT_SECONDS)
+
+    def _start(self, worker: _Worker) -> None:
+        """A new process gets new player numbers, so its seeds, episodes and teams are none of the old one's."""
+        launch, count = self._launch, len(self._launch.numbers)
+        numbers = [(self._players_started + index) % _PLAYER_NUMBERS for index in range(count)]
+        self._players_started += count
+        logs = launch.log_folder and launch.log_folder.resolve()
+        remote: Any = ray.remote(num_cpus=self._settings.cpus_per_collector, scheduling_strategy="SPREAD")(
+            RemoteCollector
+        )
+        worker.actor = remote.remote(
+            dataclasses.replace(launch, numbers=numbers, log_folder=logs),
+            self._run.config,
+            {each.trainer_type: agent_types()[each.trainer_type] for each in self._run.config.ours.values()},
+            self._parameters,
+        )
+        worker.node, worker.versions, worker.parameters = "", {}, None
+        self._request(worker)
+
+    def _request(self, worker: _Worker) -> None:
+        weights = {}
+        for name in worker.versions:
+            version, tensors = self._learners[name].snapshot()
+            if self._weights.get(name, (None,))[0] != version:
+                self._weights[name] = (version, [tensor.numpy(force=True).copy() for tensor in tensors])
+            if worker.versions[name] != version:
+                worker.versions[name], weights[name] = version, self._weights[name]
+        # All together bring about one rollout, or as much as makes a message worth its cost.
+        working = sum(bool(each.node) for each in self._workers) or 1
+        wanted = {
+            name: max(learner.lead // (2 * working), SMALLEST_BATCH)
+            for name, learner in self._learners.items()
+            if not learner.finished
+        }
+        parameters, worker.parameters = worker.parameters, None
+        self._pending[worker.actor.collect.remote(Request(wanted, weights, parameters))] = worker
+        worker.deadline = self._launch.deadline() + _IMPORT_SECONDS
+
+    def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
+        # Those that have waited longest come first, so none starves while the learner is the bottleneck.
+        ready, _ = ray.wait(list(self._pending), timeout=_POLL_SECONDS, fetch_local=False)
+        for future in ready:
+            worker, start, updating = self._pending.pop(future), time.perf_counter(), self._seconds_updating()
+            try:
+                response = ray.get(future)
+            except (
+                ray.exceptions.RayActorError,
+                ray.exceptions.ObjectLostError,
+                ray.exceptions.OutOfMemoryError,
+            ) as error:
+                self._replace(worker, f"has died ({str(error).strip().splitlines()[-1][:200]})")
+            else:
+                was_known = bool(self._learners)  # or else the time goes to starting up
+                yield from self._accept(worker, response)
+                spent = time.perf_counter() - start - (self._seconds_updating() - updating)
+                self._run.seconds.log_value(RECEIVING, spent * was_known, reduce="lifetime_sum")
+        self._watch()
+
+    def _seconds_updating(self) -> float:
+        return self._run.time_spent().get(pace.UPDATING, 0.0)
+
+    def _watch(self) -> None:
+        for future, worker in list(self._pending.items()):
+            if time.monotonic() < worker.deadline or ray.wait([future], timeout=0, fetch_local=False)[0]:
+                continue
+            if worker.node:
+                del self._pending[future]
+                self._replace(worker, "has stopped answering")
+            else:
+                need = f"Each collector needs {self._settings.cpus_per_collector:g} of a node's CPUs; see `ray status`."
+                if not any(each.node for each in self._workers) and not self._learners:
+                    raise PlayerError(f"The cluster has no room for a collector. {need}")
+                log.warning("%s is waiting for room in the cluster. %s", worker, need)
+                worker.deadline = math.inf
+
+    def _accept(self, worker: _Worker, response: Response) -> Iterator[SampleBatch]:
+        worker.node = response.node
+        for level, message in response.messages:
+            log.log(level, "%s: %s", worker, message)
+        if isinstance(response.error, PlayerError):
+            self._do_without(worker, f"{worker}: {response.error}")
+            return
+        if response.error is not None:
+            raise type(response.error)(f"{worker}: {response.error}")
+        for spec in response.new_specs:
+            self._specs.setdefault(spec.name, spec).require_layout_of(spec, str(worker))
+            self._learners[spec.name], worker.versions[spec.name] = self._learner_for(spec), -1
+        self._request(worker)  # first, so that it collects while this is learned
+        batch = response.batch
+        assert batch is not None
+        shares = {name: spent / len(self._workers) for name, spent in batch.seconds.items()}
+        yield batch._replace(seconds=shares, worker=worker.number)
+
+    def _replace(self, worker: _Worker, what: str) -> None:
+        ray.kill(worker.actor)
+        if 0 <= self._launch.max_lifetime_restarts <= worker.replacements:
+            return self._do_without(worker, f"{worker} {what}, and has used up its restarts (--max-lifetime-restarts).")
+        log.warning("%s %s. Another takes its place as soon as a node has room.", worker, what)
+        worker.replacements += 1
+        self._start(worker)
+
+    def _do_without(self, worker: _Worker, story: str) -> None:
+        if len(self._workers) == 1:
+            raise PlayerError(story)
+        log.warning("%s\nThe others go on without it.", story)
+        ray.kill(worker.actor)
+        self._workers.remove(worker)
+
+    def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        self._parameters = parameters
+        for worker in self._workers:
+            worker.parameters = (parameters, reset or bool(worker.parameters and worker.parameters[1]))

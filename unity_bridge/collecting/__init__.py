@@ -1,0 +1,1 @@
+"""Acting in environments, and turning what happens into Transitions. Nothing here learns."""

@@ -1,0 +1,209 @@
+"""Runs players and turns what they report into Transitions."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import re
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from unity_bridge.collecting.agent_manager import AgentManager
+from unity_bridge.collecting.policies import PolicyFor
+from unity_bridge.collecting.sampler import SampleBatch
+from unity_bridge.envs.pool import EnvPool
+from unity_bridge.experience.reports import Report
+from unity_bridge.experience.scene_stats import SceneStats
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import CONTINUES, Actions
+from unity_bridge.metrics import MetricsLogger, pace
+
+log = logging.getLogger(__name__)
+
+# A batch comes at least this often, for the progress line, the curriculum and a request to stop.
+MAX_EXCHANGES = 32
+
+
+class Collector:
+    """`policy_for` is asked once per behaviour and team, when its first agent appears.
+
+    A batch ends with the players waiting for their actions, so that those come from the newest snapshot, unless
+    it `answers_at_once`.
+    """
+
+    def __init__(
+        self, pool: EnvPool, policy_for: PolicyFor, lockstep: bool = False, answers_at_once: bool = False
+    ) -> None:
+        self._pool, self.policy_for, self._lockstep = pool, policy_for, lockstep
+        self._answers_at_once = answers_at_once
+        self._early: list[Report] = []
+        self._unseen: list[Report] = []
+        # Since the last batch.
+        self._exchanges, self._has_lost, self._has_met = 0, False, False
+        self._seconds: dict[str, float] = defaultdict(float)
+        self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # by player and name on the wire
+        self._behaviors: dict[str, AgentManager] = {}
+        self._waiting: list[int] = []
+        self._to_reset: set[int] = set()
+        self._scene_logger = MetricsLogger()
+        self._scene_stats = SceneStats(self._scene_logger)
+
+    @property
+    def has_seen_absurd_numbers(self) -> bool:
+        return any(behavior.sanitizer.warned for behavior in self._behaviors.values())
+
+    def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        self._pool.set_parameters(parameters)
+        if reset:
+            self._to_reset = set(self._pool.numbers)
+            # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
+            for behavior in self._behaviors.values() if self._answers_at_once else ():
+                behavior.take()
+
+    @property
+    def is_resetting(self) -> bool:
+        return bool(self._to_reset)
+
+    def first_episode_since_reset(self, behavior: str) -> int:
+        return self._behaviors[behavior].first_episode_since_reset
+
+    def reassign_policies(self, policy_for: PolicyFor | None = None) -> None:
+        """Ask `policy_for` again, or a new one, for every behaviour and team."""
+        self.policy_for = policy_for or self.policy_for
+        for behavior in self._behaviors.values():
+            behavior.policies.clear()
+
+    def collect(self, wanted: Mapping[str, int]) -> SampleBatch:
+        """Until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears.
+
+        If the players are slow, it returns an empty batch and goes on at the next call. So where a batch ends never
+        depends on the clock, and a seed fixes what is learned.
+        """
+        with self._timed():
+            self._see_all()
+            while not self._is_complete(wanted):
+                self._answer()
+                if not self._receive():
+                    break
+                self._see_all()
+            if self._answers_at_once:
+                self._answer()
+            taken, lost = {}, self._has_lost
+            if self._is_complete(wanted):
+                self._exchanges, self._has_lost, self._has_met = 0, False, False
+                taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
+            self._scene_stats.flush()
+        seconds, self._seconds = dict(self._seconds), defaultdict(float)
+        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost)
+
+    def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
+        """For another thread: gathers for the next batch until `done`, or until a behaviour is at its limit.
+
+        It also stops for a lost player, after which the run saves, and for a new behaviour or team, because only the
+        loop's own thread may call `policy_for`.
+        """
+        with self._timed():
+            while not self._unseen and all(each.has_policies for each in self._behaviors.values()):
+                self._answer()
+                if done.is_set() or self._has_lost or self._has_enough(limits):
+                    return
+                self._receive()
+                if all(team.spec.name in self._behaviors for report in self._unseen for team in report.teams):
+                    self._see_all()
+
+    @contextlib.contextmanager
+    def _timed(self) -> Iterator[None]:
+        start, waited_before, has_begun = time.perf_counter(), self._pool.waited_seconds, bool(self._behaviors)
+        yield
+        if has_begun:  # before the first behaviour is known, the time goes to starting up
+            waited = self._pool.waited_seconds - waited_before
+            self._seconds[pace.WAITING] += waited
+            self._seconds[pace.ACTING] += time.perf_counter() - start - waited
+
+    def _has_enough(self, counts: Mapping[str, int]) -> bool:
+        return any(each.assembler.fresh >= counts.get(name, math.inf) for name, each in self._behaviors.items())
+
+    def _is_complete(self, wanted: Mapping[str, int]) -> bool:
+        return self._has_lost or self._has_met or self._exchanges >= MAX_EXCHANGES or self._has_enough(wanted)
+
+    def _receive(self) -> bool:
+        """Whether any report came."""
+        self._unseen, lost = self._receive_from_all() if self._lockstep else self._pool.receive()
+        for player in lost:
+            self._has_lost = True
+            self._abandon(player)
+        self._exchanges += bool(self._unseen)
+        return bool(self._unseen)
+
+    def _see_all(self) -> None:
+        reports, self._unseen = self._unseen, []
+        for report in reports:
+            self._see(report)
+
+    def _receive_from_all(self) -> tuple[list[Report], list[int]]:
+        """No reports until every player has sent one."""
+        while True:
+            reports, lost = self._pool.receive()
+            self._early = [report for report in self._early if report.player not in lost] + reports
+            if len(self._early) == len(self._pool.numbers):
+                reports, self._early = sorted(self._early, key=lambda report: report.player), []
+                return reports, lost
+            if lost or not reports:
+                return [], lost
+
+    def _answer(self) -> None:
+        replies: dict[int, dict[str, Actions]] = {}
+        for player in self._waiting:
+            if player in self._to_reset:
+                self._to_reset.remove(player)
+                self._abandon(player)
+                self._pool.reset(player)
+            else:
+                replies[player] = {}
+        self._waiting = []
+        for behavior in self._behaviors.values():
+            behavior.answer(replies)
+        for player, actions in replies.items():
+            self._pool.send(player, actions)
+
+    def _abandon(self, player: int) -> None:
+        for behavior in self._behaviors.values():
+            behavior.abandon(player)
+
+    def _see(self, report: Report) -> None:
+        self._waiting.append(report.player)
+        for wire_name, spec, steps in report.teams:
+            behavior = self._behaviors.get(spec.name)
+            if behavior is None:
+                if self._pool.blinds_cameras:
+                    warn_of_blind_cameras(spec)
+                sizes = np.unique(steps.group[(steps.group != 0) & (steps.ending == CONTINUES)], return_counts=True)[1]
+                first = dataclasses.replace(spec, group_size=int(sizes.max(initial=0)))
+                behavior = self._behaviors[spec.name] = AgentManager(
+                    first, wire_name, lambda *who: self.policy_for(*who)
+                )
+                self._has_met = True
+            if self._checked.get((report.player, wire_name)) is not spec:
+                behavior.spec.require_layout_of(spec, f"'{wire_name}' of player {report.player}")
+                self._checked[report.player, wire_name] = spec
+            behavior.see(report.player, wire_name, steps)
+        for stat in report.stats:
+            # "Most recent" means little over several players, so, as in ML-Agents, it is the first one's.
+            if stat.aggregation != "most_recent" or report.player == self._pool.numbers[0]:
+                self._scene_stats.record(stat)
+
+
+def warn_of_blind_cameras(spec: BehaviorSpec) -> None:
+    for sensor in spec.sensors:
+        # Only its name tells a camera from the image sensors that need no rendering.
+        if sensor.kind == "image" and not re.search("grid|match3", sensor.name, re.IGNORECASE):
+            log.warning(
+                "%s: sensor %s looks like a camera, and under --no-graphics Unity renders nothing, so the agent would "
+                "be blind. Leave the flag out; on a server with no display, run under xvfb-run.",
+                spec.name,
+                sensor,
+            )

@@ -1,0 +1,114 @@
+"""An exported model, played in a scene."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from unity_bridge.checkpoints.image_layout import announce_corrections
+from unity_bridge.collecting.collector import Collector
+from unity_bridge.collecting.episodes import EpisodesAbandoned, play_episodes
+from unity_bridge.collecting.policies import OnnxPolicy, Policy, ZeroPolicy
+from unity_bridge.collecting.sampler import SampleBatch
+from unity_bridge.common.errors import BridgeError, SceneError, did_you_mean
+from unity_bridge.envs.pool import EnvPool
+from unity_bridge.experience.scores import Score
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import CONTINUES, OPPONENT
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.wire.players import EditorStopped
+
+PATIENCE = 5000  # exchanges to wait for a named behaviour to appear
+
+
+class Episodes(NamedTuple):
+    spec: BehaviorSpec
+    scores: list[Score]
+
+    @property
+    def rewards(self) -> list[float]:
+        return [score.reward for score in self.scores]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [score.length for score in self.scores]
+
+
+class ModelPlayer:
+    """With no `behavior`, the model plays the first one that it fits. With an `opponent`, it plays only the first team
+    of that behaviour, and the opponent plays the other teams.
+    """
+
+    def __init__(
+        self, model: OnnxModel, behavior: str | None, deterministic: bool, opponent: OnnxModel | None = None
+    ) -> None:
+        if deterministic and not all(each.can_be_deterministic for each in (model, opponent or model)):
+            raise BridgeError("This model has no deterministic outputs. Leave out --deterministic.")
+        self._model, self._named, self._deterministic, self._opponent = model, behavior, deterministic, opponent
+        self._playing: BehaviorSpec | None = None
+        self._own: tuple[int, Policy] | None = None  # with its team
+        self._misfits: dict[str, str] = {}
+        self._has_met_opponent = False
+
+    def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:
+        self._misfits.setdefault(spec.name, "")
+        if self._playing is None and self._named in (None, spec.name):
+            try:
+                self._own, self._playing = (team, OnnxPolicy(self._model, spec, self._deterministic)), spec
+                announce_corrections(spec)
+            except SceneError as misfit:
+                if self._named is not None:
+                    raise
+                self._misfits[spec.name] = str(misfit)
+        if self._own is not None and spec is self._playing and (self._opponent is None or team == self._own[0]):
+            return self._own[1]
+        if self._opponent is None or (self._own is not None and team == self._own[0]):
+            return ZeroPolicy(spec)
+        if spec is self._playing and self._opponent.memory_size != self._model.memory_size:
+            raise BridgeError("Two models of one behaviour can meet only if their memory_size is the same.")
+        self._has_met_opponent = True
+        return OnnxPolicy(self._opponent, spec, self._deterministic, OPPONENT)
+
+    def _require_a_behavior(self, batch: SampleBatch) -> None:
+        if self._named is None:
+            hint = " If its behaviour appears later in the scene, name it with --behavior."
+            raise SceneError(" ".join(self._misfits.values()) + hint)
+        if any(data.group.tick.max() > PATIENCE for data in batch.transitions.values()):
+            raise SceneError(
+                f"No behaviour named '{self._named}' has appeared, only {', '.join(map(repr, self._misfits))}."
+                f"{did_you_mean(self._named, self._misfits)}"
+            )
+
+    def play(
+        self, pool: EnvPool, count: int, max_length: int, keep: Callable[[Transitions], None] | None = None
+    ) -> Episodes:
+        """`keep` is shown the rows of the first `count` episodes as they come."""
+
+        def inspect(batch: SampleBatch) -> str | None:
+            if collector.has_seen_absurd_numbers:
+                raise SceneError("The scene sent NaN or infinity, so its episodes cannot be scored.")
+            if self._playing is None:
+                if self._misfits:
+                    self._require_a_behavior(batch)
+                return None
+            if (data := batch.transitions.get(self._playing.name)) is not None:
+                # An opponent's episodes are numbered among the model's, so then any might be counted.
+                counted = data if self._opponent else data.rows(data.episode_id < count)
+                if ((counted.step + 1 >= max_length) & (counted.ending == CONTINUES)).any():
+                    raise BridgeError(
+                        f"An episode has passed {max_length:,} decisions. Give the agents a Max Step in Unity, "
+                        "or raise --max-length."
+                    )
+                if keep is not None and counted.size:
+                    keep(counted)
+            return self._playing.name
+
+        collector = Collector(pool, self._policy_for)
+        try:
+            scores = play_episodes(collector, count, max_length, inspect)
+        except (EpisodesAbandoned, EditorStopped) as error:
+            why = str(error) or "the Editor left Play mode"
+            raise BridgeError(f"The episodes could not be finished, because {why}.") from error
+        if self._opponent is not None and not self._has_met_opponent:
+            raise SceneError("The scene has only one team, so --opponent had nobody to play. Check the Team Ids.")
+        assert self._playing is not None
+        return Episodes(self._playing, scores)

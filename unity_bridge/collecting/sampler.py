@@ -1,0 +1,43 @@
+"""Where a Runner's experience comes from."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Protocol
+
+from unity_bridge.experience.steps import TRAIN
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.metrics.logger import Packet
+
+
+class SampleBatch(NamedTuple):
+    transitions: dict[str, Transitions]  # by behaviour
+    scene_stats: Packet
+    seconds: dict[str, float]  # by activity
+    lost_a_player: bool
+    worker: int | None = None  # the process that gathered it, where there are several
+
+    def training_rows(self, behavior: str) -> Transitions | None:
+        """Without the opponents' rows, and those of an evaluation that shared the players."""
+        data = self.transitions.get(behavior)
+        if data is None or (is_own := data.role == TRAIN).all():
+            return data
+        return data.rows(is_own).compacted() if is_own.any() else None
+
+
+class Sampler(Protocol):
+    max_lag: float | None = None  # the updates by which its policies may be behind; None if they never are
+
+    def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
+        """What is ready soon. `wanted` is the number of transitions after which each behaviour has work to do."""
+
+    def set_parameters(self, parameters: bytes, reset: bool) -> None: ...
+
+    def close(self) -> None: ...
+
+    def reassign_policies(self) -> None:
+        """Ask again which policy plays each team."""
+        return
+
+    def during_update(self, limits: Mapping[str, int]) -> contextlib.AbstractContextManager[bool]:
+        """Gives whether players go on in this process meanwhile, up to `limits` transitions."""
+        return contextlib.nullcontext(False)

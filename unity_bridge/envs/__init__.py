@@ -1,0 +1,46 @@
+"""Environments: opening one by name, and Gymnasium and PettingZoo, in and out."""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+from unity_bridge.common.errors import BridgeError
+
+if TYPE_CHECKING:
+    from unity_bridge.envs.parallel import UnityParallelEnv
+    from unity_bridge.envs.vector import UnityVectorEnv
+
+__all__ = ["to_gymnasium", "to_pettingzoo"]
+
+
+def require_gymnasium() -> None:
+    if importlib.util.find_spec("gymnasium") is None:
+        raise BridgeError(
+            'This needs Gymnasium, which is an extra. Install it: uv pip install "unity-bridge[gym]" '
+            "(in a checkout: uv sync --extra gym)."
+        )
+
+
+def to_gymnasium(env: Any = None, *, behavior: str | None = None, **player: Any) -> "UnityVectorEnv":
+    """A Unity scene as a Gymnasium `VectorEnv` with one slot per agent, which resets in the same step.
+
+    `env` is a build, `mock:<scene>`, or None for the Editor. `behavior` chooses among several; the others stand idle.
+    `player` takes `num_envs`, `seed`, `base_port`, `no_graphics`, `time_scale`, `timeout_wait`, `env_args` and
+    `environment_parameters`. Raises BridgeError if the agents do not all decide on the same ticks.
+    """
+    require_gymnasium()
+    from unity_bridge.envs.stepped_scene import SteppedScene
+    from unity_bridge.envs.vector import UnityVectorEnv
+
+    return UnityVectorEnv(SteppedScene(env, behavior, player, restarts_agents=True))
+
+
+def to_pettingzoo(env: Any = None, *, behavior: str | None = None, **player: Any) -> "UnityParallelEnv":
+    """A Unity scene behind PettingZoo's parallel API. An agent whose episode ends is out until `reset`.
+
+    The arguments are those of `to_gymnasium`. With no `behavior`, all that are there at the start take part.
+    """
+    require_gymnasium()
+    from unity_bridge.envs.parallel import UnityParallelEnv
+    from unity_bridge.envs.stepped_scene import SteppedScene
+
+    return UnityParallelEnv(SteppedScene(env, behavior, player, restarts_agents=False))

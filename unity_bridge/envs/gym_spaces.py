@@ -1,0 +1,112 @@
+"""A Gymnasium environment's spaces as a behaviour's sensors and actions, and as text that its model keeps."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, iterate
+
+from unity_bridge.common.errors import SceneError
+from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
+from unity_bridge.experience.steps import Actions, Observations
+from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.gym_spaces import controls_of, readings_of
+from unity_bridge.mock.scenes.gym_task import make_task
+
+MASK = "action_mask"
+
+
+def _compact(values: np.ndarray) -> Any:
+    """One number if all are equal, as an image's bounds are."""
+    return values.flat[0].item() if values.size and (values == values.flat[0]).all() else values.tolist()
+
+
+def _described(space: spaces.Space) -> list[Any]:
+    if isinstance(space, spaces.Dict):
+        return ["Dict", [[key, _described(part)] for key, part in space.items()]]
+    if isinstance(space, spaces.Tuple):
+        return ["Tuple", list(map(_described, space))]
+    if isinstance(space, spaces.Box):
+        return ["Box", _compact(space.low), _compact(space.high), space.shape, str(space.dtype)]
+    if isinstance(space, spaces.Discrete):
+        return ["Discrete", int(space.n), int(space.start)]
+    if isinstance(space, spaces.MultiDiscrete):
+        return ["MultiDiscrete", space.nvec.tolist(), space.start.tolist()]
+    return ["MultiBinary", space.shape]
+
+
+def _space(kind: str, *parts: Any) -> spaces.Space:
+    if kind == "Dict":
+        return spaces.Dict([(key, _space(*part)) for key, part in parts[0]])
+    if kind == "Tuple":
+        return spaces.Tuple([_space(*part) for part in parts[0]])
+    if kind == "Box":
+        low, high, shape, dtype = parts
+        return spaces.Box(np.full(shape, low, dtype), np.full(shape, high, dtype), dtype=dtype)
+    if kind == "Discrete":
+        return spaces.Discrete(parts[0], start=parts[1])
+    return spaces.MultiDiscrete(parts[0], start=parts[1]) if kind == "MultiDiscrete" else spaces.MultiBinary(parts[0])
+
+
+def _is_batch(space: spaces.Space, given: Any) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        key: Any = next(iter(space.keys())) if isinstance(space, spaces.Dict) else 0
+        return _is_batch(space[key], given[key])
+    return np.ndim(given) > len(space.shape or ())
+
+
+class GymSpaces:
+    """The mapping is the one that `gym:<id>` has, so a model plays alike on both."""
+
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self._spaces = observation_space, action_space
+        try:
+            self._readings, self._controls = readings_of(observation_space), controls_of(action_space)
+        except MockError as error:
+            raise SceneError(f"The environment cannot be played: {error}.") from error
+        self._actions = ActionSpec(self._controls.continuous_size, self._controls.branches)
+
+    @classmethod
+    def of_task(cls, task: str) -> "GymSpaces":
+        with make_task(task) as env:
+            both = env.observation_space, env.action_space
+        return cls(*both)
+
+    @classmethod
+    def from_text(cls, text: str) -> "GymSpaces":
+        return cls(*(_space(*each) for each in json.loads(text)))
+
+    def as_text(self) -> str:
+        return json.dumps(list(map(_described, self._spaces)))
+
+    def spec(self, name: str) -> BehaviorSpec:
+        sensors = (SensorSpec(each.name, each.shape, "image" if each.png else "vector") for each, _ in self._readings)
+        return BehaviorSpec(name, tuple(sensors), self._actions, gym_spaces=self.as_text())
+
+    def rows_of(self, given: Any) -> tuple[list[Any], bool]:
+        """One observation or a batch as a list of single ones, and whether it was a batch."""
+        is_batch = _is_batch(self._spaces[0], given)
+        return list(iterate(batch_space(self._spaces[0]), given)) if is_batch else [given], is_batch
+
+    def observations(self, seen: Sequence[Any], infos: Sequence[Mapping[str, Any]] = ()) -> Observations:
+        """A mask is taken from the key `action_mask` of an observation or its info."""
+        sensors = tuple(read(seen) if sensor.png else read(seen).astype(np.float32) for sensor, read in self._readings)
+        for (sensor, _), values in zip(self._readings, sensors, strict=True):
+            if values.shape[1:] != sensor.shape:
+                raise SceneError(
+                    f"'{sensor.name}' has the shape {list(values.shape[1:])}, and its space {list(sensor.shape)}."
+                )
+        mask = np.ones((len(seen), self._actions.mask_size), bool)
+        for row, source in (*enumerate(seen), *enumerate(infos)) if mask.size else ():
+            if (
+                isinstance(source, Mapping)
+                and MASK in source
+                and (own := np.hstack(source[MASK])).size == mask.shape[1]
+            ):
+                mask[row] = own
+        return Observations(sensors, mask, np.zeros((len(seen), 0), np.float32))
+
+    def actions(self, chosen: Actions) -> Sequence[Any]:
+        return self._controls.actions(*chosen)

@@ -1,0 +1,90 @@
+"""A Unity scene behind PettingZoo's parallel API. ML-Agents pins a PettingZoo from before it, so none is imported."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.envs import unity_spaces
+from unity_bridge.envs.agent_slots import AgentSlots
+from unity_bridge.envs.layout import joined_sensors, split_actions
+from unity_bridge.envs.stepped_scene import SteppedScene
+from unity_bridge.experience.steps import TERMINATED, TRUNCATED, idle_actions
+
+
+class UnityParallelEnv:
+    """Agents are named `<behaviour>_<number>`. A reward includes the group's, and an info has `action_mask`."""
+
+    render_mode = None
+
+    def __init__(self, scene: SteppedScene) -> None:
+        self._scene, self.metadata = scene, {"name": "unity_bridge", "render_modes": []}
+        self._slots = {f"{name}_{i}": (own, i) for name, own in scene.behaviors.items() for i in range(own.size)}
+        self.possible_agents, self.agents = list(self._slots), list[str]()
+        specs = {agent: own.spec for agent, (own, _) in self._slots.items()}
+        self.observation_spaces = {agent: unity_spaces.observation_space(spec) for agent, spec in specs.items()}
+        self.action_spaces = {agent: unity_spaces.action_space(spec.actions) for agent, spec in specs.items()}
+
+    def observation_space(self, agent: str) -> spaces.Space:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space:
+        return self.action_spaces[agent]
+
+    @property
+    def num_agents(self) -> int:
+        return len(self.agents)
+
+    @property
+    def max_num_agents(self) -> int:
+        return len(self.possible_agents)
+
+    @property
+    def unwrapped(self) -> "UnityParallelEnv":
+        return self
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[dict, dict]:
+        self._scene.reset(seed)
+        self.agents = list(self.possible_agents)
+        return self._observations(), self._infos()
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
+        if not self.agents:
+            raise BridgeError("No agent is in an episode. Call reset().")
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise BridgeError(f"Every agent in `agents` needs an action, and {', '.join(missing[:5])} got none.")
+        chosen = {name: idle_actions(own.spec.actions, own.mask) for name, own in self._scene.behaviors.items()}
+        acting = {agent: self._slots[agent] for agent in self.agents}
+        for agent, (own, slot) in acting.items():
+            for table, row in zip(
+                chosen[own.spec.name], split_actions(own.spec.actions, actions[agent], 1), strict=True
+            ):
+                table[slot] = row[0]
+        self._scene.step(chosen)
+        rewards = {agent: float(own.reward[slot]) for agent, (own, slot) in acting.items()}
+        endings = {agent: int(own.ending[slot]) for agent, (own, slot) in acting.items()}
+        terminated, truncated = ({x: end == kind for x, end in endings.items()} for kind in (TERMINATED, TRUNCATED))
+        results = self._observations(), rewards, terminated, truncated, self._infos()
+        self.agents = [agent for agent, ending in endings.items() if not ending]
+        return results
+
+    def _observations(self) -> dict[str, Any]:
+        def seen(own: AgentSlots, slot: int) -> Any:
+            return joined_sensors(
+                [each[slot].copy() for each in (own.last_sensors if own.ending[slot] else own.sensors)]
+            )
+
+        return {agent: seen(*self._slots[agent]) for agent in self.agents}
+
+    def _infos(self) -> dict[str, dict[str, Any]]:
+        def info(own: AgentSlots, slot: int) -> dict[str, Any]:
+            """A mask for each branch, as `action_space.sample` takes them."""
+            masks = np.split(own.mask[slot].astype(np.int8), np.cumsum(own.spec.actions.branches, dtype=int))[:-1]
+            return {"action_mask": masks[0] if len(masks) == 1 else tuple(masks)} if masks else {}
+
+        return {agent: info(*self._slots[agent]) for agent in self.agents}
+
+    def close(self) -> None:
+        self._scene.close()

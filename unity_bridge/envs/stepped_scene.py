@@ -1,0 +1,139 @@
+"""A Unity scene, stepped from one common decision of its agents to the next."""
+
+import contextlib
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from unity_bridge.common.errors import BridgeError, PlayerError, SceneError, did_you_mean
+from unity_bridge.envs.agent_slots import IDLE, AgentSlots
+from unity_bridge.envs.source import Env, open_pool
+from unity_bridge.experience.reports import Report, Team
+from unity_bridge.experience.steps import CONTINUES, Actions, idle_actions
+
+PATIENCE = 5000  # exchanges to wait for a decision
+
+
+class SteppedScene:
+    """Between steps every player waits for its actions. Agents that have no slot get zeros."""
+
+    def __init__(self, env: Env, behavior: str | None, player: dict[str, Any], restarts_agents: bool) -> None:
+        self.behaviors: dict[str, AgentSlots] = {}
+        self._env, self._behavior = env, behavior
+        self._player: dict[str, Any] = {"seed": 0, **player}
+        self._requests: dict[int, list[tuple[Team, np.ndarray]]] = {}  # by player, with the deciding entries' slots
+        self._closing = contextlib.ExitStack()
+        self._finalizer = weakref.finalize(self, self._closing.close)
+        with self._closing_on_error():
+            self._pool = self._closing.enter_context(open_pool(env, **self._player))
+            reports, teams = self._first_reports(), defaultdict(list)
+            for team in (team for report in reports for team in self._chosen(report)):
+                teams[team.spec.name].append(team)
+            if restarts_agents and len(teams) > 1:
+                raise SceneError(f"The scene has the behaviours {', '.join(teams)}. Choose one with behavior=.")
+            self.behaviors = {name: AgentSlots(first, restarts_agents) for name, first in teams.items()}
+            for report in reports:
+                self._see(report)
+        self._is_fresh = True
+
+    def reset(self, seed: int | None) -> None:
+        """A player takes its seed as it starts, so a seed starts it again. The Editor cannot be."""
+        with self._closing_on_error():
+            if not (self._is_fresh and seed in (None, self._player["seed"])):
+                if seed is None or self._env is None:
+                    for number in self._pool.numbers:
+                        self._pool.reset(number)
+                else:
+                    self._closing.close()
+                    self._player["seed"] = seed
+                    self._pool = self._closing.enter_context(open_pool(self._env, **self._player))
+                self._gather(is_reset=True)
+        self._is_fresh = False
+
+    def step(self, actions: Mapping[str, Actions]) -> None:
+        """By behaviour, with a row for each slot."""
+        with self._closing_on_error():
+            for number in self._pool.numbers:
+                self._send(number, actions)
+            self._gather(is_reset=False)
+        self._is_fresh = False
+
+    def close(self) -> None:
+        self._finalizer()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self) -> Iterator[None]:
+        """Half a step cannot be taken up again."""
+        if not self._finalizer.alive:
+            raise BridgeError("This environment is closed. Make a new one.")
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+
+    def _chosen(self, report: Report) -> list[Team]:
+        deciding = [team for team in report.teams if (team.steps.ending == CONTINUES).any()]
+        return [team for team in deciding if self._behavior in (None, team.spec.name)]
+
+    def _reports(self) -> Iterator[Report]:
+        for _ in range(PATIENCE):
+            reports: list[Report] = []
+            while not reports:
+                reports, lost = self._pool.receive()
+                if lost:
+                    raise PlayerError(f"Player {lost[0]} has stopped, and its episodes are lost.")
+            yield from reports
+
+    def _first_reports(self) -> list[Report]:
+        first, met = {}, set[str]()
+        for report in self._reports():
+            met |= {team.spec.name for team in report.teams}
+            if self._chosen(report):
+                first[report.player] = report
+                if len(first) == len(self._pool.numbers):
+                    return [first[number] for number in sorted(first)]
+            else:
+                self._see(report)
+                self._send(report.player, {})
+        hint = did_you_mean(self._behavior or "", met)
+        raise SceneError(f"No agent of {self._behavior!r} has asked for a decision, only {', '.join(met)}.{hint}")
+
+    def _see(self, report: Report) -> None:
+        self._requests[report.player] = [
+            (team, own.see(team) if (own := self.behaviors.get(team.spec.name)) else np.zeros(0, np.int64))
+            for team in report.teams
+        ]
+
+    def _send(self, player: int, actions: Mapping[str, Actions]) -> None:
+        replies = {}
+        for team, slots in self._requests.pop(player):
+            if len(mask := team.steps.observations.mask[team.steps.ending == CONTINUES]):
+                replies[team.wire_name] = reply = idle_actions(team.spec.actions, mask)
+                for own, given in zip(reply, actions.get(team.spec.name, ()), strict=False):
+                    own[slots != IDLE] = given[slots[slots != IDLE]]
+        self._pool.send(player, replies)
+
+    def _gather(self, is_reset: bool) -> None:
+        for agents in self.behaviors.values():
+            agents.begin_step(is_reset)
+        waiting = set(self._pool.numbers)
+        for report in self._reports():
+            self._see(report)
+            own = [x.is_deciding[x.is_active & (x.players == report.player)] for x in self.behaviors.values()]
+            if (deciding := np.concatenate(own)).all():
+                waiting.remove(report.player)
+                if not waiting:
+                    return
+            elif deciding.any():
+                raise SceneError(
+                    f"Only {deciding.sum()} of {len(deciding)} agents asked for a decision on one tick, so they cannot "
+                    "be stepped together. Give them one Decision Period and Decision Step, or choose one behaviour. "
+                    "If agents leave an episode early, use to_pettingzoo. unity_bridge.train has no such limit."
+                )
+            else:
+                self._send(report.player, {})
+        raise SceneError(f"The agents have not asked for a decision in {PATIENCE:,} exchanges.")

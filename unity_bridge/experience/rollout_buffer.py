@@ -1,0 +1,41 @@
+"""Transitions that arrive in chunks and are wanted as one table."""
+
+import numpy as np
+
+from unity_bridge.experience import tables, transitions
+from unity_bridge.experience.transitions import Transitions
+
+
+class _Column:
+    """Rows in one block that grows. Joining chunks at the end would hold every observation twice."""
+
+    def __init__(self, first: np.ndarray) -> None:
+        self._bytes, self._kind, self._shape = bytearray(), first.dtype, first.shape[1:]
+        self._rows = 0
+
+    def add(self, rows: np.ndarray) -> None:
+        if self._kind == np.uint8 and rows.dtype != np.uint8:  # a grid whose values no byte can hold
+            self._bytes, self._kind = bytearray(tables.as_floats(self.array())), rows.dtype
+        self._bytes += np.ascontiguousarray(rows if rows.dtype == self._kind else tables.as_floats(rows)).data
+        self._rows += len(rows)
+
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self._bytes, self._kind).reshape(self._rows, *self._shape)
+
+
+class RolloutBuffer:
+    def __init__(self) -> None:
+        self._chunks: list[Transitions] = []
+        self._sensors: list[_Column] = []
+
+    def add(self, data: Transitions) -> None:
+        self._sensors = self._sensors or [_Column(rows) for rows in data.observations.sensors]
+        for column, rows in zip(self._sensors, data.observations.sensors, strict=True):
+            column.add(rows)
+        self._chunks.append(data._replace(observations=data.observations._replace(sensors=())))
+
+    def take(self) -> Transitions:
+        """Everything, which leaves it empty."""
+        joined, sensors = transitions.join(self._chunks), tuple(column.array() for column in self._sensors)
+        self._chunks, self._sensors = [], []
+        return joined._replace(observations=joined.observations._replace(sensors=sensors))

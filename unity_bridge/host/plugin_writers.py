@@ -1,0 +1,54 @@
+"""A bridge trainer's summaries, passed on to other plugins' stats writers as a stock trainer's would be."""
+
+import logging
+from importlib.metadata import entry_points
+from typing import Any
+
+from mlagents.plugins import ML_AGENTS_STATS_WRITER
+from mlagents.trainers.stats import ConsoleWriter, StatsPropertyType, StatsReporter, StatsSummary, TensorboardWriter
+from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
+
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.running.callbacks.stock_reports import StockStat, stock_stats
+
+log = logging.getLogger(__name__)
+
+
+def add_plugin_writers(options: Any) -> None:
+    """For the direct loop, which needs neither the host's own writers nor our translation of stock trainers."""
+    for entry_point in entry_points(group=ML_AGENTS_STATS_WRITER):
+        if entry_point.module.split(".")[0] not in ("mlagents", "unity_bridge"):
+            try:
+                StatsReporter.writers.extend(entry_point.load()(options))
+            except Exception as error:  # the host goes on without a broken plugin too
+                log.warning("The stats writer %s could not be loaded: %r", entry_point.name, error)
+
+
+def _writers() -> list[Any]:
+    """Without the two whose work StockReports does."""
+    return [writer for writer in StatsReporter.writers if type(writer) not in (ConsoleWriter, TensorboardWriter)]
+
+
+class PluginWriters(Callback):
+    """A writer may make a folder of the category, so that is the behaviour's safe name."""
+
+    def __init__(self, training: bool) -> None:
+        self._training = training
+
+    def on_start(self, learner: Learner) -> None:
+        for writer in _writers():
+            category = learner.checkpoints.folder.name
+            writer.add_property(category, StatsPropertyType.HYPERPARAMETERS, learner.settings.as_dict())
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        category, stats = learner.checkpoints.folder.name, stock_stats(learner, scalars)
+        stats |= {"Step": StockStat([learner.step], "most_recent"), "Is Training": StockStat([float(self._training)])}
+        summaries = {
+            name: StatsSummary(x.values, StatsAggregationMethod[x.aggregation.upper()]) for name, x in stats.items()
+        }
+        for writer in _writers():
+            for name, summary in summaries.items():
+                for value in summary.full_dist:
+                    writer.on_add_stat(category, name, value, summary.aggregation_method)
+            writer.write_stats(category, summaries, learner.step)

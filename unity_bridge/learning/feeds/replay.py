@@ -1,0 +1,152 @@
+"""Learning from replay, at a steady ratio of decisions to gradient steps."""
+
+import logging
+import math
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from unity_bridge.agents.base import Update, batches_per_gather
+from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
+from unity_bridge.checkpoints.files import REPLAY_FILE
+from unity_bridge.common.errors import ConfigError
+from unity_bridge.common.files import atomic_file
+from unity_bridge.common.memory import available_memory, in_units
+from unity_bridge.experience import tables
+from unity_bridge.experience.replay import ReplayBuffer, Sample, replay_bytes
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.learning.feeds.base import Feed, Record
+from unity_bridge.metrics import schema
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the players need theirs
+SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than learning from them
+
+
+class ReplayFeed(Feed):
+    def __init__(self, agent: OffPolicyAgent, random: np.random.Generator) -> None:
+        self._agent, self._random = agent, random
+        self._settings: OffPolicySettings = agent.settings
+        self._seen = 0
+        self._owed = 0.0
+        self._floats: set[int] = set()  # the image sensors that have turned out not to send bytes
+        self._announcement: str | None = None
+        self._replay = self._new_replay()
+        # Only where a batch is plain rows, and does not depend on the step before it.
+        spec, memory = agent.blueprint.spec, agent.blueprint.network.memory
+        is_plain = type(agent).prepare is OffPolicyAgent.prepare and not (memory or agent.settings.prioritized_replay)
+        values = agent.settings.batch_size * sum(sensor.size for sensor in spec.sensors)
+        self._batches_per_draw = batches_per_gather(values) if is_plain else 1
+
+    def _stored(self) -> tuple[BehaviorSpec, int]:
+        """What an observation in replay is, and the size of its memory."""
+        blueprint = self._agent.blueprint
+        return blueprint.spec, blueprint.network.memory_size if self._settings.initial_memory == "stored" else 0
+
+    def _store(self, data: Transitions) -> None:
+        self._add(data)
+
+    def _add(self, data: Transitions) -> None:
+        if self._meets_floats(data.observations.sensors):
+            state, self._replay = self._replay.get_state(), self._new_replay()
+            self._replay.set_state(state)
+        if self._announcement is not None:  # only now, as the first images tell their size
+            log.info("%s", self._announcement)
+            self._announcement = None
+        self._replay.add(data)
+
+    def _meets_floats(self, sensors: Sequence[np.ndarray]) -> bool:
+        """Whether an image now takes four times the memory that was planned for it."""
+        found = {i for i, values in enumerate(sensors) if values.ndim == 4 and values.dtype != np.uint8} - self._floats
+        self._floats |= found
+        return bool(found)
+
+    def _restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self._replay.set_state(state)
+
+    def _new_replay(self) -> ReplayBuffer:
+        settings, (spec, memory_size) = self._settings, self._stored()
+        capacity, free = settings.buffer_size, available_memory().free
+        needed = replay_bytes(spec, capacity, memory_size, settings.prioritized_replay, self._floats)
+        self._announcement = None
+        if needed > free:  # ML-Agents starts all the same, because its replay grows as it fills
+            capacity = int(SHARE_OF_FREE * capacity * free / needed)
+            story = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
+            if capacity < max(settings.batch_size, SMALLEST_CHUNK):
+                raise ConfigError(f"{story} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
+            log.warning("%s It holds %s observations in place of buffer_size.", story, f"{capacity:,}")
+        else:
+            self._announcement = f"{spec.name}: replay holds {capacity:,} observations, {in_units(needed)} when full."
+        alpha = settings.priority_alpha if settings.prioritized_replay else None
+        return ReplayBuffer(spec, capacity, memory_size, alpha, self._floats)
+
+    def wanted(self) -> int:
+        return max(math.ceil((1 - self._owed) * self._settings.steps_per_update), SMALLEST_CHUNK)
+
+    def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        self._store(data)
+        agent, settings, replay = self._agent, self._settings, self._replay
+        agent.notice(data)
+        decisions = data.size * (agent.blueprint.spec.team_size or 1)
+        self._seen += decisions
+        past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
+        self._owed += min(max(past_warm_up, 0), decisions) / settings.steps_per_update
+        while self._owed >= 1 and replay.size:
+            count = min(int(self._owed), self._batches_per_draw)
+            sample = self._draw(count, progress)
+            drawn = self._batch(sample, progress, record)
+            for batch in tables.split(drawn, [settings.batch_size] * count) if count > 1 else [drawn]:
+                self._owed -= 1
+                update = agent.update(batch, progress)
+                if settings.prioritized_replay and update.priorities is not None:
+                    replay.set_priorities(sample, update.priorities.numpy(force=True))
+                yield update
+
+    def _draw(self, batches: int, progress: float) -> Sample:
+        settings, memory = self._settings, self._agent.blueprint.network.memory
+        length = memory.sequence_length if memory else None
+        return self._replay.sample(
+            batches * settings.batch_size // (length or 1),
+            self._random,
+            float(self._agent.gammas[0]),
+            settings.n_step,
+            settings.priority_beta_at(progress),
+            length,
+            settings.burn_in,
+        )
+
+    def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
+        return self._agent.prepare(sample)
+
+    def gauges(self, progress: float) -> dict[str, float]:
+        gauges: dict[str, float] = {schema.TRAIN_REPLAY_SIZE: self._replay.size}
+        if self._settings.prioritized_replay:
+            gauges[schema.DQN.PER_BETA] = self._settings.priority_beta_at(progress)
+        return gauges
+
+    def save(self, folder: Path) -> None:
+        if self._settings.save_replay_buffer:
+            with atomic_file(folder / REPLAY_FILE) as file:
+                np.savez(file, format=FORMAT, **self._replay.get_state())
+
+    def load(self, folder: Path) -> None:
+        path = folder / REPLAY_FILE
+        if not self._settings.save_replay_buffer:
+            return
+        try:
+            with np.load(path, allow_pickle=False) as saved:
+                if saved["format"] > FORMAT:
+                    raise ConfigError(f"{path} is from a newer Unity Bridge. Update to read it.")
+                state = dict(saved)
+            if self._meets_floats([state[name] for name in state if name.startswith("sensor_")]):
+                self._replay = self._new_replay()
+            self._restore(state)
+        except (OSError, EOFError, ValueError, KeyError, IndexError, zipfile.BadZipFile) as error:
+            log.warning("Replay starts empty, because %s cannot be read (%s).", path, error)
+            self._replay = self._new_replay()
+        self._seen = self._replay.size * (self._stored()[0].team_size or 1)

@@ -1,0 +1,43 @@
+"""Notices a trainer that does not suit the scene's groups."""
+
+import logging
+
+from unity_bridge.experience.transitions import Transitions
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 5000  # decisions within which a group must appear
+
+
+class GroupCheck:
+    def __init__(self, behavior: str, trainer_type: str, for_teams: bool, lacks_its_team: bool) -> None:
+        self._behavior, self._trainer_type, self._for_teams = behavior, trainer_type, for_teams
+        self._settled, self._seen = False, 0
+        if lacks_its_team:  # ctce's network is shaped by the first message's groups
+            self._warn_of_no_groups()
+
+    def _warn_of_no_groups(self) -> None:
+        self._settled = True
+        log.warning(
+            "%s has the team trainer %s, but none of its agents is in a group, so each learns alone. For teamwork, "
+            "register them with a SimpleMultiAgentGroup in Unity before their first decision.",
+            self._behavior,
+            self._trainer_type,
+        )
+
+    def check(self, data: Transitions, is_last: bool) -> None:
+        if self._settled:
+            return
+        self._seen += data.size
+        if self._for_teams:
+            self._settled = bool(data.group.id.any())
+            if not self._settled and (self._seen > PATIENCE or is_last):
+                self._warn_of_no_groups()
+        elif data.group.reward.any():
+            self._settled = True
+            log.warning(
+                "%s receives group rewards. %s adds them to each agent's own, so an agent that leaves early gets "
+                "nothing for what its team earns later. bridge_mappo and bridge_masac train teams.",
+                self._behavior,
+                self._trainer_type,
+            )

@@ -1,0 +1,42 @@
+"""What the Learners of one run share."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from unity_bridge.agents.auxiliaries import AuxiliarySettings
+from unity_bridge.common.renewals import Renewals
+from unity_bridge.config.behavior import BehaviorSettings
+from unity_bridge.config.run_config import RunConfig
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.metrics import MetricsLogger
+from unity_bridge.metrics.run_metrics import RunMetrics
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    config: RunConfig
+    metrics: RunMetrics
+    auxiliaries_for: Callable[[BehaviorSpec, BehaviorSettings], AuxiliarySettings]  # with their demonstrations read
+    seed: int = 0
+    training: bool = True
+    resume: bool = False
+    initialize_from: Path | None = None
+    device: str | None = None
+    on_host_loop: bool = False
+    lessons: Callable[[], Mapping[str, int]] = dict  # each environment parameter's current one
+    begin_writing: Callable[[], None] = lambda: None  # once a Learner has proved sound, and before it writes
+    seconds: MetricsLogger = field(default_factory=MetricsLogger)  # lifetime sums, by activity
+    other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
+    renewals: Renewals = field(default_factory=Renewals)
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def stage(self) -> int:
+        """The lessons that are done, over all curricula. Rewards from different stages do not compare."""
+        return sum(self.lessons().values())
+
+    def time_spent(self) -> Mapping[str, float]:
+        return {**self.seconds.peek(), **self.other_seconds()}

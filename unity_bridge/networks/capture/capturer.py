@@ -1,0 +1,58 @@
+"""Capturing rests on torch's private parts, and only saves time. So whatever fails in it, the plain code runs."""
+
+import logging
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from unity_bridge.networks.capture.playback import playback
+from unity_bridge.networks.capture.tape import Tape
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+SWITCH = "UNITY_BRIDGE_CAPTURE"
+MOST_BYTES = 64 * 2**20  # kept by all captures of one function
+
+
+class Capturer:
+    has_warned = False  # in this process
+
+    def __init__(self, device: torch.device, may_capture: bool = True) -> None:
+        is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
+        self.bytes_left = MOST_BYTES if may_capture and device.type == "cpu" and not is_off else 0
+
+    def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
+        """What it returns, and a way to play it again if there is one."""
+        try:
+            with Tape(self.bytes_left) as tape:
+                result = function()
+        except Exception as error:
+            result = function()  # an error of its own comes again here
+            self.give_up(error)
+            return result, None
+        if tape.refusal is not None:
+            log.debug("No more is captured of a step: %s.", tape.refusal)
+            self.bytes_left = 0
+            return result, None
+        try:
+            play = playback(tape)
+        except Exception as error:
+            self.give_up(error)
+            return result, None
+        self.bytes_left -= tape.bytes
+        return result, play
+
+    def give_up(self, error: Exception) -> None:
+        self.bytes_left = 0
+        if not Capturer.has_warned:
+            Capturer.has_warned = True
+            log.warning(
+                "A step could not be captured (%s: %s), so it runs plainly: slower, with the same results. "
+                "%s=0 turns capturing off.",
+                type(error).__name__,
+                str(error).strip().partition("\n")[0][:200],
+                SWITCH,
+            )

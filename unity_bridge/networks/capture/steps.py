@@ -1,0 +1,95 @@
+"""Gradient steps that are captured once for each shape of batch."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from unity_bridge.experience import tables
+from unity_bridge.networks.capture.capturer import Capturer
+
+Result = TypeVar("Result")
+PATIENCE = 8  # a capture costs about this many plain steps, so a shape must have come that often
+MOST_SHAPES = 1024  # that are counted
+
+
+class _Capture(NamedTuple):
+    inputs: list[Tensor]
+    play: Callable[[], None]
+    result: Any
+
+
+def _gather(value: Any, tensors: list[Tensor], signature: list[Hashable]) -> bool:
+    """False if something in it may change in a way that a capture would miss."""
+    for item in value:
+        if isinstance(item, Tensor):
+            tensors.append(item)
+            signature += item.shape, item.dtype
+        elif isinstance(item, tuple):
+            if not _gather(item, tensors, signature):
+                return False
+        elif item is None:
+            signature.append(item)
+        else:
+            return False
+    return True
+
+
+class CapturedStep(Generic[Result]):
+    """Calls `step(batch, *settings)`, where a float among the settings arrives as a tensor, and may vary.
+
+    The step's Python runs only now and then, so it must count nothing and may branch only on shapes and on its bool
+    settings. Tensors in what it returns hold until the next call.
+    """
+
+    def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
+        self._step, self._device = step, device
+        self._capturer = Capturer(device, may_capture)
+        self._dials: dict[int, tuple[float, Tensor]] = {}
+        self._seen: Counter[Hashable] = Counter()
+        self.captures: dict[Hashable, _Capture] = {}
+
+    def __call__(self, batch: tuple, *settings: float | bool) -> Result:
+        dialled = [each if isinstance(each, bool) else self._dial(i, each) for i, each in enumerate(settings)]
+        tensors: list[Tensor] = []
+        signature: list[Hashable] = [each for each in settings if isinstance(each, bool)]
+        if not _gather(batch, tensors, signature):
+            return self._step(batch, *dialled)
+        key = tuple(signature)
+        if (capture := self.captures.get(key)) is not None:
+            torch._foreach_copy_(capture.inputs, tensors)
+            try:
+                capture.play()
+                return capture.result
+            except Exception as error:
+                self._capturer.give_up(error)
+                self.captures.clear()
+        if len(self._seen) > MOST_SHAPES:
+            self._seen.clear()
+        self._seen[key] += 1
+        if self._seen[key] < PATIENCE or not self._capturer.bytes_left:
+            return self._step(batch, *dialled)
+        return self._capture(key, batch, dialled)
+
+    def _dial(self, place: int, value: float) -> Tensor:
+        before, dial = self._dials.get(place) or (None, torch.zeros((), device=self._device))
+        if value != before:
+            self._dials[place] = value, dial.fill_(value)
+        return dial
+
+    def _capture(self, key: Hashable, batch: tuple, settings: list[Any]) -> Result:
+        batch = tables.map_arrays(lambda tensor: tensor.detach().clone(), batch)
+        inputs: list[Tensor] = []
+        _gather(batch, inputs, [])
+        result, play = self._capturer.capture(lambda: self._step(batch, *settings))
+        if play is not None:
+            self.captures[key] = _Capture(inputs, play, result)
+        return result
+
+
+def captured(method: Callable[..., Result]) -> "functools.cached_property[CapturedStep[Result]]":
+    """Makes a method a CapturedStep. Its object has a `device`, and `may_capture` if it keeps the rules."""
+    return functools.cached_property(lambda self: CapturedStep(method.__get__(self), self.device, self.may_capture))

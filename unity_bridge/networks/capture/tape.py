@@ -1,0 +1,88 @@
+"""Noting the operations that a function runs, each with the very tensors that it read and wrote."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+
+class Operation(NamedTuple):
+    operator: Any
+    arguments: dict[str, Any]  # by name, without those left at their defaults
+    results: list[Tensor | None]  # none, if it works in place
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def _as_it_is_now(value: Any) -> Any:
+    """The same memory, safe from a later change of the tensor's shape."""
+    if isinstance(value, (list, tuple)):
+        return [_as_it_is_now(item) for item in value]
+    return value.detach() if isinstance(value, Tensor) else value
+
+
+def _address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+class Tape(TorchDispatchMode):
+    """Within `with`, everything runs as usual and is noted. Observations need no note: their memory never moves.
+
+    If playing it again would not be the same as running the code again, `refusal` says why.
+    """
+
+    def __init__(self, most_bytes: int) -> None:
+        super().__init__()
+        self.operations: list[Operation] = []
+        self.refusal: str | None = None
+        self.failure: Exception | None = None
+        self.bytes = 0  # of intermediate results, which it keeps alive
+        self._most_bytes = most_bytes
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch would import its compiler, which takes seconds
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = operator(*args, **(kwargs or {}))
+        if self.refusal is None and self.failure is None:
+            try:
+                names = (argument.name for argument in operator._schema.arguments)
+                self._note(operator, dict(zip(names, args, strict=False)) | (kwargs or {}), result)
+            except Exception as error:  # the step is half done, and must be finished
+                self.failure = error
+            if self.refusal is not None:
+                self.operations.clear()
+        return result
+
+    def _note(self, operator: Any, arguments: dict[str, Any], result: Any) -> None:
+        given, made = list(tensors_in(list(arguments.values()))), list(tensors_in(result))
+        in_place, name = operator._schema.is_mutable, operator._schema.name
+        if _depends_on_values(operator, given):
+            self.refusal = f"{name} hands a tensor's values to Python"
+        elif "rnn" in name or "lstm" in name:
+            self.refusal = f"{name} has memory of its own"
+        elif not (torch.Tag.inplace_view in operator.tags or name.startswith(("aten::empty", "aten::new_empty"))):
+            known = {_address(tensor) for tensor in given}
+            new = [tensor for tensor in made if tensor.numel() and _address(tensor) not in known]
+            if new or in_place:
+                results = [] if in_place else _as_it_is_now(result if isinstance(result, (list, tuple)) else [result])
+                noted = {key: _as_it_is_now(value) for key, value in arguments.items()}
+                self.operations.append(Operation(operator, noted, results))
+                self.bytes += sum(tensor.untyped_storage().nbytes() for tensor in new)
+            if self.bytes > self._most_bytes:
+                self.refusal = "it is too large"
+
+
+def _depends_on_values(operator: Any, given: list[Tensor]) -> bool:
+    if operator is torch.ops.aten.index.Tensor:  # only a mask makes the result's shape vary
+        return any(index.dtype == torch.bool for index in given[1:])
+    return torch.Tag.data_dependent_output in operator.tags or torch.Tag.dynamic_output_shape in operator.tags

@@ -1,0 +1,1 @@
+"""The Runner, and all that needs both collecting and learning."""

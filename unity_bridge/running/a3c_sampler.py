@@ -1,0 +1,105 @@
+"""A3C's Sampler: a process per player learns, and the Runner's only counts, reports and saves."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from multiprocessing.connection import Connection, wait
+from typing import Any, cast
+
+import torch
+import torch.multiprocessing
+
+from unity_bridge.agents.a3c import A3C
+from unity_bridge.agents.on_policy import OnPolicyAgent
+from unity_bridge.collecting.sampler import SampleBatch, Sampler
+from unity_bridge.common.errors import PlayerError
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.running.a3c_worker import NewParameters, Shared, Work, work
+from unity_bridge.running.policies import LearnerFor
+from unity_bridge.wire.players import LaunchOptions
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+_EXIT_SECONDS = 15.0
+
+
+class A3CSampler(Sampler):
+    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learner_for: LearnerFor) -> None:
+        self._learner_for, self._processes = learner_for, list[Any]()
+        self._workers: dict[Connection, int] = {}
+        self._shared: dict[str, tuple[Learner, Shared]] = {}
+        context = torch.multiprocessing.get_context("spawn")
+        try:
+            for number in launch.numbers:
+                ours, theirs = context.Pipe()
+                own = dataclasses.replace(launch, numbers=(number,))
+                arguments = (theirs, own, parameters, run.device, log.getEffectiveLevel())
+                process = context.Process(target=work, args=arguments, name=f"a3c-{number}", daemon=True)
+                process.start()
+                theirs.close()
+                self._processes.append(process)
+                self._workers[ours] = number
+        except BaseException:
+            self.close()
+            raise
+
+    def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
+        for worker in cast(list[Connection], wait(list(self._workers), _POLL_SECONDS)):
+            try:
+                message = worker.recv()
+            except (EOFError, ConnectionError):
+                message = PlayerError(f"The process of player {self._workers[worker]} ended unexpectedly.")
+            if isinstance(message, Work):
+                yield self._batch(self._workers[worker], message)
+                for learner, shared in self._shared.values():
+                    shared.progress.fill_(learner.progress)
+            elif isinstance(message, BehaviorSpec):
+                self._send(worker, self._share(message))
+            elif isinstance(message, PlayerError) and len(self._workers) > 1:
+                log.warning("%s\nThe others go on without it.", message)
+                del self._workers[worker]
+                worker.close()
+            else:
+                raise message
+
+    def _share(self, spec: BehaviorSpec) -> Shared:
+        if spec.name not in self._shared:
+            learner = self._learner_for(spec)
+            assert isinstance(learner.agent, OnPolicyAgent)
+            shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress))
+            self._shared[spec.name] = learner, shared
+        learner, shared = self._shared[spec.name]
+        learner.agent.blueprint.spec.require_layout_of(spec, "another player")
+        return shared
+
+    def _batch(self, number: int, done: Work) -> SampleBatch:
+        for name, segment in done.segments.items():
+            learner = self._shared[name][0]
+            learner.count_workers_updates(number, segment.updates, segment.measurements)
+            if segment.estimates is not None and isinstance(learner.agent, A3C):
+                learner.agent.rescale(segment.estimates)
+        transitions = {name: segment.data for name, segment in done.segments.items()}
+        shares = {name: spent / len(self._workers) for name, spent in done.seconds.items()}
+        return SampleBatch(transitions, done.scene_stats, shares, done.lost_a_player, number)
+
+    def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        for worker in self._workers:
+            self._send(worker, NewParameters(parameters, reset))
+
+    def _send(self, worker: Connection, message: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # its end is noticed at the next turn
+            worker.send(message)
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()  # it then dismisses its player, as it would if we were killed
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for process in self._processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+            process.join()

@@ -1,0 +1,80 @@
+"""`bridge: stop`: when a behaviour has trained enough, before its `max_steps`."""
+
+import math
+import statistics
+import time
+from collections import deque
+from typing import Any
+
+from unity_bridge.config.evaluation import StopRule
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.metrics import schema
+
+EPISODES = 100
+
+
+class _History:
+    """One behaviour's rewards, within one stage of the curricula."""
+
+    def __init__(self, rule: StopRule) -> None:
+        self.rule, self.deadline = rule, time.monotonic() + 60 * (rule.minutes or math.inf)
+        self.rewards: deque[float] = deque(maxlen=rule.episodes or EPISODES)
+        self.best, self.best_step, self.stage = -math.inf, 0, 0
+
+
+class EarlyStopCallback(Callback):
+    """It goes by evaluation's rewards if the run has those, and by training's if not. A group's reward is added."""
+
+    state_key = "judge"
+
+    def __init__(self, run: Run) -> None:
+        self._run, self._histories = run, dict[str, _History]()
+
+    def _history(self, learner: Learner) -> _History:
+        if learner.name not in self._histories:
+            self._histories[learner.name] = _History(self._run.config.bridge.stop_rule(learner.name))
+        return self._histories[learner.name]
+
+    def on_start(self, learner: Learner) -> None:
+        self._history(learner)  # its clock starts
+
+    def on_batch(self, learner: Learner, data: Transitions) -> None:
+        history, stage = self._history(learner), self._run.stage
+        if stage != history.stage:
+            history.best, history.stage = -math.inf, stage
+            history.rewards.clear()
+        history.rewards.extend((data.episode_return + data.group.episode_return)[data.ending != 0].tolist())
+
+    def on_turn(self, learner: Learner) -> None:
+        if time.monotonic() > (history := self._history(learner)).deadline and self._run.training:
+            learner.stop(f"it has trained for {history.rule.minutes:g} minutes")
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        history, step = self._history(learner), learner.step
+        if learner.is_interrupted or not self._run.training or (mean := self._mean(history, scalars)) is None:
+            return
+        rule = history.rule
+        if mean > history.best + (rule.min_improvement or 0):
+            history.best, history.best_step = mean, step
+        if rule.reward is not None and mean >= rule.reward and self._run.stage >= self._run.config.last_stage:
+            learner.stop(f"its mean reward, {mean:.4g}, has reached {rule.reward:g}")
+        elif rule.plateau_steps and step - history.best_step >= rule.plateau_steps:
+            learner.stop(f"its mean reward has not risen above {history.best:.4g} since step {history.best_step}")
+
+    def _mean(self, history: _History, scalars: dict[str, float]) -> float | None:
+        if not self._run.config.bridge.evaluates:
+            return statistics.fmean(history.rewards) if len(history.rewards) == history.rewards.maxlen else None
+        own = scalars.get(schema.EVAL_EPISODE_REWARD)
+        return None if own is None else own + scalars.get(schema.EVAL_GROUP_REWARD, 0)
+
+    def state_dict(self, learner: Learner) -> dict[str, Any]:
+        own = self._history(learner)
+        return {"best": own.best, "best_step": own.best_step, "stage": own.stage, "rewards": list(own.rewards)}
+
+    def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        own = self._history(learner)
+        own.best, own.best_step, own.stage = state["best"], state["best_step"], state["stage"]
+        own.rewards.extend(state["rewards"])

@@ -1,0 +1,75 @@
+"""The environment parameters, and the lessons that change them. Tests hold it equal to ML-Agents' own."""
+
+import logging
+import statistics
+from collections import defaultdict, deque
+from collections.abc import Mapping
+
+from unity_bridge.config.parameters import GROUP_MEASURE, CompletionCriteria, Curricula, criteria_of, seeded
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.running.callbacks.status import TrainingStatus
+from unity_bridge.wire.side_channels import encode_parameters
+
+log = logging.getLogger(__name__)
+
+SMOOTHING = 0.25  # the weight of a measure's past
+
+
+class Curriculum(Callback):
+    """`status` keeps the current lessons, for the summaries, the checkpoints and a resume."""
+
+    def __init__(self, curricula: Curricula, seed: int, status: TrainingStatus) -> None:
+        self._curricula, self._status = seeded(curricula, seed), status
+        self._returns: dict[tuple[str, bool], deque[float]] = {}  # by behaviour, and whether they are its group's
+        self._smoothed: dict[str, float] = defaultdict(float)
+        self._steps: list[int] = []
+        for criteria in criteria_of(curricula):
+            same = [each.min_lesson_length for each in criteria_of(curricula) if each.behavior == criteria.behavior]
+            self._returns[criteria.behavior, criteria.measure == GROUP_MEASURE] = deque(maxlen=max(1, *same))
+        for name, number in status.lessons().items():
+            self._announce(name, number)
+
+    def parameters(self) -> bytes:
+        return encode_parameters({name: self._curricula[name][n].value for name, n in self._status.lessons().items()})
+
+    def on_batch(self, learner: Learner, data: Transitions) -> None:
+        for (behavior, of_group), returns in self._returns.items():
+            if behavior == learner.name:
+                returns.extend((data.group if of_group else data).episode_return[data.ending != 0].tolist())
+
+    def advance(self, learners: Mapping[str, Learner]) -> tuple[bool, bool]:
+        """Whether a lesson changed, and whether the scene must then be reset."""
+        changed = must_reset = False
+        # Rewards are smoothed per call, and calls with no news come by the clock.
+        if not self._returns or self._steps == (steps := [learner.step for learner in learners.values()]):
+            return False, False
+        self._steps = steps
+        for name, number in self._status.lessons().items():
+            lessons = self._curricula[name]
+            criteria = lessons[number].completion_criteria if number + 1 < len(lessons) else None
+            if criteria and criteria.behavior in learners and self._is_met(name, criteria, learners[criteria.behavior]):
+                self._status.set_lesson(name, number + 1)
+                self._announce(name, number + 1)
+                changed, must_reset = True, must_reset or criteria.require_reset
+        for returns in self._returns.values() if changed else ():
+            returns.clear()
+        return changed, must_reset
+
+    def _is_met(self, parameter: str, criteria: CompletionCriteria, learner: Learner) -> bool:
+        returns = self._returns[criteria.behavior, criteria.measure == GROUP_MEASURE]
+        if len(returns) < criteria.min_lesson_length:
+            return False
+        if criteria.measure == "progress":
+            return learner.step / max(learner.settings.max_steps, 1) > criteria.threshold
+        if not returns:
+            return False
+        measure = statistics.fmean(returns)
+        if criteria.signal_smoothing:
+            measure = self._smoothed[parameter] = SMOOTHING * self._smoothed[parameter] + (1 - SMOOTHING) * measure
+        return measure > criteria.threshold
+
+    def _announce(self, parameter: str, number: int) -> None:
+        lesson = self._curricula[parameter][number]
+        log.info("Parameter '%s' is in lesson '%s' and has value '%s'.", parameter, lesson.name, lesson.value)

@@ -1,0 +1,78 @@
+"""Deterministic episodes between periods of training.
+
+With a build they run in one more player, so that training's own episodes go on undisturbed. The Editor is the only
+player that there is, so it is reset before and after.
+"""
+
+import logging
+from collections.abc import Callable
+
+from unity_bridge.collecting.collector import Collector
+from unity_bridge.collecting.episodes import EpisodesAbandoned, play_episodes
+from unity_bridge.collecting.local_sampler import LocalSampler
+from unity_bridge.collecting.policies import TorchPolicy
+from unity_bridge.collecting.sampler import SampleBatch, Sampler
+from unity_bridge.common.errors import PlayerError
+from unity_bridge.config.evaluation import EvaluationSettings
+from unity_bridge.envs.source import EnvSource
+from unity_bridge.experience.scores import Score
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import EVALUATION
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.running.policies import LearnerFor, policy_of
+
+log = logging.getLogger(__name__)
+
+
+class Evaluator:
+    def __init__(
+        self, run: Run, env: EnvSource, sampler: Sampler, learner_for: LearnerFor, parameters: Callable[[], bytes]
+    ) -> None:
+        self._stop, self._learner_for, self._parameters = run.stop, learner_for, parameters
+        self._policies: dict[Learner, TorchPolicy] = {}
+        self._pool = None if env.is_editor else env.for_evaluation().open(parameters())
+        self._has_failed = False
+        if self._pool is None:
+            assert isinstance(sampler, LocalSampler), "the table of conflicts refuses the Editor to the others"
+            self._collector = sampler.collector
+        else:
+            self._collector = Collector(self._pool, self._policy_for)
+
+    def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
+        if (learner := self._learner_for(spec)) not in self._policies:
+            self._policies[learner] = policy_of(learner, EVALUATION)
+        return self._policies[learner]
+
+    def play(self, behavior: str, settings: EvaluationSettings) -> list[Score] | None:
+        """Every behaviour plays at its best, and this one is scored. None if the episodes could not be finished."""
+
+        def inspect(batch: SampleBatch) -> str:
+            if self._stop.is_set():
+                raise EpisodesAbandoned("the run is stopping")
+            return behavior
+
+        if self._has_failed:
+            return None
+        for learner, policy in self._policies.items():
+            policy.load(learner.snapshot())
+        collector, for_training = self._collector, self._collector.policy_for
+        collector.reassign_policies(self._policy_for)
+        collector.set_parameters(self._parameters(), reset=True)
+        try:
+            return play_episodes(collector, settings.episodes, settings.max_length, inspect)
+        except EpisodesAbandoned as why:
+            log.warning("%s: this evaluation is left out, because %s.", behavior, why)
+        except PlayerError as error:
+            if self._pool is None:
+                raise
+            log.warning("Training goes on without evaluation. %s", error)
+            self._has_failed = True
+        finally:
+            collector.reassign_policies(for_training)
+            collector.set_parameters(self._parameters(), reset=True)
+        return None
+
+    def close(self) -> None:
+        if self._pool is not None:
+            self._pool.close()

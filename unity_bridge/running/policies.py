@@ -1,0 +1,17 @@
+"""From a Learner to a policy that acts for it."""
+
+from collections.abc import Callable
+
+from unity_bridge.collecting.policies import TorchPolicy
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import EVALUATION, TRAIN
+from unity_bridge.learning.learner import Learner
+from unity_bridge.networks.actor import ActionMode
+
+LearnerFor = Callable[[BehaviorSpec], Learner]  # builds it when its behaviour first appears
+
+
+def policy_of(learner: Learner, role: int = TRAIN) -> TorchPolicy:
+    """Only a policy that is being trained explores. Evaluation takes the most likely actions."""
+    mode: ActionMode = "best" if role == EVALUATION else "explore" if role == TRAIN and learner.learns else "sample"
+    return TorchPolicy(learner.agent.actor, learner.version, learner.acting_device, mode, role)

@@ -1,0 +1,107 @@
+"""Self-play: one team learns at a time, and the others are played by past snapshots."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from unity_bridge.collecting.policies import Policy
+from unity_bridge.collecting.sampler import SampleBatch
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.metrics import schema
+from unity_bridge.running.opponents import Opponents, game_results
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 5000  # decisions within which a second team is expected
+
+
+class SelfPlay(Callback):
+    """It does nothing for a behaviour without `self_play`. `on_new_team` is called when another team is to learn."""
+
+    state_key = "self_play"
+
+    def __init__(self, run: Run, on_new_team: Callable[[], None]) -> None:
+        self.opponents: dict[str, Opponents] = {}
+        self.learning_team: int | None = None
+        self._training, self._on_new_team, self._has_warned = run.training, on_new_team, False
+        self._saved: dict[str, dict[str, Any]] = {}
+        self._teams: dict[int | None, set[str]] = defaultdict(set)  # the behaviours with self-play in each
+        self._changes = self._learned = self._seen = 0  # of the team; its decisions since; all decisions
+
+    def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        self._saved[learner.name] = state
+
+    def on_start(self, learner: Learner) -> None:
+        saved = self._saved.pop(learner.name, None)
+        if self._training and (settings := learner.settings.self_play):
+            self.opponents[learner.name] = Opponents(learner, settings, saved)
+            if saved and (saved["changes"], saved["learned"]) >= (self._changes, self._learned):
+                self.learning_team, self._changes, self._learned = saved["team"], saved["changes"], saved["learned"]
+                self._on_new_team()
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        if learner.name in self.opponents:
+            scalars[schema.DIAG_ELO] = self.opponents[learner.name].elo
+
+    def state_dict(self, learner: Learner) -> dict[str, Any] | None:
+        turn = {"team": self.learning_team, "changes": self._changes, "learned": self._learned}
+        return self.opponents[learner.name].get_state() | turn if learner.name in self.opponents else None
+
+    def opponent_for(self, behavior: str, team: int) -> Policy | None:
+        """None if that team is to be played by the policy that learns."""
+        if behavior not in self.opponents:
+            return None
+        self._teams[team].add(behavior)
+        if self.learning_team is None:
+            self.learning_team = team
+        return None if team == self.learning_team else self.opponents[behavior].policy
+
+    def rate_games(self, batch: SampleBatch) -> None:
+        """Also counts the batch toward the next snapshot, swap and change of teams."""
+        for name, own in self.opponents.items():
+            if name in batch.transitions:
+                data, size = batch.training_rows(name), batch.transitions[name].size
+                learned = 0 if data is None else data.size
+                self._seen, self._learned = self._seen + size, self._learned + learned
+                rivals = {each for team, names in self._teams.items() if team != self.learning_team for each in names}
+                for result in () if data is None else game_results(data):
+                    own.rate(result, [self.opponents[rival].playing for rival in sorted(rivals)])
+                own.advance(size - learned)
+
+    def advance(self) -> bool:
+        """Whether another team learns from now on."""
+        if not self._teams:
+            return False
+        self._warn_of_a_lone_team()
+        turns = [each.settings.steps_per_team for each in self._unfinished(self.learning_team)]
+        if turns and self._learned < min(turns):
+            return False
+        if self.learning_team not in self._teams and self._seen <= PATIENCE:
+            return False  # a resumed run's learning team, which has yet to appear
+        teams = sorted(team for team in self._teams if team is not None and team != self.learning_team)
+        if not (candidates := [team for team in teams if self._unfinished(team)]):
+            return False
+        self.learning_team = next((team for team in candidates if team > (self.learning_team or 0)), candidates[0])
+        self._changes, self._learned = self._changes + 1, 0
+        log.debug("Team %d learns now.", self.learning_team)
+        for opponents in self.opponents.values():
+            opponents.swap()
+        self._on_new_team()
+        return True
+
+    def _unfinished(self, team: int | None) -> list[Opponents]:
+        return [self.opponents[name] for name in self._teams.get(team, ()) if not self.opponents[name].learner.finished]
+
+    def _warn_of_a_lone_team(self) -> None:
+        team, *others = self._teams
+        if not (others or self._has_warned) and (self._seen > PATIENCE or not self._unfinished(team)):
+            self._has_warned = True
+            log.warning(
+                "%s has self_play, but so far all its agents are on team %d, so it trains with no opponent until one "
+                "appears. Each side needs its own Team Id in Behavior Parameters, and a self_play section.",
+                ", ".join(map(repr, self.opponents)),
+                team,
+            )

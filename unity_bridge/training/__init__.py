@@ -1,1 +1,0 @@
-"""The Learner, the Collector, and the loops that join them."""
