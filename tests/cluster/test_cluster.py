@@ -55,7 +55,7 @@ def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, two_nodes):
     run.finish()
 
     assert "has died" in run.output
-    found = reading.scalars(run.results / "3DBall" / "canonical")
+    found = reading.scalars(run.folder / "3DBall" / "canonical")
     steps = [found[f"rollout/total_steps/worker_{number}"][-1][1] for number in (0, 1)]
     assert 0 < min(steps) < max(steps)
     assert sum(steps) == found[schema.ROLLOUT_TOTAL_STEPS][-1][1] == 9000

@@ -11,6 +11,8 @@ import yaml
 from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.support import reading, wine
 from tests.support.commands import ROOT, Learn, behavior, free_ports, installed
+from tests.support.running import api_train
+from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
 from unity_bridge.metrics import schema
 
@@ -51,19 +53,19 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
     for text in ("the direct loop runs", "3DBall.onnx", "tensorboard --logdir results", "is the bottleneck"):
         assert text in run.output
     assert "\r" not in run.output
-    found = reading.scalars(run.results / "3DBall" / "canonical")
+    found = reading.scalars(run.folder / "3DBall" / "canonical")
     assert max(reading.values(found["rollout/episode_reward"])) >= 95
     assert {*schema.MANDATORY, schema.PPO.APPROX_KL, schema.PPO.REWARD_P90} < set(found)
-    hosts = reading.scalars(run.results / "3DBall")["Environment/Cumulative Reward"]
+    hosts = reading.scalars(run.folder / "3DBall")["Environment/Cumulative Reward"]
     assert reading.values(hosts) == pytest.approx(reading.values(found["rollout/episode_reward"]))
-    status = json.loads((run.results / "run_logs" / "training_status.json").read_bytes())
+    status = json.loads((run.folder / "run_logs" / "training_status.json").read_bytes())
     assert status["3DBall"]["final_checkpoint"]["steps"] == 60_000
-    assert (run.results / "run_logs" / "timers.json").is_file()
-    main(["eval", str(run.results / "3DBall.onnx"), "--env", "mock:3DBall", "--json", "--env-args", "--agents", "100"])
+    assert (run.folder / "run_logs" / "timers.json").is_file()
+    main(["eval", str(run.folder / "3DBall.onnx"), "--env", "mock:3DBall", "--json", "--env-args", "--agents", "100"])
     assert json.loads(capsys.readouterr().out)["mean_reward"] >= 95
 
 
-def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path):
+def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path, caplog):
     # With a rate too small to matter and no sampling, both see the very same balls fall.
     frozen = behavior(
         hyperparameters={"learning_rate": 1e-30, "batch_size": 50, "buffer_size": 200},
@@ -71,24 +73,30 @@ def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path):
         summary_freq=1,
         max_steps=400,
     )
-    flags = ("--env", "mock:3DBall", "--seed", 3, "--deterministic")
+
+    def output_of(loop, folder, settings, resume=False):
+        config = {"behaviors": {"3DBall": settings}}
+        if loop == "direct":
+            api_train(folder, config, "mock:3DBall", seed=3, deterministic=True, resume=resume)
+            return caplog.text
+        flags = ("--env", "mock:3DBall", "--seed", 3, "--deterministic", *["--resume"] * resume)
+        return Learn(folder, config, *flags, env=HOST_LOOP).finish().output
+
     episodes = {}
-    for name, env in (("direct", {}), ("host", HOST_LOOP)):
+    for name in ("direct", "host"):
         (tmp_path / name).mkdir()
-        run = Learn(tmp_path / name, {"behaviors": {"3DBall": frozen}}, *flags, env=env).finish()
-        assert f"{name} loop runs" in run.output
-        found = reading.scalars(run.results / "3DBall" / "canonical")
+        assert f"{name} loop runs" in output_of(name, tmp_path / name, frozen)
+        found = reading.scalars(tmp_path / name / "results" / "run" / "3DBall" / "canonical")
         episodes[name] = list(
             zip(*(reading.values(found[f"rollout/episode_{x}"]) for x in ("reward", "length")), strict=True)
         )
     assert len(episodes["direct"]) >= 8
     assert episodes["host"][: len(episodes["direct"])] == episodes["direct"]
 
-    longer = {"behaviors": {"3DBall": {**frozen, "max_steps": 700, "summary_freq": 100}}}
-    for name, env in (("direct", HOST_LOOP), ("host", {})):
-        run = Learn(tmp_path / name, longer, *flags, "--resume", env=env).finish()
-        assert "resuming from step 400" in run.output
-        assert torch.load(run.results / "3DBall" / "checkpoint.pt")["step"] == 700
+    longer = {**frozen, "max_steps": 700, "summary_freq": 100}
+    for name, loop in (("direct", "host"), ("host", "direct")):
+        assert "resuming from step 400" in output_of(loop, tmp_path / name, longer, resume=True)
+        assert torch.load(tmp_path / name / "results" / "run" / "3DBall" / "checkpoint.pt")["step"] == 700
 
 
 @wine.imports_wandb
@@ -104,10 +112,10 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
     run = Learn(tmp_path, config, "--env", "mock:Harbor", "--num-envs", 2, command=SPAWNING).finish()
     assert "host loop runs, because" in run.output
     assert run.output.count("W&B is on") == 1
-    stored = {each.config["behavior"]: each for each in reading.wandb_runs(run.results)}
+    stored = {each.config["behavior"]: each for each in reading.wandb_runs(run.folder)}
     for name, trainer in (("Tug", "ppo"), ("Crane", "bridge_ppo")):
-        main(["check", str(run.results / f"{name}.onnx")])
-        folder, wandb = run.results / name / "canonical", stored[name]
+        main(["check", str(run.folder / f"{name}.onnx")])
+        folder, wandb = run.folder / name / "canonical", stored[name]
         board = reading.scalars(folder)
         assert set(schema.MANDATORY) < set(board) == set(wandb.scalars)
         for tag, curve in board.items():
@@ -121,7 +129,7 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
 
 def test_the_host_loop_is_exact_with_three_players(tmp_path):
     run = Learn(tmp_path, scripted(max_steps=3000), "--env", "mock:Scripted", "--num-envs", 3, env=HOST_LOOP).finish()
-    found = reading.scalars(run.results / "Scripted" / "canonical")
+    found = reading.scalars(run.folder / "Scripted" / "canonical")
     assert_only_whole_scripted_episodes(found)
     assert set(reading.values(found["diagnostics/env/scripted_average"])) == {2}
 
@@ -130,25 +138,26 @@ def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
     config = {**scripted(checkpoint_interval=300), "environment_parameters": PAY_RISES}
     flags = ("--env", "mock:Scripted", "--no-graphics", "--time-scale", 7, "--torch-device", "cpu", "--num-areas", 2)
     run = Learn(tmp_path, config, *flags, command=[sys.executable, "-m", "mlagents.trainers.learn"]).finish()
-    player_log = (run.results / "run_logs" / "Player-0.log").read_text("utf-8")
-    saved = yaml.safe_load((run.results / "configuration.yaml").read_bytes())
+    player_log = (run.folder / "run_logs" / "Player-0.log").read_text("utf-8")
+    saved = yaml.safe_load((run.folder / "configuration.yaml").read_bytes())
     for text in (
         "-nographics -batchmode --mlagents-port",
         "time scale: 7",
         f"seed {saved['env_settings']['seed']}, 8 agents",
     ):
         assert text in player_log
-    found = reading.scalars(run.results / "Scripted" / "canonical")
+    found = reading.scalars(run.folder / "Scripted" / "canonical")
     assert reading.values(found["train/lesson/pay"]) == [0, 1, 1]
     assert [found[f"rollout/episode_{x}"][-1][1] for x in ("reward", "length")] == pytest.approx([5.3, 5.3], abs=0.3)
     assert found["rollout/episode_reward"][-1] == found["rollout/episode_length"][-1]
 
-    assert "--resume" in Learn(tmp_path, config, *flags).finish(code=1).error
+    with pytest.raises(BridgeError, match="--resume"):
+        api_train(tmp_path, config)
     saved["behaviors"]["Scripted"]["max_steps"] = 250
     Learn(tmp_path, saved, "--force").finish()
-    assert sorted(path.name for path in run.results.rglob("*.pt")) == ["Scripted-250.pt", "checkpoint.pt"]
-    assert reading.steps(reading.scalars(run.results / "Scripted" / "canonical")["train/updates"]) == [250]
-    assert reading.steps(reading.scalars(run.results / "Scripted")["Environment/Episode Length"]) == [250]
+    assert sorted(path.name for path in run.folder.rglob("*.pt")) == ["Scripted-250.pt", "checkpoint.pt"]
+    assert reading.steps(reading.scalars(run.folder / "Scripted" / "canonical")["train/updates"]) == [250]
+    assert reading.steps(reading.scalars(run.folder / "Scripted")["Environment/Episode Length"]) == [250]
 
 
 def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
@@ -160,16 +169,8 @@ def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
     assert torch.load(tmp_path / "results" / "ppo" / "Scripted" / "checkpoint.pt")["step"] == 1000
 
 
-@pytest.mark.parametrize(
-    ("config", "flags", "expected"),
-    [
-        (scripted(), ["--env", "mock:Scriptd"], "Did you mean 'Scripted'"),
-        (scripted(), ["--env", "mock:Basic"], "behaviour named 'Basic'"),
-        (scripted(behavioral_cloning={"demo_path": "x.demo"}), ["--env", "mock:Scripted"], "no demonstration at"),
-    ],
-    ids=["scene", "behaviour", "demonstration"],
-)
-def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path, config, flags, expected):
-    run = Learn(tmp_path, config, *flags).finish(code=1)
-    assert expected in run.error
-    assert {path.name for path in run.results.glob("*")} <= {"run_logs"}
+def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path):
+    """tests/api has the other kinds."""
+    run = Learn(tmp_path, scripted(), "--env", "mock:Basic").finish(code=1)
+    assert "behaviour named 'Basic'" in run.error
+    assert {path.name for path in run.folder.glob("*")} <= {"run_logs"}

@@ -17,7 +17,10 @@ from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.running.test_learner import files
 from tests.support import reading, wine
 from tests.support.commands import Learn, behavior, free_ports
+from tests.support.running import api_train
+from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
+from unity_bridge.networks.optimizer import Adam
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 MOCK = ("--env", "mock:Scripted")
@@ -29,7 +32,7 @@ def after(code):
 
 
 def checkpoint_of(run, name="Scripted"):
-    return torch.load(run.results / name / "checkpoint.pt", weights_only=True)
+    return torch.load(run.folder / name / "checkpoint.pt", weights_only=True)
 
 
 @posix_only
@@ -47,14 +50,14 @@ def test_a_run_survives_being_ended_and_killed_and_no_player_outlives_it(tmp_pat
     run.process.kill()
     assert "is in lesson 'high'" in run.finish(code=-signal.SIGKILL).output
 
-    (run.results / "run_logs" / "training_status.json").unlink()
+    (run.folder / "run_logs" / "training_status.json").unlink()
     run = Learn(tmp_path, config, *MOCK, "--resume").wait_for("Mean Reward").wait_for("Mean Reward")
     run.process.send_signal(signal.SIGINT)
     run.finish()
-    found = reading.scalars(run.results / "Scripted" / "canonical")
+    found = reading.scalars(run.folder / "Scripted" / "canonical")
     lessons = reading.values(found["train/lesson/pay"])
     assert lessons == sorted(lessons)
-    for curve in (found["train/updates"], reading.scalars(run.results / "Scripted")["Policy/Learning Rate"]):
+    for curve in (found["train/updates"], reading.scalars(run.folder / "Scripted")["Policy/Learning Rate"]):
         assert reading.steps(curve) == sorted(set(reading.steps(curve)))
 
 
@@ -68,33 +71,38 @@ def test_the_host_loop_saves_on_sigterm_and_survives_an_absurd_observation(tmp_p
 
 
 @posix_only
-def test_no_failed_resume_touches_the_good_files(tmp_path):
+def test_no_failed_resume_touches_the_good_files(tmp_path, caplog, monkeypatch):
     """A cut-off checkpoint, other `hidden_units`, a full disk and a divergence; and SAC's temperature and opponents."""
     settings = small("bridge_sac") | {"checkpoint_interval": 400, "self_play": {"save_steps": 200}}
-    config = {"behaviors": {"Scripted": settings}, "environment_parameters": {"teams": 2}}
-    first = Learn(tmp_path, config, *MOCK).finish()
-    saved, latest = checkpoint_of(first), first.results / "Scripted" / "checkpoint.pt"
+
+    def config(**changes):
+        return {"behaviors": {"Scripted": settings | changes}, "environment_parameters": {"teams": 2}}
+
+    first = api_train(tmp_path, config())
+    saved, latest = checkpoint_of(first), first.folder / "Scripted" / "checkpoint.pt"
     latest.write_bytes(latest.read_bytes()[:5000])
-    before = files(first.results)
+    before = files(first.folder)
 
-    def failure(changes, command=None):
-        config["behaviors"]["Scripted"] = settings | {"max_steps": 2000} | changes
-        error = Learn(tmp_path, config, *MOCK, "--resume", command=command).finish(code=1).error
-        assert files(first.results) == before
-        assert "Scripted" in yaml.safe_load((first.results / "configuration.yaml").read_bytes())["behaviors"]
-        return error
+    def assert_untouched():
+        assert files(first.folder) == before
+        assert "Scripted" in yaml.safe_load((first.folder / "configuration.yaml").read_bytes())["behaviors"]
 
-    assert "hidden_units was 16 and is now 32" in failure({"network_settings": {"hidden_units": 32, "num_layers": 1}})
-    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))"
-    assert re.search(r"Could not write .*\.pt: .* what was saved before is unchanged", failure({}, after(full_disk)))
+    with pytest.raises(BridgeError, match="hidden_units was 16 and is now 32"):
+        api_train(tmp_path, config(max_steps=2000, network_settings={"hidden_units": 32, "num_layers": 1}), resume=True)
+    assert_untouched()
+    full_disk = after("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))")
+    error = Learn(tmp_path, config(max_steps=2000), *MOCK, "--resume", command=full_disk).finish(code=1).error
+    assert re.search(r"Could not write .*\.pt: .* what was saved before is unchanged", error)
+    assert_untouched()
     # Clipped gradients and Adam keep any real run from this, so the optimiser is broken on purpose.
-    diverging = "from unity_bridge.networks.optimizer import Adam; Adam._descend = lambda self, *_: self.flat.div_(0)"
-    assert "diverged" in failure({}, after(diverging))
+    with monkeypatch.context() as patch, pytest.raises(BridgeError, match="diverged"):
+        patch.setattr(Adam, "_descend", lambda self, *_: self.flat.div_(0))
+        api_train(tmp_path, config(max_steps=2000), resume=True)
+    assert_untouched()
 
-    config["behaviors"]["Scripted"] = settings | {"max_steps": 1010}  # too few for an update
-    last = Learn(tmp_path, config, *MOCK, "--resume").finish()
-    assert "Going back to" in last.output
-    resumed = checkpoint_of(last)
+    caplog.clear()
+    resumed = checkpoint_of(api_train(tmp_path, config(max_steps=1010), resume=True))  # too few for an update
+    assert "Going back to" in caplog.text
     assert (
         resumed["agent"]["temperature.log_alpha"].tolist() == saved["agent"]["temperature.log_alpha"].tolist() != [0, 0]
     )
@@ -126,30 +134,31 @@ def test_one_sound_player_is_enough_whatever_it_sends_and_is_called(tmp_path):
     assert re.search(r"Player 1 exited with code 70.*Player-1\.log, ends:(\n.*)+?Fault: crash", run.output)
     assert "Player 2 did not connect within 8 s" in run.output
     assert [run.output.count(f"{source} held NaN") for source in ("[2]", "its reward")] == [1, 1]
-    assert "Fault: large" in (run.results / "run_logs" / "Player-0.log").read_text("utf-8")
+    assert "Fault: large" in (run.folder / "run_logs" / "Player-0.log").read_text("utf-8")
     assert {path.name for path in tmp_path.iterdir()} == {"config.yaml", "results"}
     folder = "..%2F..%2Fteam%2Fred"
-    assert_only_whole_scripted_episodes(reading.scalars(run.results / folder / "canonical"))
+    assert_only_whole_scripted_episodes(reading.scalars(run.folder / folder / "canonical"))
     assert checkpoint_of(run, folder)["agent"]["actor.normalizer.scales.0.mean"].max() < 1
-    main(["check", str(run.results / f"{folder}.onnx")])
+    main(["check", str(run.folder / f"{folder}.onnx")])
 
 
-def test_a_port_in_use_does_not_use_up_the_run_id_and_a_hung_player_is_restarted(tmp_path):
+def test_a_port_in_use_does_not_use_up_the_run_id_and_a_hung_player_is_restarted(tmp_path, caplog):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        assert f"Port {port} is in use" in Learn(tmp_path, scripted(), *MOCK, "--base-port", port).finish(code=1).error
-    run = Learn(tmp_path, scripted(), *MOCK, "--timeout-wait", 6, "--env-args", "--fault", "hang@202").finish()
-    assert "Player 0 did not answer within 6 s" in run.output
-    assert_only_whole_scripted_episodes(reading.scalars(run.results / "Scripted" / "canonical"))
-    status = json.loads((run.results / "run_logs" / "training_status.json").read_bytes())
+        with pytest.raises(BridgeError, match=f"Port {port} is in use"):
+            api_train(tmp_path, scripted(), base_port=port)
+    run = api_train(tmp_path, scripted(), timeout_wait=6, env_args=["--fault", "hang@202"])
+    assert "Player 0 did not answer within 6 s" in caplog.text
+    assert_only_whole_scripted_episodes(reading.scalars(run.folder / "Scripted" / "canonical"))
+    status = json.loads((run.folder / "run_logs" / "training_status.json").read_bytes())
     assert status["Scripted"]["stop_reason"] == "it has reached max_steps"
 
 
-def test_a_runs_own_configuration_gives_its_weights_again_with_two_players(tmp_path):
+def test_a_runs_own_configuration_gives_its_weights_again_with_two_players(tmp_path, caplog):
     settings = small("bridge_sac") | {"network_settings": {"normalize": True, "hidden_units": 8}}
     config = {"behaviors": {"Workshop": settings}, "bridge": {"lockstep": True}}
-    first = Learn(tmp_path, config, "--env", "mock:Workshop", "--num-envs", 2).finish()
-    weights, saved = checkpoint_of(first, "Workshop")["agent"], first.results / "configuration.yaml"
-    assert f"Seed {yaml.safe_load(saved.read_bytes())['env_settings']['seed']}." in first.output
-    again = Learn(tmp_path, saved, "--force", "--env-args", "--step-ms", 3).finish()
+    first = api_train(tmp_path, config, "mock:Workshop", num_envs=2)
+    weights, saved = checkpoint_of(first, "Workshop")["agent"], first.folder / "configuration.yaml"
+    assert f"Seed {yaml.safe_load(saved.read_bytes())['env_settings']['seed']}." in caplog.text
+    again = api_train(tmp_path, saved, None, force=True, env_args=["--step-ms", 3])
     torch.testing.assert_close(checkpoint_of(again, "Workshop")["agent"], weights, rtol=0, atol=0)

@@ -13,6 +13,7 @@ from tests.command.test_faults import MOCK, after, checkpoint_of, posix_only
 from tests.support import reading
 from tests.support.commands import Learn, behavior
 from tests.support.experience import random_observations, spec_of
+from tests.support.running import api_train
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.networks.onnx_model import OnnxModel
 
@@ -24,10 +25,10 @@ def everything_in(folder):
 
 
 def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothing(tmp_path):
-    first = Learn(tmp_path, scripted(max_steps=400), *MOCK, "--force").finish()
-    seed = yaml.safe_load((first.results / "configuration.yaml").read_bytes())["env_settings"]["seed"]
-    Learn(tmp_path, scripted(), *MOCK, "--resume").finish()
-    stored, before = yaml.safe_load((first.results / "configuration.yaml").read_bytes()), everything_in(first.results)
+    first = api_train(tmp_path, scripted(max_steps=400), force=True)
+    seed = yaml.safe_load((first.folder / "configuration.yaml").read_bytes())["env_settings"]["seed"]
+    api_train(tmp_path, scripted(), resume=True)
+    stored, before = yaml.safe_load((first.folder / "configuration.yaml").read_bytes()), everything_in(first.folder)
     assert stored["env_settings"]["seed"] == seed
     assert not {"force", "resume"} & set(stored["checkpoint_settings"])
 
@@ -35,13 +36,13 @@ def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothi
     stored["behaviors"]["Scripted"] = behavior("ppo", max_steps=100)  # whose writer deletes old curves by itself
     again = Learn(tmp_path, stored).finish()
     assert "run-replaced-1" in again.output
-    assert everything_in(first.results.with_name("run-replaced-1")) == before
+    assert everything_in(first.folder.with_name("run-replaced-1")) == before
     assert checkpoint_of(again).keys() >= {"Policy"}
 
 
 def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
     network = {"hidden_units": 16, "num_layers": 2}
-    ours = Learn(tmp_path, scripted(network_settings=network), *MOCK).finish().results
+    ours = api_train(tmp_path, scripted(network_settings=network)).folder
     before = everything_in(ours)
     stock = {"behaviors": {"Scripted": behavior("ppo", network_settings=network, max_steps=1)}}
     assert "--initialize-from run" in Learn(tmp_path, stock, *MOCK, "--resume").finish(code=1).error
@@ -62,23 +63,23 @@ def test_the_host_loop_keeps_its_lesson_and_its_files_through_a_second_start_a_k
     config = {**scripted(max_steps=10**7, checkpoint_interval=400), "environment_parameters": PAY_RISES}
     live = Learn(tmp_path, config, *MOCK, env=HOST_LOOP).wait_for("Step: 1600.")
     psutil.Process(live.process.pid).suspend()
-    before = everything_in(live.results)
+    before = everything_in(live.folder)
     second = Learn(tmp_path, "config.yaml", *MOCK, "--force", env=HOST_LOOP)
     assert "Another mlagents-learn" in second.finish(code=1).error
     live.kill()
 
     wider = scripted(max_steps=10**7, network_settings={"hidden_units": 32, "num_layers": 1})
     assert "Nothing was changed" in Learn(tmp_path, wider, *MOCK, "--resume", env=HOST_LOOP).finish(code=1).error
-    assert everything_in(live.results) == before
+    assert everything_in(live.folder) == before
 
-    (live.results / "run_logs" / "training_status.json").unlink()
+    (live.folder / "run_logs" / "training_status.json").unlink()
     config["behaviors"]["Scripted"]["max_steps"] = checkpoint_of(live)["step"] + 50
     output = Learn(tmp_path, config, *MOCK, "--resume", env=HOST_LOOP).finish().output
     assert "is in lesson 'high'" in output
     assert "is in lesson 'low'" not in output
 
 
-def test_a_forced_run_that_is_killed_before_its_first_checkpoint_begins_at_the_first_lesson(tmp_path):
+def test_a_forced_run_that_is_killed_before_its_first_checkpoint_begins_at_the_first_lesson(tmp_path, caplog):
     config = {**scripted(max_steps=10**7, checkpoint_interval=10**7), "environment_parameters": PAY_RISES}
     status = tmp_path / "results" / "run" / "run_logs" / "training_status.json"
     status.parent.mkdir(parents=True)
@@ -87,9 +88,8 @@ def test_a_forced_run_that_is_killed_before_its_first_checkpoint_begins_at_the_f
     Learn(tmp_path, config, *MOCK, "--force").wait_for("Step: 400.").kill()
     assert not status.exists()
     status.write_text(old, encoding="utf-8")  # as the first release left it
-    resumed = Learn(tmp_path, config, *MOCK, "--resume").wait_for("is in lesson")
-    resumed.kill()
-    assert "lesson 'low'" in resumed.output
+    api_train(tmp_path, config | scripted(max_steps=10), resume=True)
+    assert "lesson 'low'" in caplog.text
 
 
 @posix_only
@@ -98,12 +98,12 @@ def test_a_disk_that_fills_between_checkpoints_costs_only_points_and_watching_wr
     run = Learn(tmp_path, scripted(max_steps=3000, summary_freq=10), *MOCK, command=after(limit)).finish()
     assert run.output.count("Training goes on without these points") == 2
     assert checkpoint_of(run)["step"] == 3000
-    assert 10 < len(reading.scalars(run.results / "Scripted")["Environment/Cumulative Reward"]) < 250
+    assert 10 < len(reading.scalars(run.folder / "Scripted")["Environment/Cumulative Reward"]) < 250
 
-    before = everything_in(run.results)
+    before = everything_in(run.folder)
     watching = Learn(tmp_path, scripted(summary_freq=10), *MOCK, "--resume", "--inference", env=HOST_LOOP)
     watching.wait_for("Step: 3100.").process.terminate()
-    assert everything_in(watching.finish().results) == before
+    assert everything_in(watching.finish().folder) == before
 
 
 @pytest.mark.windows
@@ -115,7 +115,7 @@ def test_paths_and_names_in_any_script_work_under_a_western_code_page(tmp_path):
     run = Learn(folder, config, *MOCK, *flags, env=western, encoding="cp1252").finish()
     assert checkpoint_of(run, "球 één")["step"] == 1000
     assert "één" in run.output
-    stored = yaml.safe_load((run.results / "configuration.yaml").read_bytes())
+    stored = yaml.safe_load((run.folder / "configuration.yaml").read_bytes())
     assert list(stored["behaviors"]) == ["球 één"]
 
 
@@ -125,5 +125,5 @@ def test_a_killed_a3c_run_leaves_no_worker_and_no_player_and_resumes(tmp_path):
     run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--num-envs", 2).wait_for("Step: 1200.")
     assert len(psutil.Process(run.process.pid).children(recursive=True)) >= 2
     settings["max_steps"] = checkpoint_of(run.kill())["step"] + 400
-    run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--resume").finish()
+    run = api_train(tmp_path, {"behaviors": {"Scripted": settings}}, resume=True)
     assert checkpoint_of(run)["step"] == settings["max_steps"]

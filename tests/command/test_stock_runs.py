@@ -21,7 +21,7 @@ MEMORY_NETWORK = {"hidden_units": 16, "normalize": True, "memory": {"sequence_le
 
 def both(run, name="Scripted"):
     """The canonical curves, after checking that they hold every point of the host's own."""
-    hosts, ours = reading.scalars(run.results / name), reading.scalars(run.results / name / "canonical")
+    hosts, ours = reading.scalars(run.folder / name), reading.scalars(run.folder / name / "canonical")
     assert set(schema.MANDATORY) < set(ours)
     for key, curve in hosts.items():
         expected = {(step, np.float32(value + (key == "Environment/Episode Length")).round(3)) for step, value in curve}
@@ -47,14 +47,14 @@ def test_ppo_is_exact_with_three_players(tmp_path):
     assert {tag: set(reading.values(found[tag])) for tag in known} == {tag: {value} for tag, value in known.items()}
     (twin,) = (tag for tag in found if tag.startswith("diagnostics/env/scripted_average_"))
     assert set(reading.values(found[twin])) == {7}
-    assert "diagnostics/env/scripted_histogram/histogram" in reading.histograms(run.results / "Scripted" / "canonical")
-    checkpoint = torch.load(run.results / "Scripted" / "checkpoint.pt")
+    assert "diagnostics/env/scripted_histogram/histogram" in reading.histograms(run.folder / "Scripted" / "canonical")
+    checkpoint = torch.load(run.folder / "Scripted" / "checkpoint.pt")
     last = int(checkpoint["global_step"]["_GlobalSteps__global_step"])
     assert reading.steps(found["train/updates"]) == [400, 800, last]
     assert found["train/updates"][-1][1] == 4 * 12  # four buffers, each three epochs of four batches
     assert sum(reading.values(found["rollout/episodes"])) * 4 == last
     assert 0 <= sum(reading.values(found["diagnostics/env/scripted_sum"])) - last <= 8 * players
-    assert (run.results / "Scripted.onnx").is_file()
+    assert (run.folder / "Scripted.onnx").is_file()
 
 
 def test_poca_with_self_play_and_a_curriculum(tmp_path):
@@ -117,13 +117,11 @@ def test_a_resumed_stock_run_counts_on_and_its_actor_can_be_taken_over(tmp_path)
 
     spec = spec_of(SensorSpec("v", (2,)), actions=ActionSpec(1, (2,)), name="Scripted")
     agent = Learner(
-        spec, make_run(tmp_path / "new", behavior(network_settings=MEMORY_NETWORK), initialize_from=run.results)
+        spec, make_run(tmp_path / "new", behavior(network_settings=MEMORY_NETWORK), initialize_from=run.folder)
     ).agent
     observations = random_observations(spec, 1, np.random.default_rng(0), 8)
     ours = agent.actor.act(observations, agent.device, "best")
-    actions, memory = OnnxModel((run.results / "Scripted.onnx").read_bytes()).act(
-        spec, observations, deterministic=True
-    )
+    actions, memory = OnnxModel((run.folder / "Scripted.onnx").read_bytes()).act(spec, observations, deterministic=True)
     np.testing.assert_allclose(
         np.column_stack([*ours.for_unity, ours.memory]), np.column_stack([*actions, memory]), atol=1e-5
     )

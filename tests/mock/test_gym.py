@@ -65,12 +65,12 @@ def test_spaces_become_sensors_and_actions_and_a_time_limit_interrupts(tmp_path,
 def test_a_run_on_mujoco_agrees_with_the_players_count_and_its_model_plays(tmp_path, capsys):
     config = {"behaviors": {"Hopper": behavior(max_steps=800, summary_freq=800)}}
     run = Learn(tmp_path, config, "--env", "gym:Hopper-v4", "--env-args", "--agents", 1).finish()
-    log = (run.results / "run_logs" / "Player-0.log").read_text("utf-8")
+    log = (run.folder / "run_logs" / "Player-0.log").read_text("utf-8")
     counted = [float(reward) for step, reward in re.findall(r"step (\d+), .* reward (\S+)", log) if int(step) <= 800]
-    found = reading.scalars(run.results / "Hopper" / "canonical")
+    found = reading.scalars(run.folder / "Hopper" / "canonical")
     assert found["rollout/episodes"] == [(800, len(counted))]
     assert found["rollout/episode_reward"] == [(800, pytest.approx(np.mean(counted), rel=1e-4))]
-    playing = [str(run.results / "Hopper.onnx"), "--env", "gym:Hopper-v4", "--episodes", "8"]
+    playing = [str(run.folder / "Hopper.onnx"), "--env", "gym:Hopper-v4", "--episodes", "8"]
     main(["eval", *playing, "--json"])
     assert json.loads(capsys.readouterr().out)["mean_reward"] > 3
 

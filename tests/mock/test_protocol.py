@@ -16,6 +16,7 @@ from tests.support.commands import free_ports
 from unity_bridge.cli.main import main
 from unity_bridge.mock.catalog import SCENES
 from unity_bridge.mock.launcher import write_launcher
+from unity_bridge.mock.scenes import ball_physics
 from unity_bridge.mock.world import World
 
 BALL = "3DBall?team=0"
@@ -129,3 +130,20 @@ def test_the_command_lists_the_scenes_and_prints_a_launchers_path(tmp_path, caps
     assert env_utils.validate_environment_path(capsys.readouterr().out)
     with pytest.raises(SystemExit, match="Did you mean '3DBall'"):
         main(["mock", "3DBal"])
+
+
+def test_without_numba_the_ball_moves_alike():
+    code = (
+        "import sys; sys.modules['numba'] = None\n"
+        "import numpy as np; from unity_bridge.mock.scenes import ball_physics as physics\n"
+        "assert not hasattr(physics.advance, 'py_func')\n"
+    )
+    play = (
+        "rotations, balls = np.array([[0.0, 0, 0, 1]]), np.array([[0.5, 4, -1, 0, 0, 0, 0, 0, 0]])\n"
+        "for _ in range(60):\n"
+        "    physics.tilt(rotations, np.array([[0.1, -0.05]]))\n"
+        "    physics.advance(rotations, balls, np.ones(1) / 2, 9.81)\n"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", f"{code}{play}print(*balls[0], *physics.fallen(balls))"])
+    exec(play, here := {"np": np, "physics": ball_physics})
+    assert list(map(float, printed.split())) == pytest.approx([*here["balls"][0], *ball_physics.fallen(here["balls"])])

@@ -9,7 +9,7 @@ from tests.support.experience import VECTOR
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.layers import Memory
 from unity_bridge.networks.normalizer import Normalizer, RunningScale
-from unity_bridge.networks.optimizer import Adam
+from unity_bridge.networks.optimizer import Adam, SharedAdam
 
 
 def test_flat_adam_equals_torchs_with_clipping():
@@ -90,3 +90,20 @@ def test_the_written_out_lstm_step_equals_the_sequence():
     for time in range(5):
         output, state = memory.step(x[:, time], state)
         torch.testing.assert_close(output, whole[:, time])
+
+
+def test_a_shared_adam_with_one_worker_steps_as_adam_does():
+    def network():
+        torch.manual_seed(0)
+        return torch.nn.Linear(3, 2)
+
+    plain, worker, inputs = network(), network(), torch.randn(30, 8, 3)
+    shared = Adam(network().parameters(), 0.5)
+    optimizers = Adam(plain.parameters(), 0.5), SharedAdam(worker.parameters(), 0.5, shared)
+    for batch in inputs:
+        for module, optimizer in zip((plain, worker), optimizers, strict=True):
+            optimizer.step((module(batch) - 1).square().mean(), 0.01)
+    assert not torch.allclose(plain.weight, network().weight, atol=0.1)
+    for each in (shared, optimizers[1]):
+        torch.testing.assert_close(each.flat, optimizers[0].flat)
+    assert int(shared.steps) == 30

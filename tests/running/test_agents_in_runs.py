@@ -10,7 +10,7 @@ from tests.running.test_learner import trained
 from tests.support import reading
 from tests.support.commands import ROOT, Learn, behavior
 from tests.support.experience import spec_of
-from tests.support.running import read_config
+from tests.support.running import api_train, read_config
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError
@@ -79,19 +79,19 @@ def test_a3cs_workers_all_write_to_the_one_model(tmp_path):
     config = {"behaviors": {"Scripted": {**small("bridge_a3c"), "max_steps": 6000, "summary_freq": 2000}}}
     config["behaviors"]["Scripted"]["reward_signals"] = {"extrinsic": {}, "rnd": {}}
     config["bridge"] = {"evaluation": {"episodes": 10}}
-    run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", 2, "--env-args", "--step-ms", 5).finish()
-    found = reading.scalars(run.results / "Scripted" / "canonical")
+    run = api_train(tmp_path, config, num_envs=2, env_args=["--step-ms", 5])
+    found = reading.scalars(run.folder / "Scripted" / "canonical")
     assert set(schema.MANDATORY) < set(found)
     assert_only_whole_scripted_episodes(found)
     updates = [found[f"train/updates/worker_{number}"][-1][1] for number in (0, 1)]
     assert min(updates) > 10
     assert sum(updates) == found["train/updates"][-1][1]
     assert {"loss/actor/worker_1", "rollout/episode_reward/worker_0"} < set(found)
-    checkpoint = torch.load(run.results / "Scripted" / "checkpoint.pt")
+    checkpoint = torch.load(run.folder / "Scripted" / "checkpoint.pt")
     assert checkpoint["agent"]["optimizer._extra_state"][0] > max(updates)  # the shared optimiser counted both
     assert checkpoint["aids"]["parts.rnd.optimizer._extra_state"][0] > max(updates)
     assert len(found["eval/episode_reward"]) == 3
-    main(["check", str(run.results / "Scripted.onnx")])
+    main(["check", str(run.folder / "Scripted.onnx")])
 
 
 def test_off_policy_agents_and_another_packages_train_on_the_host_loop(tmp_path):
@@ -114,5 +114,5 @@ def test_off_policy_agents_and_another_packages_train_on_the_host_loop(tmp_path)
     run = Learn(
         tmp_path, config, "--env", "mock:Harbor", env=env, command=[sys.executable, "-m", "mlagents.trainers.learn"]
     ).finish()
-    assert "loss/awr_weight" in reading.scalars(run.results / "Tug" / "canonical")
-    assert schema.DQN.LOSS_Q in reading.scalars(run.results / "Crane" / "canonical")
+    assert "loss/awr_weight" in reading.scalars(run.folder / "Tug" / "canonical")
+    assert schema.DQN.LOSS_Q in reading.scalars(run.folder / "Crane" / "canonical")

@@ -55,7 +55,7 @@ class Learn:
         if isinstance(config, dict):
             (folder / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
             config = "config.yaml"
-        self.results = folder / "results" / "run"
+        self.folder = folder / "results" / "run"
         self.output = ""
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(

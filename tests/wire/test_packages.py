@@ -121,8 +121,8 @@ def live_spec(package, observations):
 @pytest.mark.parametrize(
     ("recorded_by", "player"), [*((each, each) for each in PACKAGES), ("2.0.1", "4.0.0"), ("2.0.1", "4.1.0")]
 )
-def test_a_demonstration_is_corrected_too(tmp_path, captured_by, player):
-    sent, pictures = scene(captured_by)
+def test_a_demonstration_is_corrected_too(tmp_path, recorded_by, player):
+    sent, pictures = scene(recorded_by)
     demos = write_demo(tmp_path / "a.demo", [*sent, floats([0], [])])
     expert = expert_for(live_spec(player, [*scene(player)[0], floats([0], [])]), demos)
     assert_pictures(expert.observations.sensors, [*pictures, np.zeros(0)])

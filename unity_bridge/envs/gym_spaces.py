@@ -34,7 +34,7 @@ def _described(space: spaces.Space) -> list[Any]:
         return ["Discrete", int(space.n), int(space.start)]
     if isinstance(space, spaces.MultiDiscrete):
         return ["MultiDiscrete", space.nvec.tolist(), space.start.tolist()]
-    return ["MultiBinary", space.shape]
+    return ["MultiBinary", np.asarray(space.n).tolist()]  # type: ignore[attr-defined]
 
 
 def _space(kind: str, *parts: Any) -> spaces.Space:

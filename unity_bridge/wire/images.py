@@ -2,8 +2,10 @@
 
 import functools
 import io
+import itertools
 import os
 import struct
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -30,15 +32,18 @@ def _files(data: bytes) -> Iterator[tuple[bytes, bytes]]:
         start = end
 
 
-def _decode(file: bytes, pixels: bytes, height: int, width: int) -> np.ndarray:
-    if file[24:29] == _PLAIN_RGB:  # straight to Pillow's decoder: opening the file takes as long as decoding it
-        try:
-            decoded = Image.frombytes("RGB", (width, height), pixels, "zip", "RGB")
-        except ValueError as error:
-            raise OSError(error) from error
-    else:
-        decoded = Image.open(io.BytesIO(file), formats=["PNG"]).convert("RGB")
-    return np.frombuffer(decoded.tobytes(), np.uint8).reshape(height, width, 3).transpose(2, 0, 1)
+def _decode(file: bytes, pixels: bytes, height: int, width: int) -> bytes:
+    """[height, width, 3]"""
+    if file[24:29] != _PLAIN_RGB:
+        return Image.open(io.BytesIO(file), formats=["PNG"]).convert("RGB").tobytes()
+    try:  # straight to Pillow's decoder: opening the file takes as long as decoding it
+        return Image.frombytes("RGB", (width, height), pixels, "zip", "RGB").tobytes()
+    except ValueError as error:
+        raise OSError(error) from error
+
+
+# A stacked sensor sends each frame several times, and a sparse grid often the same picture. This holds 16 MiB at most.
+_decode_small = functools.lru_cache(maxsize=1024)(_decode)
 
 
 def png_size(data: bytes) -> tuple[int, int] | None:
@@ -49,40 +54,37 @@ def png_size(data: bytes) -> tuple[int, int] | None:
     return height, width
 
 
-def _mean(channels: np.ndarray) -> np.ndarray:
-    return channels[0] if len(channels) == 1 else np.rint(channels.mean(axis=0, dtype=np.float32))
-
-
-def _decode_into(image: np.ndarray, data: bytes, mapping: Sequence[int], short_blanks: bool) -> None:
-    planes = []
+def _decode_files(data: bytes, height: int, width: int) -> list[bytes]:
+    decoded = []
     try:
         for file, pixels in _files(data):
-            if (size := png_size(file)) != image.shape[1:]:
+            if (size := png_size(file)) != (height, width):
                 raise ValueError(f"its PNG is {list(size or ())} in height and width")
-            planes.append(_decode(file, pixels, *image.shape[1:]))
+            is_small = len(file) <= 2048 and height * width <= 4096
+            decoded.append((_decode_small if is_small else _decode)(file, pixels, height, width))
     except (OSError, SyntaxError, struct.error) as error:
         raise ValueError(f"its PNG is damaged ({error})") from error
-    if not planes:
+    if not decoded:
         raise ValueError("its data is not PNG")
-    if short_blanks:  # a stack runs from old to new, so its blank frames come first
-        planes[:0] = [np.zeros_like(planes[0])] * (min(len(mapping), 3 * len(image)) // 3 - len(planes))
-    channels = planes[0] if len(planes) == 1 else np.concatenate(planes)
-    if len(mapping) == len(channels) == len(image) and list(mapping) == list(range(len(image))):
-        image[:] = channels
-    elif mapping:
-        targets = np.asarray(mapping)
-        if len(targets) != len(channels) or set(mapping) - {-1} != set(range(len(image))):
-            raise ValueError(
-                f"its channel mapping {list(mapping)[:40]} does not fit its {len(channels)} decoded channels"
-            )
-        for index in range(len(image)):
-            image[index] = _mean(channels[targets == index])
-    elif len(image) == 1:
-        image[0] = _mean(planes[0])
-    elif len(channels) >= len(image):
-        image[:] = channels[: len(image)]
-    else:
-        raise ValueError(f"its PNG holds only {len(channels)} channels")
+    return decoded
+
+
+def _mean(channels: np.ndarray) -> np.ndarray:
+    return channels[:, 0] if channels.shape[1] == 1 else np.rint(channels.mean(axis=1, dtype=np.float32))
+
+
+def _mapped(channels: np.ndarray, mapping: tuple[int, ...], count: int) -> np.ndarray:
+    """From [rows, decoded channels, height, width] to the sensor's `count` channels."""
+    decoded = channels.shape[1]
+    if not mapping and count == 1:
+        return _mean(channels[:, :3])[:, None]
+    if not mapping and decoded < count:
+        raise ValueError(f"its PNG holds only {decoded} channels")
+    if not mapping or (len(mapping) == decoded and mapping == (*range(count), *[-1] * (decoded - count))):
+        return channels[:, :count]
+    if len(mapping) != decoded or set(mapping) - {-1} != set(range(count)):
+        raise ValueError(f"its channel mapping {list(mapping)[:40]} does not fit its {decoded} decoded channels")
+    return np.stack([_mean(channels[:, np.equal(mapping, index)]) for index in range(count)], axis=1)
 
 
 @functools.cache
@@ -100,8 +102,18 @@ def decode_all(
     images = np.empty((len(observations), *shape), np.uint8)
 
     def decode(first: int, stride: int = _THREADS) -> None:
+        """Rows that are laid out alike, as nearly all are, have their channels mapped together."""
+        count, height, width = shape
+        alike: dict[tuple, dict[int, list[bytes]]] = defaultdict(dict)
         for row in range(first, len(images), stride):
-            _decode_into(images[row], *observations[row], short_blanks)
+            files, mapping = _decode_files(observations[row][0], height, width), tuple(observations[row][1])
+            if short_blanks:  # a stack runs from old to new, so its blank frames come first
+                files[:0] = [bytes(len(files[0]))] * (min(len(mapping), 3 * count) // 3 - len(files))
+            alike[mapping, len(files)][row] = files
+        for (mapping, _), rows in alike.items():
+            pixels = np.frombuffer(b"".join(itertools.chain(*rows.values())), np.uint8)
+            planes = pixels.reshape(len(rows), -1, height, width, 3).transpose(0, 1, 4, 2, 3)
+            images[list(rows)] = _mapped(planes.reshape(len(rows), -1, height, width), mapping, count)
 
     if len(images) >= 2 * _THREADS > 2 and len(observations[0][0]) >= _WORTH_A_THREAD:
         list(_pool().map(decode, range(_THREADS)))

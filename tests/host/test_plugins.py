@@ -1,0 +1,51 @@
+"""Beside other plugins, and in an ML-Agents that has changed."""
+
+import json
+
+from tests.command.test_bridge_runs import scripted
+from tests.command.test_faults import MOCK, after, checkpoint_of
+from tests.support.commands import Learn
+from tests.support.running import launch_of
+
+WRITER = """
+import json
+from mlagents.trainers.stats import StatsWriter
+
+class Writer(StatsWriter):
+    def write_stats(self, category, values, step):
+        print("WRITER", json.dumps([category, step, values["Environment/Cumulative Reward"].full_dist[0]]))
+
+def writers(options):
+    return [Writer()]
+"""
+
+
+def installed_writer(folder):
+    (folder / "their_writer.py").write_text(WRITER, "utf-8")
+    (metadata := folder / "their_writer-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Name: their-writer\nVersion: 1\n", "utf-8")
+    (metadata / "entry_points.txt").write_text("[mlagents.stats_writer]\ntheirs = their_writer:writers\n", "utf-8")
+    return {"PYTHONPATH": str(folder)}
+
+
+def assert_fed_once(run):
+    fed = [json.loads(line.removeprefix("WRITER")) for line in run.output.splitlines() if line.startswith("WRITER")]
+    assert [each[:2] for each in fed] == [["Scripted", 400], ["Scripted", 500]]
+    assert {each[2] for each in fed} <= {1, 2}
+    assert run.output.count("Scripted. Step: 400.") == 1
+
+
+def test_another_plugins_stats_writer_is_fed_by_the_direct_loop(tmp_path):
+    assert_fed_once(Learn(tmp_path, scripted(max_steps=500), *MOCK, env=installed_writer(tmp_path)).finish())
+
+
+def test_a_seam_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path):
+    changed = (
+        "from mlagents.trainers import learn; run = learn.run_training\n"
+        "learn.run_training = lambda seed, options, areas, new=None: run(seed, options, areas)"
+    )
+    build, env = launch_of(tmp_path, "Scripted").build, installed_writer(tmp_path)
+    run = Learn(tmp_path, scripted(max_steps=500), "--env", build, command=after(changed), env=env).finish()
+    assert run.output.count("does not recognise this ML-Agents' run_training") == 1
+    assert checkpoint_of(run)["step"] == 500
+    assert_fed_once(run)
