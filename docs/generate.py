@@ -12,6 +12,7 @@ from unity_bridge.agents.adaptive_critic import AdaptiveCriticSettings
 from unity_bridge.agents.base import AgentSettings
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
+from unity_bridge.config.compatibility import CONFLICTS
 from unity_bridge.config.run_config import BridgeSettings
 from unity_bridge.config.sweep import SweepSettings
 from unity_bridge.metrics import tags, translation
@@ -51,8 +52,8 @@ def _keys(cls: type, prefix: str = "") -> Iterable[tuple[str, str, str]]:
 def _hyperparameters() -> str:
     sections = []
     families = {
-        OnPolicySettings: "On-policy agents",
-        OffPolicySettings: "Off-policy agents",
+        OnPolicySettings: "On-policy trainers",
+        OffPolicySettings: "Off-policy trainers",
         AdaptiveCriticSettings: "Adaptive critics",
     }
     for base, family in families.items():
@@ -79,11 +80,20 @@ def _translation() -> str:
     )
 
 
+def _conflicts() -> str:
+    firsts: dict[tuple[str, ...], list[str]] = {}
+    for (first, *others), reason, fix, in_one_behavior in CONFLICTS:
+        rest = " and ".join(others) + ", in one behaviour" * in_one_behavior
+        firsts.setdefault((rest, reason[0].upper() + reason[1:], fix), []).append(first)
+    return _table(("This", "With", "Why", "What to do"), ((", ".join(each), *rest) for rest, each in firsts.items()))
+
+
 TABLES: dict[str, Callable[[], str]] = {
     "tags": lambda: _table(
         ("Tag", "Tier", "Of", "Meaning"), ((f"`{tag}`", *info) for tag, info in tags.REGISTRY.items())
     ),
     "translation": _translation,
+    "conflicts": _conflicts,
     "behavior": lambda: _table(("Key", "Default", "Meaning"), _keys(BehaviorSettings)),
     "bridge": lambda: _table(("Key", "Default", "Meaning"), _keys(BridgeSettings)),
     "sweep": lambda: _table(("Key", "Default", "Meaning"), _keys(SweepSettings)),

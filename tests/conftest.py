@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from pathlib import Path
@@ -16,6 +17,10 @@ os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that torch and Ray have imported
 
 
 @pytest.fixture(scope="session")

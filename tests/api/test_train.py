@@ -22,7 +22,7 @@ from tests.support.tasks import Counter
 
 def test_it_gives_the_commands_weights_files_and_curves_and_needs_no_mlagents(tmp_path):
     config = scripted() | {"environment_parameters": {"pay": {"sampler_type": "uniform", "sampler_parameters": {}}}}
-    command = Learn(tmp_path, config, "--env", "mock:Scripted", "--seed", 5).finish().results
+    command = Learn(tmp_path, config, "--env", "mock:Scripted", "--seed", 5).finish().folder
     script = (
         "import sys, unity_bridge; sys.modules['mlagents'] = None\n"
         "print(unity_bridge.train('config.yaml', 'mock:Scripted', run_id='api', seed=5, base_port=sys.argv[1]).steps)"

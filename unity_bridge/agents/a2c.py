@@ -10,7 +10,7 @@ import numpy as np
 
 from unity_bridge.agents.base import Blueprint, Measurements, Update
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import Batch
+from unity_bridge.agents.rollout import RolloutBatch
 from unity_bridge.common.settings import with_default
 from unity_bridge.metrics import schema
 from unity_bridge.networks.normalizer import AdvantageScale
@@ -33,7 +33,7 @@ class A2C(OnPolicyAgent):
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
         return self.advantage_scale.scaled(advantage)
 
-    def update(self, batch: Batch, progress: float) -> Update:
+    def update(self, batch: RolloutBatch, progress: float) -> Update:
         return self.policy_gradient_step(batch, progress)
 
     def measure_rollout(self, values: np.ndarray, errors: np.ndarray, advantage: np.ndarray) -> Measurements:

@@ -65,6 +65,8 @@ class Signal(NamedTuple):
 
 @dataclass(frozen=True)
 class Blueprint:
+    """What an algorithm is built from: the behaviour's `spec`, its own `settings`, and the `network`'s."""
+
     spec: BehaviorSpec
     settings: Any  # an instance of the agent's Settings
     network: NetworkSettings = field(default_factory=NetworkSettings)

@@ -27,10 +27,10 @@ DEFAULT_BATCH, DEFAULT_EPOCHS = 256, 3
 class CloningSettings:
     demo_path: str = setting(help="A `.demo` file, or a folder of them.")
     steps: int = setting(0, "Decisions over which its learning rate falls to 0; with 0 it stays.", at_least=0)
-    strength: float = setting(1.0, "Its learning rate, as a multiple of the agent's.", at_least=0)
+    strength: float = setting(1.0, "Its learning rate, as a multiple of the trainer's.", at_least=0)
     samples_per_update: int = setting(0, "The most demonstrated decisions per epoch; 0 is all.", at_least=0)
-    num_epoch: int | None = setting(None, "Passes per round. Unset, the agent's, or 3.", at_least=1, at_most=1000)
-    batch_size: int | None = setting(None, "Decisions per gradient step. Unset, the agent's, or 256.", at_least=1)
+    num_epoch: int | None = setting(None, "Passes per round. Unset, the trainer's, or 3.", at_least=1, at_most=1000)
+    batch_size: int | None = setting(None, "Decisions per gradient step. Unset, the trainer's, or 256.", at_least=1)
 
 
 class Cloning(nn.Module):

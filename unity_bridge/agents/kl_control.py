@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-Batch = TypeVar("Batch")
+RolloutBatch = TypeVar("RolloutBatch")
 STEPS_PER_LOOK = 8  # one small batch's estimate is noise, and each look waits for the device
 LOWEST_RATE, HIGHEST_RATE, FACTOR = 1e-5, 1e-2, 1.5
 
@@ -25,7 +25,7 @@ class KLControl(nn.Module):
         self.total.zero_()
         return total
 
-    def until(self, limit: float, batches: Iterable[Batch]) -> Iterator[Batch]:
+    def until(self, limit: float, batches: Iterable[RolloutBatch]) -> Iterator[RolloutBatch]:
         """The batches, as long as the steps on them keep the divergence within the limit."""
         self.total.zero_()
         self.divergence, lag, steps = 0.0, None, 0

@@ -30,6 +30,8 @@ from unity_bridge.networks.layers import one_hot
 
 @dataclass(frozen=True)
 class OffPolicySettings(AgentSettings):
+    """The keys under `hyperparameters` that all algorithms with replay have. Subclass it to add your own."""
+
     learning_rate_schedule: Schedule = with_default(AgentSettings, "learning_rate_schedule", "constant")
     max_grad_norm: float = with_default(AgentSettings, "max_grad_norm", 10.0)
     batch_size: int = setting(128, "Decisions per gradient step.", at_least=1, at_most=2**20)
@@ -59,6 +61,8 @@ class OffPolicySettings(AgentSettings):
 
 
 class ReplayBatch(NamedTuple):
+    """Rows from replay. A row's target is `reward + discount * (the value of later)`, and `weight` scales its loss."""
+
     now: Observed
     later: Observed
     action: Actions  # in Unity's range
@@ -68,6 +72,8 @@ class ReplayBatch(NamedTuple):
 
 
 class OffPolicyAgent(Agent):
+    """An algorithm that learns from replay. `__init__` sets `self.actor`, and `update` takes a ReplayBatch."""
+
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
 
     def notice(self, data: Transitions) -> None:

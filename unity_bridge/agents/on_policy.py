@@ -19,7 +19,7 @@ from unity_bridge.agents.base import (
     Update,
     scheduled,
 )
-from unity_bridge.agents.rollout import Batch, Rollout, Targets
+from unity_bridge.agents.rollout import Rollout, RolloutBatch, Targets
 from unity_bridge.common.settings import setting
 from unity_bridge.experience import returns, tables
 from unity_bridge.experience.steps import CONTINUES
@@ -37,6 +37,8 @@ _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images t
 
 @dataclass(frozen=True)
 class OnPolicySettings(AgentSettings):
+    """The keys under `hyperparameters` that all on-policy algorithms have. Subclass it to add your own."""
+
     buffer_size: int = setting(10240, "Decisions gathered before each update.", at_least=1, at_most=MAX_BUFFER)
     beta: float = setting(5e-3, "Weight of the entropy bonus.")
     beta_schedule: Schedule | None = setting(None, "`linear` decays to 1e-5. Unset, it follows the learning rate's.")
@@ -50,6 +52,8 @@ class OnPolicySettings(AgentSettings):
 
 
 class OnPolicyAgent(Agent):
+    """An algorithm that learns from fresh rollouts. It has `actor`, `critic` and `optimizer`; you write `update`."""
+
     Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
 
     keeps_time_horizon = True  # or else rewards are summed as far as the rollout has them
@@ -77,7 +81,7 @@ class OnPolicyAgent(Agent):
     def histogram_groups(self) -> Mapping[str, nn.Module]:
         return {"actor": self.actor, "critic": self.critic}
 
-    def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[Batch]:
+    def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[RolloutBatch]:
         """One for each gradient step on this rollout."""
         yield rollout.whole()
 
@@ -87,7 +91,7 @@ class OnPolicyAgent(Agent):
             (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)) if len(advantage) > 1 else advantage
         )
 
-    def evaluate(self, batch: Batch) -> tuple[HybridDistribution, Tensor]:
+    def evaluate(self, batch: RolloutBatch) -> tuple[HybridDistribution, Tensor]:
         """The policy, and the critic's loss."""
         features = self.actor.body(batch.observed)
         policy = self.actor.head(features, batch.observed.mask)
@@ -95,12 +99,12 @@ class OnPolicyAgent(Agent):
             features = self.critic.body(batch.observed._replace(memory=batch.critic_memory))
         return policy, nn.functional.mse_loss(self.critic(features), batch.targets.value)
 
-    def policy_gradient_step(self, batch: Batch, progress: float) -> Update:
+    def policy_gradient_step(self, batch: RolloutBatch, progress: float) -> Update:
         """Ascend E[log pi(a|s) A] and the entropy bonus, and fit the critic."""
         return self._plain_step(batch, self.settings.learning_rate_at(progress), self.settings.beta_at(progress))
 
     @captured
-    def _plain_step(self, batch: Batch, rate: Tensor, beta: Tensor) -> Update:
+    def _plain_step(self, batch: RolloutBatch, rate: Tensor, beta: Tensor) -> Update:
         policy, critic_loss = self.evaluate(batch)
         actor_loss = -(policy.log_prob(batch.targets.action) * batch.targets.advantage).mean()
         entropy_loss = -beta * policy.entropy()

@@ -24,7 +24,7 @@ from unity_bridge.agents.base import (
 )
 from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import Batch, Rollout
+from unity_bridge.agents.rollout import Rollout, RolloutBatch
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.capture.steps import captured
@@ -65,7 +65,7 @@ class PPO(OnPolicyAgent):
     def lambd(self) -> float:
         return self.settings.lambd
 
-    def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[Batch]:
+    def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[RolloutBatch]:
         settings = self.settings
         batches = (
             batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
@@ -82,14 +82,14 @@ class PPO(OnPolicyAgent):
     def gauges(self, progress: float) -> dict[str, float]:
         return {**super().gauges(progress), schema.TRAIN_LR: self.learning_rate_at(progress)}
 
-    def update(self, batch: Batch, progress: float) -> Update:
+    def update(self, batch: RolloutBatch, progress: float) -> Update:
         settings, self._progress = self.settings, progress
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
         low, high = (max(bound, 0) ** math.sqrt(self._breadth) for bound in (1 - clip, 1 + clip))
         return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip, low, high)
 
     @captured
-    def _step(self, batch: Batch, rate: Tensor, beta: Tensor, clip: Tensor, low: Tensor, high: Tensor) -> Update:
+    def _step(self, batch: RolloutBatch, rate: Tensor, beta: Tensor, clip: Tensor, low: Tensor, high: Tensor) -> Update:
         targets = batch.targets
         policy, critic_loss = self.evaluate(batch)
         log_ratio = policy.log_prob(targets.action) - targets.log_prob

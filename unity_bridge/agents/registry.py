@@ -60,7 +60,7 @@ def _load_other_packages() -> None:
         try:
             register_agent(entry_point.name, entry_point.load())
         except Exception as error:  # one broken package must not take the other agents with it
-            log.warning("The agent %s (%s) could not be loaded: %r", entry_point.name, entry_point.value, error)
+            log.warning("The trainer %s (%s) could not be loaded: %r", entry_point.name, entry_point.value, error)
 
 
 def agent_types() -> dict[str, type[Agent]]:

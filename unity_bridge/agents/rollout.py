@@ -22,7 +22,9 @@ class Targets(NamedTuple):
     value: Tensor  # [rows, signals], in the critic's units
 
 
-class Batch(NamedTuple):
+class RolloutBatch(NamedTuple):
+    """Rows of a rollout: what was `observed`, and the `targets` to learn from."""
+
     observed: Observed
     critic_memory: Tensor
     targets: Targets
@@ -39,10 +41,10 @@ class Rollout:
     pieces: tuple[np.ndarray, np.ndarray] | None
     measurements: Measurements
 
-    def whole(self) -> Batch:
+    def whole(self) -> RolloutBatch:
         return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
 
-    def minibatches(self, size: int, random: np.random.Generator) -> Iterator[Batch]:
+    def minibatches(self, size: int, random: np.random.Generator) -> Iterator[RolloutBatch]:
         """One epoch: every row once, in batches of about `size` rows."""
         units = len(self.pieces[0] if self.pieces else self.obs_index)
         count = min(max(len(self.obs_index) // size, 1), units)
@@ -55,7 +57,7 @@ class Rollout:
             chosen = parts[start : start + together]
             yield from tables.split(self._batch(np.concatenate(chosen)), [len(each) for each in chosen])
 
-    def _batch(self, chosen: np.ndarray) -> Batch:
+    def _batch(self, chosen: np.ndarray) -> RolloutBatch:
         *indices, sequences = gather(chosen, self.pieces, self.obs_index.device)
         rows, first_rows = (on_device(index, self.obs_index.device) for index in indices)
         obs_index = self.obs_index.index_select(0, rows)
@@ -64,7 +66,7 @@ class Rollout:
             0, obs_index if sequences is None else self.obs_index[first_rows]
         )
         observed = Observed(sensors, mask, memory, sequences)
-        return Batch(observed, self.critic_memory.index_select(0, first_rows), _select(self.targets, rows))
+        return RolloutBatch(observed, self.critic_memory.index_select(0, first_rows), _select(self.targets, rows))
 
 
 def gather(

@@ -1,1 +1,1 @@
-"""The `unity-bridge` command: one file per subcommand, each importing its rooms only when it runs."""
+"""The `unity-bridge` command: one file per subcommand, each importing what it needs only when it runs."""

@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     for path in (path for scene in scenes.values() for path in sorted(scene.glob("*.yaml"))):
         agents.setdefault(path.stem, path)
     sample = _choose(
-        agent, agents, f"the agent '{arguments.agent}'{f' on {arguments.scene}' if arguments.scene else ''}"
+        agent, agents, f"the trainer '{arguments.agent}'{f' on {arguments.scene}' if arguments.scene else ''}"
     )
     text = sample.read_text("utf-8")
     old = re.findall(r"^behaviors:\n  (\S+):$", text, re.MULTILINE)[0]

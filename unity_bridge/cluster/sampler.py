@@ -149,8 +149,8 @@ class RaySampler(Sampler):
             else:
                 need = f"Each collector needs {self._settings.cpus_per_collector:g} of a node's CPUs; see `ray status`."
                 if not any(each.node for each in self._workers) and not self._learners:
-                    raise PlayerError(f"The cluster has no room for a collector. {need}")
-                log.warning("%s is waiting for room in the cluster. %s", worker, need)
+                    raise PlayerError(f"The cluster has no free CPUs for a collector. {need}")
+                log.warning("%s is waiting for free CPUs in the cluster. %s", worker, need)
                 worker.deadline = math.inf
 
     def _accept(self, worker: _Worker, response: Response) -> Iterator[SampleBatch]:
@@ -175,7 +175,7 @@ class RaySampler(Sampler):
         ray.kill(worker.actor)
         if 0 <= self._launch.max_lifetime_restarts <= worker.replacements:
             return self._do_without(worker, f"{worker} {what}, and has used up its restarts (--max-lifetime-restarts).")
-        log.warning("%s %s. Another takes its place as soon as a node has room.", worker, what)
+        log.warning("%s %s. Another takes its place as soon as a node has free CPUs.", worker, what)
         worker.replacements += 1
         self._start(worker)
 

@@ -1,1 +1,1 @@
-"""Small tools that every room may use: errors, files and the declaration of settings."""
+"""Small tools that every package may use: errors, files and the declaration of settings."""

@@ -1,4 +1,4 @@
-"""The settings of one behaviour that a bridge agent trains. The keys are ML-Agents' own."""
+"""The settings of one behaviour that a bridge trainer trains. The keys are ML-Agents' own."""
 
 import dataclasses
 import os
@@ -25,8 +25,8 @@ from unity_bridge.networks.settings import NetworkSettings
 
 @dataclass(frozen=True)
 class BehaviorSettings:
-    trainer_type: str = setting(help="The agent.")
-    hyperparameters: Any = setting(help="The agent's own keys.")
+    trainer_type: str = setting(help="The algorithm.")
+    hyperparameters: Any = setting(help="The algorithm's own keys.")
     network_settings: NetworkSettings = setting(help="The networks.", factory=NetworkSettings)
     reward_signals: RewardSignals = setting(help="What is maximised.", factory=RewardSignals)
     behavioral_cloning: CloningSettings | None = setting(None, "The actor also copies demonstrations.")
@@ -141,7 +141,7 @@ def with_demos_found(node: Node, source: Path) -> Node:
 
 
 def _own_hyperparameters(node: Node, trainer_type: str, errors: ConfigErrors) -> Node:
-    """Without other agents' keys, which are named as such: they are left over from a change of trainer_type."""
+    """Without other trainers' keys, which are named as such: they are left over from a change of trainer_type."""
     keys = {name: keys_of(agent.Settings) for name, agent in agent_types().items()}
     kept = {}
     for key, entry in node.entries().items():

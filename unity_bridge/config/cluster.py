@@ -23,7 +23,7 @@ class ClusterSettings:
     collectors: int = setting(2, "Processes that each run `--num-envs` players.", at_least=1, at_most=1024)
     cpus_per_collector: float = setting(1.0, "What each takes of a node's CPUs, as Ray counts them.", at_least=0)
     max_policy_lag: int = setting(
-        2, "On-policy agents do not learn from decisions that are more updates old than this.", at_least=1
+        2, "On-policy trainers do not learn from decisions that are more updates old than this.", at_least=1
     )
     dashboard: bool = setting(False, "With `local`: start Ray's dashboard, which needs `ray[default]`.")
 

@@ -1,10 +1,11 @@
 """Every replacement of a host function, each with its reason and a check that the host still looks as expected.
 
-A seam that does not fit is left out with a warning. Bridge agents then still train, on the host loop.
+A seam that does not fit is left out with a warning. Bridge trainers then still train, on the host loop.
 """
 
 import contextlib
 import functools
+import gc
 import inspect
 import logging
 import sys
@@ -151,6 +152,7 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
     """Neither plugin hook reaches the data path, so only here can the direct loop, or `mock:`, come in."""
     from unity_bridge.host.running import run_training
 
+    gc.freeze()  # all that is imported stays, and walking it would slow each full collection, and the exit
     log_to(sys.stdout, logging.DEBUG if options.debug else logging.INFO)
     with _one_message(), explaining_lack_of_memory():
         has_ours = configuration.config_of(options).ours

@@ -41,7 +41,7 @@ class TensorBoardSink:
             if not self._warned:
                 self._warned = True
                 log.warning(
-                    "Could not write %s (%s). Training goes on without these points. Make room before the next "
+                    "Could not write %s (%s). Training goes on without these points. Free some space before the next "
                     "checkpoint.",
                     self._path,
                     error.strerror or error,

@@ -1,4 +1,4 @@
-"""Q(s, a) for the off-policy agents, and the slow copies that give their targets."""
+"""Q(s, a) for the off-policy trainers, and the slow copies that give their targets."""
 
 import copy
 import math

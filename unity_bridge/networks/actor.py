@@ -37,6 +37,8 @@ class Snapshot(NamedTuple):
 
 
 class Actor(nn.Module):
+    """Normaliser, encoders, memory and a `head`. Called on a batch's observations, it gives their distribution."""
+
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings, head: Callable[[int, ActionSpec], Head]) -> None:
         super().__init__()
         self.spec, self.network = spec, network

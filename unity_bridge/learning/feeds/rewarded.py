@@ -70,7 +70,7 @@ class LearnedRewardFeed(Wrapper):
 
 
 class RolloutRewardsFeed(Wrapper):
-    """The learned rewards take a gradient step for each of an on-policy agent's, on the same rollout."""
+    """The learned rewards take a gradient step for each of an on-policy trainer's, on the same rollout."""
 
     inner: RolloutFeed
 

@@ -1,0 +1,57 @@
+"""The docs' listings, as they stand."""
+
+import inspect
+import re
+
+import pytest
+
+import unity_bridge
+from tests.agents.probes import Probe, best_action, make_agent
+from tests.support.commands import ROOT, free_ports
+from unity_bridge import agents, envs, metrics
+from unity_bridge.agents import registry
+
+
+def listings(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("number", "holds"),
+    [
+        (0, lambda names, printed: names["actions"].shape == (2,) and 0 < float(printed) < 100),
+        (1, lambda names, printed: printed == "{'3DBall': 'the reward has passed 1'}"),
+        (2, lambda names, printed: names["env"].action_space.contains(names["model"].predict([1, 0, 0])[0])),
+        (3, lambda names, printed: {round(x["r"] - x["l"] / 10, 2) for x in names["model"].ep_info_buffer} == {-1.1}),
+    ],
+)
+def test_a_listing_of_the_api_runs(tmp_path, monkeypatch, capsys, number, holds):
+    """stable-baselines3's is cut short here, and benchmarks/adapter.py runs it whole."""
+    monkeypatch.chdir(tmp_path)
+    code = (
+        listings("python.md")[number]
+        .replace("100_000", "1500")
+        .replace("run_id=", f"base_port={free_ports()}, run_id=")
+    )
+    exec(code, names := {})
+    assert holds(names, capsys.readouterr().out.strip())
+
+
+def test_the_off_policy_example_learns_from_public_names_alone(monkeypatch):
+    code = listings("own-agent.md")[1]
+    assert set(re.findall(r"from (\S+) import", code)) == {"unity_bridge.agents", "unity_bridge.metrics"}
+    exec(code, names := {"__name__": "my_agents"})
+    monkeypatch.setattr(registry, "_AGENTS", dict(registry._AGENTS))
+    unity_bridge.register_agent("bridge_svg", names["SVG"])
+    probe = Probe(lambda sign, age, actions: -((actions.continuous[:, 0] - sign / 2) ** 2))
+    agent = probe.teach(make_agent("bridge_svg", probe.spec), rounds=300)
+    assert best_action(agent, probe.observations([-1, 1])).continuous[:, 0] == pytest.approx([-0.5, 0.5], abs=0.15)
+
+
+@pytest.mark.parametrize("package", [unity_bridge, agents, envs, metrics], ids=lambda package: package.__name__)
+def test_every_public_name_has_its_own_docstring_and_is_in_the_docs(package):
+    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    for name in package.__all__:
+        docstring = vars(own).get("__doc__") if inspect.isclass(own := getattr(package, name)) else own.__doc__
+        assert docstring and not docstring.startswith(f"{name}("), name
+        assert re.search(rf"\b{name}\b", text), name
