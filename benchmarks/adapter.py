@@ -19,12 +19,12 @@ LISTING = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8").
 AGENTS = 100
 
 
-def score(model: Any, normalize: Any) -> float:
+def score(model: Any) -> float:
     """The mean over each agent's first episode, with the most likely actions."""
     with contextlib.closing(unity_bridge.envs.to_gymnasium("mock:3DBall", env_args=["--agents", AGENTS])) as env:
         observations, returns, is_over = env.reset(seed=1000)[0], np.zeros(AGENTS), np.zeros(AGENTS, bool)
         while not is_over.all():
-            actions = model.predict(normalize(observations), deterministic=True)[0]
+            actions = model.predict(observations, deterministic=True)[0]
             observations, rewards, terminated, truncated, _ = env.step(actions)
             returns, is_over = returns + rewards * ~is_over, is_over | terminated | truncated
     return float(returns.mean())
@@ -40,7 +40,7 @@ def main() -> None:
         start = time.perf_counter()
         exec(LISTING.replace("seed=1,", f"seed={seed},"), names)
         seconds = time.perf_counter() - start
-        print(f"seed {seed}: {score(names['model'], names['env'].normalize_obs):.1f} after {seconds:.0f} s", flush=True)
+        print(f"seed {seed}: {score(names['model']):.1f} after {seconds:.0f} s", flush=True)
 
 
 if __name__ == "__main__":
