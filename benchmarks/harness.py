@@ -107,7 +107,7 @@ def next_port() -> int:
 def learn_command(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str) -> list[str]:
     run.parent.mkdir(parents=True, exist_ok=True)
     path = run.with_name(f"{run.name}.yaml")
-    path.write_text(yaml.safe_dump({"bridge": {"wandb": False}, **config}), encoding="utf-8")
+    path.write_text(yaml.safe_dump({"bridge": {"wandb": False, "playoff": False}, **config}), encoding="utf-8")
     where = ["--results-dir", str(run.parent), "--run-id", run.name, "--force", "--base-port", str(next_port())]
     return [
         sys.executable,
@@ -133,16 +133,16 @@ def _output_of(command: list[str]) -> str:
 def learn(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str) -> float:
     """Train through the real command. Returns its whole wall time."""
     start = time.perf_counter()
-    _output_of(learn_command(config, scene, run, seed, *flags))
+    output = _output_of(learn_command(config, scene, run, seed, *flags))
+    run.with_name(f"{run.name}.log").write_text(output, encoding="utf-8")
     return time.perf_counter() - start
 
 
-def evaluate(model: Path, scene: str, *flags: str) -> dict[str, Any]:
-    return json.loads(
-        _output_of(
-            [sys.executable, "-m", "unity_bridge.cli", "eval", str(model), "--env", env_of(scene), "--json", *flags]
-        )
-    )
+def evaluate(models: Path | list[Path], scene: str, *flags: str) -> Any:
+    """One model's report, or a list of several's."""
+    paths = map(str, models if isinstance(models, list) else [models])
+    command = [sys.executable, "-m", "unity_bridge.cli", "eval", *paths, "--env", env_of(scene), "--json", *flags]
+    return json.loads(_output_of(command))
 
 
 def curve(behavior_folder: Path, tag: str) -> list[Point]:

@@ -1,8 +1,8 @@
-"""Train sample configs on their mock scenes over several seeds, and play each exported model.
+"""Train sample configs on their mock scenes over several seeds, and play the model that each run names, and its last.
 
     uv run python benchmarks/learning.py 3dball/ppo cartpole/ppo --seeds 5
 
-A seed succeeds if its exported model, sampling as it does in Unity by default, reaches the scene's target.
+A seed succeeds if the named model, played as Unity does by default, reaches the scene's target.
 """
 
 import argparse
@@ -37,13 +37,25 @@ def _listed(values: list[float | None], show: str) -> str:
     return ", ".join("never" if value is None else show.format(value) for value in values)
 
 
-def _trial(config: dict[str, Any], scene: str, run: Path, seed: int, plain: bool) -> dict[str, float]:
-    """The exported model's mean reward, by behaviour."""
+def _trial(config: dict[str, Any], scene: str, run: Path, seed: int, plain: bool) -> dict[str, dict[str, Any]]:
+    """By behaviour: `eval`'s reports of the named and the last model, and the score that the run printed."""
     is_a3c = any(settings["trainer_type"] == "bridge_a3c" for settings in config["behaviors"].values())
-    learn(config, scene, run, seed, "--num-envs", str(A3C_PLAYERS if is_a3c else 1))
+    learn(config | {"bridge": {"wandb": False}}, scene, run, seed, "--num-envs", str(A3C_PLAYERS if is_a3c else 1))
     flags = () if plain else ("--episodes", str(TARGETS[scene][1]), "--seed", "1000", "--env-args", "--agents", "50")
-    played = {name: evaluate(run / f"{name}.onnx", scene, "--behavior", name, *flags) for name in config["behaviors"]}
-    return {name: report["mean_reward"] for name, report in played.items()}
+    output, found = run.with_name(f"{run.name}.log").read_text("utf-8"), {}
+    for name in config["behaviors"]:
+        models = {"named": run / f"{name}-best.onnx", "last": run / f"{name}.onnx"}
+        reports = {each["model"]: each for each in evaluate(list(models.values()), scene, "--behavior", name, *flags)}
+        printed = re.search(rf"{re.escape(name)}-best\.onnx\. It scored (\S+)", output)
+        found[name] = {kind: reports[str(path)] for kind, path in models.items()}
+        found[name]["printed"] = printed and float(printed[1])
+    return found
+
+
+def _is_within(printed: float | None, report: dict[str, Any]) -> bool:
+    """As far as the four digits go that a run prints."""
+    low, high = (float(f"{each:.4g}") for each in report["interval"])
+    return printed is not None and low <= printed <= high
 
 
 def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[str]:
@@ -61,6 +73,7 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
         settings["max_steps"] = arguments.max_steps or settings["max_steps"]
     label = name + "".join(f" without {key}" for key in arguments.without)
     label += f" on {arguments.demo.name}" if arguments.demo else ""
+    label += f", {arguments.max_steps} steps" if arguments.max_steps else ""
     label += ", threaded" * arguments.threaded
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
     runs = [arguments.results / f"{re.sub(r'[^a-z0-9]+', '-', label)}-{seed}" for seed in seeds]
@@ -75,8 +88,9 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
         cells = (
             label + (f" ({behavior})" if len(config["behaviors"]) > 1 else ""),
             f"{target:g}",
-            f"{sum(reward >= target for reward in played)} of {len(runs)}",
-            _listed(played, "{:.3g}"),
+            f"{sum(each['named']['mean_reward'] >= target for each in played)} of {len(runs)}",
+            *(_listed([each[kind]["mean_reward"] for each in played], "{:.3g}") for kind in ("named", "last")),
+            f"{sum(_is_within(each['printed'], each['named']) for each in played)} of {len(runs)}",
             _listed([first and first.step / 1000 for first in firsts], "{:.0f}k"),
         )
         return f"| {' | '.join(cells)} |"
@@ -100,8 +114,8 @@ def main() -> None:
     parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_args()
     print(f"{hardware()}; runs at a time: {arguments.jobs}")
-    print("| Config | Target | Seeds solved | Exported model's reward | Steps until training reached it |")
-    print("|---|---|---|---|---|")
+    print("| Config | Target | Solved | Named model | Last model | Printed score holds | Training reached it |")
+    print("|---|---|---|---|---|---|---|")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         for table in [rows(name, arguments, pool) for name in arguments.configs]:
             print(*table, sep="\n", flush=True)

@@ -44,7 +44,7 @@ def outcome(code: Path, case: str, run: Path) -> dict[str, Any]:
     """Of a run with the package in `code`, which is stopped half way and resumed."""
     name, scene, changes, sections = CASES[case]
     for steps, flags in ((4000, ()), (8000, ("--resume",))):
-        config = sample(name) | sections
+        config = sample(name) | {"bridge": {"wandb": False}} | sections
         for settings in config["behaviors"].values():
             settings |= {"max_steps": steps, "summary_freq": 1000, **changes}
         command = learn_command(config, scene, run, 1, *flags)
@@ -65,8 +65,12 @@ def outcome(code: Path, case: str, run: Path) -> dict[str, Any]:
 
 
 def files_in(run: Path) -> list[Path]:
-    """An event file's name has the time in it, so its folder stands for it."""
-    return [path.parent if "tfevents" in path.name else path for path in run.rglob("*") if path.is_file()]
+    """An event file's name has the time in it, so its folder stands for it. The best model depends on the clock."""
+    return [
+        path.parent if "tfevents" in path.name else path
+        for path in run.rglob("*")
+        if path.is_file() and "-best." not in path.name
+    ]
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ from tests.agents.probes import Probe, best_action, make_agent
 from tests.support.commands import ROOT, free_ports
 from unity_bridge import agents, envs, metrics
 from unity_bridge.agents import registry
+from unity_bridge.config.evaluation import PlayoffSettings
+from unity_bridge.config.run_config import BridgeSettings
 
 
 def listings(page):
@@ -33,6 +35,7 @@ def test_a_listing_of_the_api_runs(tmp_path, monkeypatch, capsys, number, holds)
         .replace("100_000", "1500")
         .replace("run_id=", f"base_port={free_ports()}, run_id=")
     )
+    monkeypatch.setattr(BridgeSettings, "plays_off", PlayoffSettings(min_seconds=0.5))
     exec(code, names := {})
     assert holds(names, capsys.readouterr().out.strip())
 

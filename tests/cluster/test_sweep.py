@@ -61,7 +61,10 @@ def test_settings_that_clash_only_in_some_trials_are_let_through(tmp_path):
 def test_a_sweep_outlasts_a_crash_and_stops_a_poor_trial_which_saves(tmp_path):
     """The second trial's player crashes. The third has only Scripted's short episodes, which pay less."""
     cases = [["--agents", 4], ["--fault", "crash"], ["--step-ms", 40, "--agents", 2]]
-    config = scripted(max_steps=2000, summary_freq=50) | {"env_settings": {"max_lifetime_restarts": 0}}
+    config = scripted(max_steps=2000, summary_freq=50) | {
+        "env_settings": {"max_lifetime_restarts": 0},
+        "bridge": {"playoff": False},
+    }
     written(tmp_path, {"env_settings.env_args": cases}, config, early_stopping={"after_steps": 100})
     done = subprocess.run(
         [*installed("unity-bridge"), "sweep", "sweep.yaml"], cwd=tmp_path, capture_output=True, encoding="utf-8"

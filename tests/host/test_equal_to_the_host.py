@@ -96,7 +96,7 @@ def test_a_curriculum_sends_the_hosts_bytes_and_changes_lessons_when_it_does(tmp
         changed, must_reset = hosts.update_lessons(*steps, {name: list(each) for name, each in buffers.items()})
         for buffer in buffers.values() if changed else ():
             buffer.clear()
-        assert ours.advance(learners) == (changed, must_reset)
+        assert ours.advance(learners, {}) == (changed, must_reset)
         assert status.lessons() == hosts.get_current_lesson_number()
         channel = EnvironmentParametersChannel()
         for name, sampler in hosts.get_current_samplers().items():

@@ -84,7 +84,7 @@ def test_a_reset_for_a_new_lesson_leaves_no_broken_episode(tmp_path):
     class Restless(Parameters):
         changed_at = 0
 
-        def advance(self, learners):
+        def advance(self, learners, elo):
             step = sum(learner.step for learner in learners.values())
             is_due = step > self.changed_at + 100
             self.changed_at = step if is_due else self.changed_at
@@ -172,7 +172,7 @@ def test_the_editor_may_stop_and_play_again(tmp_path, monkeypatch, caplog):
     editors = []
 
     class PressesPlay(Parameters):
-        def advance(self, learners):
+        def advance(self, learners, elo):
             if len(editors) < 2 and all(editor.poll() is not None for editor in editors):
                 editors.append(subprocess.Popen(play, stderr=subprocess.DEVNULL))
             return False, False

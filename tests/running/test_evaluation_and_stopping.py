@@ -40,6 +40,7 @@ def test_evaluation_leaves_training_exactly_as_it_was(tmp_path):
     examined, found = trained_with(tmp_path / "examined", "CartPole", settings, EVALUATION)
     assert torch.equal(examined.agent.optimizer.flat, plain.agent.optimizer.flat)
     assert reading.steps(found["eval/episode_reward"]) == [800, 1600, 1800]
+    assert reading.values(found["diagnostics/evaluating_share"])[0] > 0
     assert found["eval/episode_reward"] == found["eval/episode_length"] != found["rollout/episode_length"][1::2]
 
 
@@ -50,7 +51,7 @@ def test_in_the_editor_it_takes_turns_with_training(tmp_path, monkeypatch, threa
     editors = []
 
     class PressesPlay(Parameters):
-        def advance(self, learners):
+        def advance(self, learners, elo):
             if not editors:
                 play = [launch.build, "--mlagents-port", str(launch.base_port)]
                 editors.append(subprocess.Popen(play, stderr=subprocess.DEVNULL))
@@ -78,11 +79,13 @@ def test_training_outlasts_the_evaluations_player(tmp_path, caplog):
 def evaluated(folder, evaluations, bridge=None, **run):
     """A Learner whose evaluations give these rewards, one per summary."""
     run, left = make_run(folder, SETTINGS, {"evaluation": True, **(bridge or {})}, **run), list(evaluations)
-    evaluation = EvaluationCallback(run, lambda *_: [Score(reward, 1, 0, 0) for reward in left.pop(0)])
-    learner = Learner(spec_of(), run, [evaluation, EarlyStopCallback(run), ModelChoice(run, evaluation)])
+    choice = ModelChoice(run)
+    evaluation = EvaluationCallback(run, lambda *_: [Score(reward, 1, 0, 0) for reward in left.pop(0)], choice.best)
+    learner = Learner(spec_of(), run, [evaluation, EarlyStopCallback(run), choice])
     while left and not learner.finished:
         learner.learn(irregular_experience(learner.agent, ticks=20))
     learner.close()
+    choice.choose("there is no scene")
     return learner
 
 
@@ -121,7 +124,7 @@ def test_a_run_stops_and_says_why(tmp_path, caplog, rule, step, reason):
 def test_the_file_that_is_named_plays_as_it_was_scored_with_unitys_defaults(tmp_path, caplog):
     learner = evaluated(tmp_path, [[1] * 10, [3] * 10], {"stop": {"reward": 3}})
     best = tmp_path / "Test-best.onnx"
-    assert f"the model for Unity is {best}, which scored 3 in evaluation at step 200." in caplog.text
+    assert f"the model for Unity is {best}. It scored 3 in evaluation at step 200." in caplog.text
     observations = random_observations(spec_of(), 50, np.random.default_rng(0))
     scored = policy_of(learner, EVALUATION_ROLE).act(observations).for_unity
     torch.testing.assert_close(OnnxModel(best.read_bytes()).act(spec_of(), observations)[0], scored)

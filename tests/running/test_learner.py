@@ -31,10 +31,11 @@ SETTINGS = behavior(
 def trained(folder, rounds=5, spec=None, settings=SETTINGS, **run):
     run = make_run(folder, settings, **run)
     with contextlib.closing(run.metrics):  # Windows does not replace or delete an open file
-        learner = Learner(spec or spec_of(), run, [ModelChoice(run)])
+        learner = Learner(spec or spec_of(), run, [choice := ModelChoice(run)])
         for seed in range(rounds):
             learner.learn(irregular_experience(learner.agent, seed=seed))
         learner.close()
+        choice.choose("there is no scene")
     return learner
 
 

@@ -168,7 +168,7 @@ def test_an_older_best_model_keeps_its_rank_and_now_plays_as_it_was_scored(tmp_p
     put(tmp_path, "format_2/best.checkpoint", "Test-best.pt")
     old = OnnxModel(put(tmp_path, "format_2/best.model", "../Test-best.onnx").read_bytes())
     evaluated(tmp_path, [[1.9] * 10], resume=True)
-    assert "Test-best.onnx, which scored at least 2 in evaluation at step 200." in caplog.text
+    assert "Test-best.onnx. It scored at least 2 in evaluation at step 200." in caplog.text
     observations = random_observations(spec_of(), 50, np.random.default_rng(0))
     played = OnnxModel((tmp_path / "Test-best.onnx").read_bytes()).act(spec_of(), observations)[0]
     torch.testing.assert_close(played, old.act(spec_of(), observations, deterministic=True)[0])

@@ -48,12 +48,17 @@ def behavior(trainer_type="bridge_ppo", **changes):
     }
 
 
+def without_playoff(config):
+    """Unless it asks for one, which takes seconds."""
+    return config | {"bridge": {"playoff": False, **(config.get("bridge") or {})}}
+
+
 class Learn:
     """One `mlagents-learn`, started in `folder` with the run id "run"."""
 
     def __init__(self, folder, config, *flags, env=None, command=None, encoding="utf-8"):
         if isinstance(config, dict):
-            (folder / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+            (folder / "config.yaml").write_text(yaml.safe_dump(without_playoff(config)), encoding="utf-8")
             config = "config.yaml"
         self.folder = folder / "results" / "run"
         self.output = ""

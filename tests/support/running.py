@@ -5,7 +5,7 @@ import contextlib
 import yaml
 
 import unity_bridge
-from tests.support.commands import ROOT, free_ports
+from tests.support.commands import ROOT, free_ports, without_playoff
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.config.document import ConfigErrors, Node, parse
 from unity_bridge.config.parameters import bind_parameters
@@ -28,7 +28,7 @@ def read_config(text, source="test.yaml"):
 
 
 def make_run(folder, settings, bridge=None, config=None, **fields):
-    config = read_config(config or {"default_settings": settings, "bridge": bridge})
+    config = read_config(without_playoff(config or {"default_settings": settings, "bridge": bridge}))
     metrics = RunMetrics(folder, folder.name, resume=fields.get("resume", False), training=fields.get("training", True))
     return Run(folder, config, metrics, Demonstrations(config).auxiliaries_for, **fields)
 
@@ -63,4 +63,5 @@ def train(folder, scene, settings, curriculum=None, run=None, **launch):
 def api_train(folder, config, env="mock:Scripted", **keywords):
     """The public function, into the place where `Learn` puts a run."""
     where = {"results_dir": folder / "results", "run_id": "run", "base_port": free_ports()}
+    config = without_playoff(config) if config and isinstance(config, dict) else config
     return unity_bridge.train(config, env, **where | keywords)

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 class TrainResult:
     """What `train` left. The dicts are by behaviour."""
 
-    models: dict[str, Path]  # for Unity: the best one with `bridge: evaluation`, and otherwise the last
+    models: dict[str, Path]  # for Unity: the ones that the closing lines name
     steps: dict[str, int]
     stop_reasons: dict[str, str | None]  # None for one that had not finished, as when the Editor left Play mode
     folder: Path
@@ -86,7 +86,7 @@ def _run(session: Session, env: Env, callbacks: list[Callback]) -> TrainResult:
         log.info("Unity Bridge: the direct loop runs, because every behaviour has a bridge trainer. Seed %d.", run.seed)
         session.open_folder()
         curriculum = Curriculum(run.config.parameters, run.seed, session.status)
-        with stop_on_signals(run.stop):
+        with stop_on_signals(run.stop, run.hurry):
             runner = Runner(run, source, curriculum, [*session.callbacks, *callbacks], workers)
             models = runner.run()
     if run.stop.is_set():

@@ -91,7 +91,8 @@ def _mock_run(device: str | None) -> str:
     }
     with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
         Path(folder, "doctor.yaml").write_text(
-            json.dumps({"bridge": {"wandb": False}, "behaviors": {"Basic": settings}}), "utf-8"
+            json.dumps({"bridge": {"wandb": False, "playoff": {"min_seconds": 1}}, "behaviors": {"Basic": settings}}),
+            "utf-8",
         )
         flags = [
             "--env",

@@ -1,28 +1,71 @@
-"""Play an exported model in a scene with onnxruntime, and report its mean reward."""
+"""Play exported models in a scene with onnxruntime, and report or rank their mean rewards."""
 
 import argparse
 import json
+import logging
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from unity_bridge.cli.playing import add_playing_arguments, playing_keywords
+from unity_bridge.common.errors import BridgeError
+
+if TYPE_CHECKING:
+    from unity_bridge.api.evaluation import EvaluationReport
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("models", type=Path, nargs="+", metavar="MODEL.onnx|RUN", help="several, or a run, are ranked")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--opponent", type=Path, metavar="MODEL.onnx", help="it plays the other teams")
+    parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="of the environment")
+    parser.add_argument(
+        "--lesson", action="append", default=[], metavar="[PARAMETER=]LESSON", help="by its name or number in the run"
+    )
     add_playing_arguments(parser, episodes=100)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    from unity_bridge.api.evaluation import evaluate
+def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """A run's folder brings its scene and its last lessons along. A model's file brings nothing unasked."""
+    from unity_bridge.api.ranking import StoredRun
 
-    report = evaluate(opponent=arguments.opponent, **playing_keywords(arguments))
+    first, keywords = arguments.models[0], playing_keywords(arguments)
+    stored = StoredRun.around(first) if first.is_dir() or arguments.lesson else None
+    if arguments.lesson and stored is None:
+        raise BridgeError(
+            f"--lesson needs the run's configuration.yaml, and there is none for {first}. Use --parameter."
+        )
+    if stored and first.is_dir() and arguments.env is None and (env := stored.env_settings.get("env_path")):
+        log.info("The scene is the run's own, %s. --env chooses another.", env)
+        keywords |= {"env": env, "env_args": arguments.env_args or stored.env_settings.get("env_args") or []}
+    parameters = stored.parameters(arguments.lesson) if stored else {}
+    for text in arguments.parameter:
+        name, separator, value = text.rpartition("=")
+        if not (name and separator):
+            raise BridgeError(f"--parameter takes NAME=VALUE, such as gravity=4, and not '{text}'.")
+        parameters[name] = value
+    return keywords | {"environment_parameters": parameters, "opponent": arguments.opponent}
+
+
+def _further(report: "EvaluationReport") -> list[str]:
+    values = {name: getattr(report, name) for name in ("mean_group_reward", "wins", "draws", "losses")}
+    return [f"{name} {value:.6g}" for name, value in (values | report.scene_stats).items() if value is not None]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from unity_bridge.api.ranking import entries_of, rank
+
+    ranked = rank(entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments))
+    is_one = len(arguments.models) == 1 and not arguments.models[0].is_dir()
     if arguments.json:
-        print(json.dumps(report.as_dict(), indent=2))
+        listed = [{"model": str(path), **report.as_dict()} for path, report in ranked]
+        print(json.dumps(ranked[0][1].as_dict() if is_one else listed, indent=2))
         return
-    interval = " (95% interval {:.4g} to {:.4g})".format(*report.interval) if report.interval else ""
-    print(f"{report.behavior}, {report.episodes} episodes")
-    print(f"mean_reward {report.mean_reward:.4g}{interval}\nmean_length {report.mean_length:.1f}")
-    for name in ("mean_group_reward", "wins", "draws", "losses"):
-        if (value := getattr(report, name)) is not None:
-            print(f"{name} {value:.6g}")
+    for index, (path, report) in enumerate(ranked):
+        if not index or report.behavior != ranked[index - 1][1].behavior:
+            print(f"{report.behavior}, {report.episodes} episodes" + ("" if is_one else " each, the best first"))
+        interval = " (95% interval {:.4g} to {:.4g})".format(*report.interval) if report.interval else ""
+        parts = [f"mean_reward {report.mean_reward:.4g}{interval}", f"mean_length {report.mean_length:.1f}"]
+        parts += _further(report)
+        print("\n".join(parts) if is_one else f"{path}: {', '.join(parts)}")

@@ -1,12 +1,10 @@
 """What the commands that play a model in a scene share."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 
 def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--env", metavar="BUILD_OR_MOCK", help="a build, mock:<scene> or gym:<id>; default: the Editor")
     parser.add_argument("--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--deterministic", action="store_true", help="take the most likely actions")
@@ -21,5 +19,5 @@ def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
 
 
 def playing_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = "model env episodes deterministic behavior seed base_port no_graphics time_scale timeout_wait max_length"
+    names = "env episodes deterministic behavior seed base_port no_graphics time_scale timeout_wait max_length"
     return {name: getattr(arguments, name) for name in (*names.split(), "env_args")}

@@ -9,13 +9,14 @@ from unity_bridge.common.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.demo")
     parser.add_argument("--force", action="store_true", help="overwrite the file")
     add_playing_arguments(parser, episodes=10)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unity_bridge.api.evaluation import play
+    from unity_bridge.api.evaluation import playing
     from unity_bridge.wire.demo_writing import Recording
 
     out = arguments.out
@@ -24,7 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
     if out.exists() and not arguments.force:
         raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
     recording = Recording()
-    episodes = play(keep=recording.add, **playing_keywords(arguments))
+    with playing([arguments.model], **playing_keywords(arguments)) as play:
+        episodes = play(0, arguments.behavior, recording.add)
     write_atomically(out, recording.file(episodes.spec))
     mean = sum(episodes.rewards) / len(episodes.rewards)
     print(f"{out}: {len(episodes.rewards)} episodes, {sum(episodes.lengths):,} decisions, mean reward {mean:.4g}")

@@ -77,6 +77,12 @@ class Collector:
         for behavior in self._behaviors.values():
             behavior.policies.clear()
 
+    def hand_back(self) -> None:
+        """Resets the players that wait for it, so that another Collector can take the pool over."""
+        for player in self._waiting:
+            self._pool.reset(player)
+        self._waiting = []
+
     def collect(self, wanted: Mapping[str, int]) -> SampleBatch:
         """Until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears.
 

@@ -1,5 +1,7 @@
 """Test episodes: the one loop behind evaluation during a run, `eval` and `record`."""
 
+import logging
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +12,9 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.scores import FirstEpisodes, Score
 from unity_bridge.experience.steps import TRUNCATED
 
+log = logging.getLogger(__name__)
+
+REPORT_SECONDS = 10.0
 EXCHANGES_PER_DECISION = 20  # the most that a slow agent is waited for, among quicker ones
 
 
@@ -24,7 +29,7 @@ def play_episodes(
 
     `inspect` sees each batch first. It may raise, and gives the behaviour to score, once that is known.
     """
-    episodes, waited = None, 0
+    episodes, waited, next_report = None, 0, time.monotonic() + REPORT_SECONDS
     while episodes is None or not episodes.done:
         batch = collector.collect({})
         if (behavior := inspect(batch)) is None:
@@ -40,4 +45,9 @@ def play_episodes(
         data, before = data.rows(data.step < max_length), len(episodes.scores)
         episodes.add(data._replace(ending=np.where(data.step + 1 == max_length, TRUNCATED, data.ending)))
         waited *= len(episodes.scores) == before
+        if time.monotonic() > next_report and data.size:
+            next_report, longest = time.monotonic() + REPORT_SECONDS, int(data.step.max()) + 1
+            hint = "" if episodes.scores else " If they never end, give the agents a Max Step in Unity."
+            story = f"{len(episodes.scores)} of {count} test episodes are done, and the longest open one"
+            log.info("%s: %s has %d of at most %d decisions.%s", behavior, story, longest, max_length, hint)
     return episodes.scores

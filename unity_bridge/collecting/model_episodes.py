@@ -10,10 +10,12 @@ from unity_bridge.collecting.policies import OnnxPolicy, Policy, ZeroPolicy
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.errors import BridgeError, SceneError, did_you_mean
 from unity_bridge.envs.pool import EnvPool
+from unity_bridge.experience.scene_stats import reduced_stats
 from unity_bridge.experience.scores import Score
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, OPPONENT
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.metrics import MetricsLogger
 from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.wire.players import EditorStopped
 
@@ -23,6 +25,7 @@ PATIENCE = 5000  # exchanges to wait for a named behaviour to appear
 class Episodes(NamedTuple):
     spec: BehaviorSpec
     scores: list[Score]
+    scene_stats: dict[str, float]
 
     @property
     def rewards(self) -> list[float]:
@@ -84,6 +87,7 @@ class ModelPlayer:
         """`keep` is shown the rows of the first `count` episodes as they come."""
 
         def inspect(batch: SampleBatch) -> str | None:
+            stats.merge(batch.scene_stats)
             if collector.has_seen_absurd_numbers:
                 raise SceneError("The scene sent NaN or infinity, so its episodes cannot be scored.")
             if self._playing is None:
@@ -102,7 +106,7 @@ class ModelPlayer:
                     keep(counted)
             return self._playing.name
 
-        collector = Collector(pool, self._policy_for)
+        collector, stats = Collector(pool, self._policy_for), MetricsLogger()
         try:
             scores = play_episodes(collector, count, max_length, inspect)
         except (EpisodesAbandoned, EditorStopped) as error:
@@ -111,4 +115,5 @@ class ModelPlayer:
         if self._opponent is not None and not self._has_met_opponent:
             raise SceneError("The scene has only one team, so --opponent had nobody to play. Check the Team Ids.")
         assert self._playing is not None
-        return Episodes(self._playing, scores)
+        collector.hand_back()
+        return Episodes(self._playing, scores, {x.name: x.value for x, _ in reduced_stats(stats.reduce())})

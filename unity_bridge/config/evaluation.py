@@ -1,4 +1,4 @@
-"""The keys under `bridge: evaluation` and `bridge: stop`."""
+"""The keys under `bridge: evaluation`, `bridge: playoff` and `bridge: stop`."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -15,6 +15,12 @@ class EvaluationSettings:
     )
     episodes: int = setting(20, "Episodes in each.", at_least=FEWEST_EPISODES, at_most=100_000)
     max_length: int = setting(10_000, "Decisions after which an episode is scored as it stands.", at_least=1)
+
+
+@dataclass(frozen=True)
+class PlayoffSettings:
+    share: float = setting(0.1, "The most that it takes, as a share of the run's time.", at_least=0, at_most=10)
+    min_seconds: float = setting(15.0, "What it may take even after a short run.", at_least=0)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from unity_bridge.config.binding import INVALID, bind, read_value
 from unity_bridge.config.document import ConfigErrors, Node
 
 SECTION = "environment_parameters"
-GROUP_MEASURE = "group_reward"  # ours alone
+GROUP_MEASURE, ELO_MEASURE = "group_reward", "elo"  # ours alone
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ _SAMPLERS = {each.sampler_type: each for each in (Uniform, Gaussian, MultiRangeU
 @dataclass(frozen=True)
 class CompletionCriteria:
     behavior: str
-    measure: Literal["progress", "reward", "group_reward"] = "reward"
+    measure: Literal["progress", "reward", "group_reward", "elo"] = "reward"
     min_lesson_length: int = 0
     signal_smoothing: bool = True
     threshold: float = 0.0

@@ -15,7 +15,7 @@ from unity_bridge.config.binding import INVALID, bind
 from unity_bridge.config.cluster import ClusterSettings
 from unity_bridge.config.compatibility import Use
 from unity_bridge.config.document import ConfigErrors, Node
-from unity_bridge.config.evaluation import EvaluationSettings, StopRule, StopSettings
+from unity_bridge.config.evaluation import EvaluationSettings, PlayoffSettings, StopRule, StopSettings
 from unity_bridge.config.options import RunOptions
 from unity_bridge.config.parameters import Curricula
 from unity_bridge.metrics.run_metrics import WandbSettings
@@ -40,6 +40,9 @@ class BridgeSettings:
     evaluation: EvaluationSettings | bool | None = setting(
         None, "Deterministic episodes now and then, and the best model kept. `true` takes the defaults."
     )
+    playoff: PlayoffSettings | bool = setting(
+        True, "At the end, candidates play off for `<Behavior>-best.onnx`. `false` keeps no candidates."
+    )
     stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
     lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
     cluster: ClusterSettings | None = setting(None, "Runs the players on a Ray cluster.")
@@ -47,6 +50,10 @@ class BridgeSettings:
     @property
     def evaluates(self) -> EvaluationSettings | None:
         return EvaluationSettings() if self.evaluation is True else self.evaluation or None
+
+    @property
+    def plays_off(self) -> PlayoffSettings | None:
+        return PlayoffSettings() if self.playoff is True else self.playoff or None
 
     def stop_rule(self, behavior: str) -> StopRule:
         return (self.stop or StopSettings()).rule_for(behavior)
@@ -219,6 +226,11 @@ def _check_behavior_names(config: RunConfig, errors: ConfigErrors) -> None:
         if name not in ours and (None not in config.ours or name in config.stock):
             line = _line(config.root, "bridge", "stop", "behaviors", name)
             errors.add(line, f"'{name}' is no behaviour with a bridge trainer.{did_you_mean(name, ours)}")
+    for name in (each.behavior for each in parameters.criteria_of(config.parameters) if each.measure == "elo"):
+        settings = None if name in config.stock else config.ours.get(name) or config.ours.get(None)
+        if not errors and not (settings and settings.self_play):
+            line = _line(config.root, parameters.SECTION)
+            errors.add(line, f"measure: elo needs '{name}' to have a bridge trainer and a self_play section.")
     for parameter, lessons in config.parameters.items() if None not in {*config.ours, *config.stock} else ():
         for lesson in lessons[:-1]:
             if lesson.completion_criteria and (name := lesson.completion_criteria.behavior) not in names:
@@ -237,7 +249,7 @@ def bind_config(
 ) -> RunConfig:
     """Raises ConfigError with every error. `check_the_rest` adds those of the parts that the host reads."""
     _check_sections(root, errors)
-    bridge = root.entries().get("bridge", Node(None)).with_bare("evaluation", "cluster")
+    bridge = root.entries().get("bridge", Node(None)).with_bare("evaluation", "playoff", "cluster")
     settings = bind(bridge, BridgeSettings, "bridge", errors)
     own = root if has_bridge_trainer(root) else Node({})  # stock trainers get their sections exactly as typed
     ours, stock = _bind_behaviors(root, errors, stock_types)

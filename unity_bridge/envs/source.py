@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.common.errors import ConfigError
+from unity_bridge.common.errors import ConfigError, PlayerError
 from unity_bridge.config import compatibility
 from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.options import RunOptions
@@ -119,7 +119,9 @@ def open_source(
             from unity_bridge.envs.gym_spaces import GymSpaces
 
             spaces = GymSpaces.of_task(name.removeprefix(GYM).strip()).as_text()
-        build, portable = name if is_remote else find_build(path), name if is_mock(name) else os.path.abspath(name)
+        build = portable = name if is_mock(name) else os.path.abspath(name)
+        with contextlib.suppress(*[PlayerError] * is_remote):
+            build = find_build(path)
         yield EnvSource(dataclasses.replace(launch, build=build, env=portable), gym_spaces=spaces)
 
 

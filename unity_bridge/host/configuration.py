@@ -40,7 +40,7 @@ def _hosts_share(config: RunConfig) -> dict[str, Any]:
         return {key: value for key, value in config.root.plain().items() if key != "bridge"}
     share = {key: value for key, value in config.as_dict().items() if key in HOST_SECTIONS}
     for lesson in (lesson for each in (share[parameters.SECTION] or {}).values() for lesson in each["curriculum"]):
-        if (lesson["completion_criteria"] or {}).get("measure") == parameters.GROUP_MEASURE:
+        if (lesson["completion_criteria"] or {}).get("measure") in (parameters.GROUP_MEASURE, parameters.ELO_MEASURE):
             lesson["completion_criteria"]["measure"] = "reward"  # for its parser; the host loop is refused
     behaviors = {name: settings for name, settings in config.stock.items() if name is not None}
     return share | {"behaviors": behaviors, DEFAULTS: config.stock.get(None)}

@@ -32,6 +32,7 @@ class Run:
     other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
     renewals: Renewals = field(default_factory=Renewals)
     stop: threading.Event = field(default_factory=threading.Event)
+    hurry: threading.Event = field(default_factory=threading.Event)  # save, and do nothing more
 
     @property
     def stage(self) -> int:

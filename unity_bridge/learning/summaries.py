@@ -107,6 +107,7 @@ class Summaries:
         try:
             yield scalars
         finally:
+            self.pace.include_time_since()
             for tag, value in scalars.items():
                 self._writer.add_scalar(tag, value, step)
             for tag, values in histograms.items():

@@ -5,8 +5,13 @@ from collections.abc import Callable, Mapping
 
 from unity_bridge.metrics import schema
 
-WAITING, ACTING, UPDATING = "waiting", "acting", "updating"
-_TAGS = {WAITING: schema.DIAG_WAITING_SHARE, ACTING: schema.DIAG_ACTING_SHARE, UPDATING: schema.DIAG_UPDATING_SHARE}
+WAITING, ACTING, UPDATING, EVALUATING = "waiting", "acting", "updating", "evaluating"
+_TAGS = {
+    WAITING: schema.DIAG_WAITING_SHARE,
+    ACTING: schema.DIAG_ACTING_SHARE,
+    UPDATING: schema.DIAG_UPDATING_SHARE,
+    EVALUATING: schema.DIAG_EVALUATING_SHARE,
+}
 _ADVICE = {
     WAITING: "Unity is the bottleneck: run more players (--num-envs, with a build), put more agents in the scene "
     "(--num-areas), or raise --time-scale.",
@@ -14,12 +19,14 @@ _ADVICE = {
     "fewer hidden_units make it shorter.",
     UPDATING: "Updating is the bottleneck: raise batch_size, lower num_epoch (off-policy: raise steps_per_update), "
     "or use --torch-device cuda for cameras and wide networks.",
+    EVALUATING: "Evaluation is the bottleneck: raise its interval, or lower its episodes or max_length.",
 }
 _OVERHEAD_ADVICE = (
     "ML-Agents' own loop is the bottleneck: with a bridge trainer_type for every behaviour, the direct loop runs."
 )
 
 TimeSpent = Callable[[], Mapping[str, float]]
+_Mark = tuple[int, float, Mapping[str, float]]  # the step, the clock and the time spent
 
 
 class Pace:
@@ -27,13 +34,13 @@ class Pace:
 
     def __init__(self, step: int, time_spent: TimeSpent) -> None:
         self._time_spent = time_spent
-        self._first = self._last = self._mark(step)
+        self._first = self._last = self._end = self._mark(step)
 
-    def _mark(self, step: int) -> tuple[int, float, Mapping[str, float]]:
+    def _mark(self, step: int) -> _Mark:
         return step, time.perf_counter(), dict(self._time_spent())
 
-    def _between(self, earlier: tuple[int, float, Mapping[str, float]]) -> tuple[float, dict[str, float]]:
-        (step, then, spent_then), (last_step, now, spent) = earlier, self._last
+    def _between(self, earlier: _Mark, later: _Mark) -> tuple[float, dict[str, float]]:
+        (step, then, spent_then), (last_step, now, spent) = earlier, later
         seconds = max(now - then, 1e-9)
         shares = {
             name: min((spent[name] - spent_then.get(name, 0.0)) / seconds, 1.0) for name in spent if name in _TAGS
@@ -42,15 +49,21 @@ class Pace:
 
     def end_window(self, step: int) -> dict[str, float]:
         earlier, self._last = self._last, self._mark(step)
-        speed, shares = self._between(earlier)
+        self._end = self._last
+        speed, shares = self._between(earlier, self._last)
         return {schema.DIAG_STEPS_PER_SECOND: speed} | {_TAGS[name]: share for name, share in shares.items()}
 
+    def include_time_since(self) -> None:
+        """In the closing line. An evaluation follows the end of its window, and the last has no next one."""
+        self._end = self._mark(self._last[0])
+
     def closing_line(self, *, on_host_loop: bool) -> str:
-        speed, measured = self._between(self._first)
+        speed, measured = self._between(self._first, self._end)
         shares = {name: measured.get(name, 0.0) for name in _TAGS}
         slowest = max(shares, key=shares.__getitem__)
         overhead = on_host_loop and 1 - sum(shares.values()) > shares[slowest]
+        evaluating = f", {shares[EVALUATING]:.0%} evaluating" if EVALUATING in measured else ""
         return (
             f"{speed:,.0f} steps/s; {shares[WAITING]:.0%} of the time waiting for Unity, {shares[ACTING]:.0%} acting, "
-            f"{shares[UPDATING]:.0%} updating. {_OVERHEAD_ADVICE if overhead else _ADVICE[slowest]}"
+            f"{shares[UPDATING]:.0%} updating{evaluating}. {_OVERHEAD_ADVICE if overhead else _ADVICE[slowest]}"
         )

@@ -84,6 +84,7 @@ DIAG_STEPS_PER_SECOND = _ours("diagnostics/steps_per_second", "Steps per second 
 DIAG_WAITING_SHARE = _ours("diagnostics/waiting_share", "Share of the window spent waiting for Unity")
 DIAG_ACTING_SHARE = _ours("diagnostics/acting_share", "Share of the window spent choosing actions")
 DIAG_UPDATING_SHARE = _ours("diagnostics/updating_share", "Share of the window spent updating the networks")
+DIAG_EVALUATING_SHARE = _ours("diagnostics/evaluating_share", "Share of the window spent on evaluation's episodes")
 
 
 class PPO:

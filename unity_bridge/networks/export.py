@@ -19,9 +19,10 @@ EXPORT_LOCK = threading.RLock()
 
 
 class _UnityModel(nn.Module):
-    def __init__(self, actor: Actor, deterministic: bool) -> None:
+    def __init__(self, actor: Actor, deterministic: bool, always_samples: bool) -> None:
         super().__init__()
         self.actor, self._deterministic = actor, deterministic or actor.network.deterministic
+        self._always_samples = always_samples
         actions, self._memory_size = actor.spec.actions, actor.network.memory_size
         self.inputs = {names.observation(i): sensor.shape for i, sensor in enumerate(actor.spec.sensors)}
         # Stored as weights, because that is where Barracuda looks for them.
@@ -49,6 +50,7 @@ class _UnityModel(nn.Module):
         best = actor.head.to_unity(policy.mode())
         # One tensor as two outputs becomes an Identity. Two equal nodes would stop the import in package 3.0.0.
         drawn = best if self._deterministic else actor.head.to_unity(policy.sample())
+        best = drawn if self._always_samples else best
         results = {
             names.CONTINUOUS: drawn.continuous,
             names.DETERMINISTIC_CONTINUOUS: best.continuous,
@@ -61,12 +63,13 @@ class _UnityModel(nn.Module):
         return (*constants, *(results[name] for name in self.results))
 
 
-def export_onnx(actor: Actor, deterministic: bool = False) -> bytes:
+def export_onnx(actor: Actor, deterministic: bool = False, always_samples: bool = False) -> bytes:
     """Normalisation, masks and the mapping to Unity's range are all inside the graph.
 
-    A `deterministic` model takes its most likely actions whether or not Deterministic Inference is ticked.
+    A `deterministic` model takes its most likely actions whether or not Deterministic Inference is ticked, and
+    one that `always_samples` never does.
     """
-    model = _UnityModel(copy.deepcopy(actor).cpu().eval(), deterministic)
+    model = _UnityModel(copy.deepcopy(actor).cpu().eval(), deterministic, always_samples)
     examples = tuple(torch.ones(2, *shape, device="cpu") for shape in model.inputs.values())
     file = io.BytesIO()
     # Tracing samples actions; the run's random numbers must not depend on when it saves.

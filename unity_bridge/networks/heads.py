@@ -21,6 +21,7 @@ LAST_LAYER_GAIN = 0.01  # the first policy is the same in every state (Andrychow
 class Head(nn.Module):
     """Subclasses give `forward(features, mask) -> ActionDistribution`."""
 
+    has_chance = True  # or else the exported model's samples are its most likely actions
     state_size = 0  # per-agent exploration state, which begins at zero with each episode
 
     def to_unity(self, actions: Actions) -> Actions:
@@ -86,6 +87,8 @@ class DeterministicHead(Head):
     """tanh of a linear layer. It explores with noise that keeps `persistence` of itself from one decision to the next:
     none is Gaussian noise, and some is an Ornstein-Uhlenbeck process whose deviation settles at `noise`.
     """
+
+    has_chance = False
 
     def __init__(self, features: int, actions: ActionSpec, noise: float, persistence: float) -> None:
         super().__init__()

@@ -24,6 +24,8 @@ class Greedy(Certain):
 class QHead(Head):
     """Q is the mean of the branches' values, so the best action is each branch's best (Tavakoli et al. 2018)."""
 
+    has_chance = False
+
     epsilon: Tensor
 
     def __init__(self, features: int, actions: ActionSpec, bins: int, dueling: bool, epsilon: float) -> None:

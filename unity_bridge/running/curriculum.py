@@ -1,11 +1,19 @@
 """The environment parameters, and the lessons that change them. Tests hold it equal to ML-Agents' own."""
 
 import logging
+import math
 import statistics
 from collections import defaultdict, deque
 from collections.abc import Mapping
 
-from unity_bridge.config.parameters import GROUP_MEASURE, CompletionCriteria, Curricula, criteria_of, seeded
+from unity_bridge.config.parameters import (
+    ELO_MEASURE,
+    GROUP_MEASURE,
+    CompletionCriteria,
+    Curricula,
+    criteria_of,
+    seeded,
+)
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -39,7 +47,7 @@ class Curriculum(Callback):
             if behavior == learner.name:
                 returns.extend((data.group if of_group else data).episode_return[data.ending != 0].tolist())
 
-    def advance(self, learners: Mapping[str, Learner]) -> tuple[bool, bool]:
+    def advance(self, learners: Mapping[str, Learner], elo: Mapping[str, float]) -> tuple[bool, bool]:
         """Whether a lesson changed, and whether the scene must then be reset."""
         changed = must_reset = False
         # Rewards are smoothed per call, and calls with no news come by the clock.
@@ -49,7 +57,8 @@ class Curriculum(Callback):
         for name, number in self._status.lessons().items():
             lessons = self._curricula[name]
             criteria = lessons[number].completion_criteria if number + 1 < len(lessons) else None
-            if criteria and criteria.behavior in learners and self._is_met(name, criteria, learners[criteria.behavior]):
+            learner = criteria and learners.get(criteria.behavior)
+            if criteria and learner and self._is_met(name, criteria, learner, elo):
                 self._status.set_lesson(name, number + 1)
                 self._announce(name, number + 1)
                 changed, must_reset = True, must_reset or criteria.require_reset
@@ -57,12 +66,14 @@ class Curriculum(Callback):
             returns.clear()
         return changed, must_reset
 
-    def _is_met(self, parameter: str, criteria: CompletionCriteria, learner: Learner) -> bool:
+    def _is_met(self, parameter: str, criteria: CompletionCriteria, learner: Learner, elo: Mapping[str, float]) -> bool:
         returns = self._returns[criteria.behavior, criteria.measure == GROUP_MEASURE]
         if len(returns) < criteria.min_lesson_length:
             return False
         if criteria.measure == "progress":
             return learner.step / max(learner.settings.max_steps, 1) > criteria.threshold
+        if criteria.measure == ELO_MEASURE:  # a rating is smooth already
+            return elo.get(learner.name, -math.inf) > criteria.threshold
         if not returns:
             return False
         measure = statistics.fmean(returns)

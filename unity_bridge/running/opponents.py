@@ -35,10 +35,10 @@ class Opponents:
         self.learner, self.settings = learner, settings
         self.elo = settings.initial_elo
         self._snapshot_at = learner.step
-        self._pool = [self._now()]
+        self.pool = [self._now()]
         if saved:
             self.elo, self._snapshot_at = saved["elo"], saved["snapshot_at"]
-            self._pool = [Rated(**each) for each in saved["pool"][-settings.window :]]
+            self.pool = [Rated(**each) for each in saved["pool"][-settings.window :]]
         self.policy = policy_of(learner, OPPONENT)
         self._played = 0
         self.swap()
@@ -49,7 +49,7 @@ class Opponents:
     def swap(self) -> None:
         random = self.learner.random
         is_latest = random.random() < self.settings.play_against_latest_model_ratio
-        self.playing = self._now() if is_latest else self._pool[random.integers(len(self._pool))]
+        self.playing = self._now() if is_latest else self.pool[random.integers(len(self.pool))]
         self.policy.load(Snapshot(0, self.playing.tensors))
 
     def advance(self, played: int) -> None:
@@ -57,7 +57,7 @@ class Opponents:
         settings = self.settings
         if self.learner.step - self._snapshot_at >= settings.save_steps:
             self._snapshot_at = self.learner.step
-            self._pool = [*self._pool, self._now()][-settings.window :]
+            self.pool = [*self.pool, self._now()][-settings.window :]
         self._played += played
         if self._played >= settings.swap_steps:
             self._played = 0
@@ -70,4 +70,4 @@ class Opponents:
             self.elo, opponent.elo = self.elo + change, opponent.elo - change
 
     def get_state(self) -> dict[str, Any]:
-        return {"elo": self.elo, "snapshot_at": self._snapshot_at, "pool": [vars(each) for each in self._pool]}
+        return {"elo": self.elo, "snapshot_at": self._snapshot_at, "pool": [vars(each) for each in self.pool]}

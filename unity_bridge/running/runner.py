@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from unity_bridge.checkpoints.image_layout import folders_learned_as_sent
+from unity_bridge.collecting.collector import Collector
+from unity_bridge.collecting.episodes import EpisodesAbandoned
 from unity_bridge.collecting.local_sampler import LocalSampler
-from unity_bridge.collecting.policies import Policy, TorchPolicy
+from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
 from unity_bridge.collecting.sampler import Sampler
 from unity_bridge.envs.source import EnvSource
 from unity_bridge.experience.specs import BehaviorSpec
@@ -21,9 +23,11 @@ from unity_bridge.running.callbacks.model_choice import ModelChoice
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
+from unity_bridge.running.playoff.arena import Arena
 from unity_bridge.running.policies import LearnerFor, policy_of
 from unity_bridge.running.self_play import SelfPlay
 from unity_bridge.wire.players import EditorStopped, LaunchOptions
+from unity_bridge.wire.ports import any_free_port
 
 log = logging.getLogger(__name__)
 
@@ -48,21 +52,23 @@ class Runner:
         self._run, self._env, self._curriculum = run, env, curriculum
         self._policies: dict[str, TorchPolicy] = {}
         self._late_behaviors, self._checked_names = LateBehaviors(run), set[str]()
+        self._choice, self._saving = ModelChoice(run), contextlib.ExitStack()
         with contextlib.ExitStack() as stack:
             self._sampler = stack.enter_context(contextlib.closing(self._start_sampler(workers)))
             evaluation = None
             if run.training and run.config.bridge.evaluates:
                 evaluator = Evaluator(run, env, self._sampler, self._learner_for, curriculum.parameters)
-                evaluation = EvaluationCallback(run, stack.enter_context(contextlib.closing(evaluator)).play)
-            self._closing = stack.pop_all()  # Learners join it later, so they save before the players go
-        self.self_play, self._choice = SelfPlay(run, self._sampler.reassign_policies), ModelChoice(run, evaluation)
+                stack.callback(evaluator.close)
+                evaluation = EvaluationCallback(run, evaluator.play, self._choice.best)
+            self._players = stack.pop_all()
+        self.self_play = SelfPlay(run, self._sampler.reassign_policies)
         own = (curriculum, self.self_play, evaluation, EarlyStopCallback(run), self._choice)
         self._callbacks = [*filter(None, own), *callbacks]
 
     def run(self) -> dict[str, Path]:
         """Until every behaviour has finished, or a stop is asked for. Saves in any case, and returns the models."""
         sampler, curriculum, self_play = self._sampler, self._curriculum, self.self_play
-        with self._closing, contextlib.suppress(EditorStopped):
+        with self._players, self._choosing_models(), self._saving:  # they end from right to left
             while not self._run.stop.is_set() and not self._all_finished():
                 for batch in sampler.sample({each.name: each.wanted() for each in self._unfinished()}):
                     self._run.seconds.log_dict(batch.seconds, reduce="lifetime_sum")
@@ -75,14 +81,37 @@ class Runner:
                         if batch.lost_a_player:
                             learner.save()
 
-                    has_new_lesson, must_reset = curriculum.advance(self.learners)
+                    has_new_lesson, must_reset = curriculum.advance(self.learners, self_play.ratings())
                     has_new_team = self_play.advance()
                     if has_new_lesson or has_new_team:  # after a change of teams, no episode is half one policy's
                         sampler.set_parameters(curriculum.parameters(), reset=must_reset or has_new_team)
                     for name, policy in self._policies.items():
                         policy.refresh(self.learners[name].snapshot())
-        self._explain_ending()
         return self._choice.models
+
+    @contextlib.contextmanager
+    def _choosing_models(self) -> Iterator[None]:
+        arena: Callable[[], Arena] | str = "the run has failed"
+        try:
+            yield
+            arena = self._open_arena
+            self._explain_ending()
+        except EditorStopped:
+            arena = "the Editor has left Play mode"
+        finally:
+            self._choice.choose(arena)
+
+    def _open_arena(self) -> Arena:
+        parameters = self._curriculum.parameters()
+        if isinstance(self._sampler, LocalSampler):
+            return Arena(self._sampler.collector, parameters, self.learners, self.self_play)
+        if self._env.is_editor:
+            raise EpisodesAbandoned("a worker has the Editor")
+        self._players.close()  # the workers would go on taking the cores
+        env = self._env.for_evaluation()
+        pool = env.with_launch(ports=dict.fromkeys(env.launch.numbers, any_free_port())).open(parameters)
+        collector = Collector(self._players.enter_context(contextlib.closing(pool)), lambda spec, _: ZeroPolicy(spec))
+        return Arena(collector, parameters, self.learners, self.self_play)
 
     def _start_sampler(self, workers: WorkerSampler | None) -> Sampler:
         run, parameters = self._run, self._curriculum.parameters()
@@ -95,7 +124,7 @@ class Runner:
         if spec.name not in self.learners:
             spec = dataclasses.replace(spec, gym_spaces=spec.gym_spaces or self._env.gym_spaces)
             learner = Learner(spec, self._run, self._callbacks, self._sampler.max_lag, self._during_update)
-            self.learners[spec.name] = self._closing.enter_context(contextlib.closing(learner))
+            self.learners[spec.name] = self._saving.enter_context(contextlib.closing(learner))
         return self.learners[spec.name]
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:

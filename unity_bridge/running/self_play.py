@@ -59,6 +59,19 @@ class SelfPlay(Callback):
             self.learning_team = team
         return None if team == self.learning_team else self.opponents[behavior].policy
 
+    def ratings(self) -> dict[str, float]:
+        return {name: each.elo for name, each in self.opponents.items()}
+
+    def first_team_of(self, behavior: str) -> int | None:
+        return min(
+            (team for team, names in self._teams.items() if behavior in names and team is not None), default=None
+        )
+
+    def rivals_of(self, behavior: str) -> set[str]:
+        """The behaviours that its first team plays against."""
+        own = self.first_team_of(behavior)
+        return {name for team, names in self._teams.items() if own not in (None, team) for name in names}
+
     def rate_games(self, batch: SampleBatch) -> None:
         """Also counts the batch toward the next snapshot, swap and change of teams."""
         for name, own in self.opponents.items():

@@ -1,26 +1,34 @@
 """Ctrl+C and a system's request to end become an orderly stop."""
 
 import contextlib
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+_ECHO_SECONDS = 0.1
 # SIGBREAK is Windows' Ctrl+Break, and SIGHUP a closed terminal.
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextlib.contextmanager
-def stop_on_signals(stop: threading.Event) -> Iterator[None]:
-    """Sets `stop` instead of raising, so that no update or save is cut in half. Insisting twice more interrupts."""
-    count = 0
+def stop_on_signals(stop: threading.Event, hurry: threading.Event) -> Iterator[None]:
+    """Sets `stop` instead of raising, so that no update or save is cut in half.
+
+    A second Ctrl+C, or any other signal, also sets `hurry`. A third interrupts.
+    """
+    presses, last = 0, -math.inf
 
     def handle(number: int, frame: object) -> None:
-        nonlocal count
-        count += 1
-        stop.set()
+        nonlocal presses, last
         # Launchers such as uv pass on a signal that the terminal sent to us as well, so two may be one key press.
-        if count > 2:
+        presses, last = presses + (time.monotonic() - last > _ECHO_SECONDS), time.monotonic()
+        stop.set()
+        if presses > 1 or number != signal.SIGINT:
+            hurry.set()
+        if presses > 2:
             raise KeyboardInterrupt
 
     with _handled_by(handle):

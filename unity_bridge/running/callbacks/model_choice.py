@@ -1,33 +1,154 @@
 """Which file a run names as each behaviour's model for Unity."""
 
+import functools
 import logging
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from unity_bridge.checkpoints.best_model import BestModel
+from unity_bridge.collecting.episodes import EpisodesAbandoned
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.running.callbacks.evaluation import EvaluationCallback
+from unity_bridge.metrics.intervals import estimate
+from unity_bridge.running.playoff.arena import Arena, Candidate
+from unity_bridge.running.playoff.candidates import Candidates, Weights
+from unity_bridge.running.playoff.playoff import play_off
 
 log = logging.getLogger(__name__)
+
+SECONDS_AFTER_A_STOP = 8.0
+
+
+def _in_words(scores: list[float], are_games: bool) -> str:
+    mean, low, high = estimate(scores, np.mean)
+    interval = "" if low is None else f" (95% interval {low:.4g} to {high:.4g})"
+    return f"{mean:.4g}{interval} over {len(scores)} {'games, where a win is 1' if are_games else 'episodes'}"
 
 
 class ModelChoice(Callback):
     """A score stands only beside a file that earned it. Training's episodes were many older models'."""
 
-    def __init__(self, run: Run, evaluation: EvaluationCallback | None = None) -> None:
+    state_key = "candidates"
+
+    def __init__(self, run: Run) -> None:
         self.models: dict[str, Path] = {}
-        self._run, self._evaluation = run, evaluation
+        self.best: dict[str, BestModel] = {}
+        self._run, self._settings, self._start = run, run.config.bridge.plays_off, time.monotonic()
+        self._candidates: dict[str, Candidates] = {}
+        self._saved: dict[str, Any] = {}
+        self._ended: list[Learner] = []
+
+    def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        self._saved[learner.name] = state
+
+    def on_start(self, learner: Learner) -> None:
+        name, run = learner.name, self._run
+        self.best[name] = BestModel(name, learner.checkpoints, learner.agent.actor, run.resume and run.training)
+        if self._settings and learner.learns:
+            self._candidates[name] = Candidates(learner, self._saved.pop(name, None))
+
+    def on_batch(self, learner: Learner, data: Transitions) -> None:
+        if learner.name in self._candidates:
+            self._candidates[learner.name].add(data, self._run.stage)
+
+    def state_dict(self, learner: Learner) -> dict[str, Any] | None:
+        return self._candidates[learner.name].state_dict() if learner.name in self._candidates else None
 
     def on_end(self, learner: Learner) -> None:
-        name, files = learner.name, learner.checkpoints
-        last, best = files.newest_model(learner.step), self._evaluation and self._evaluation.best[name].description
-        if (chosen := files.best.model if best else last).is_file():
+        self._ended.insert(0, learner)
+
+    def choose(self, open_arena: Callable[[], Arena] | str) -> None:
+        """Once the Learners have saved. In place of a way to the scene, a text says why there is none."""
+        ended, self._ended = self._ended, []
+        waiting, stories = [each for each in ended if self._needs_a_choice(each)], {}
+        run, settings, was_stopped = self._run, self._settings, self._run.stop.is_set()
+        if settings and waiting:
+            seconds = max(settings.share * (time.monotonic() - self._start), settings.min_seconds)
+            deadline = time.monotonic() + (min(seconds, SECONDS_AFTER_A_STOP) if was_stopped else seconds)
+            arena, is_cut_short = (
+                functools.cache(_or_raising(open_arena)),
+                (run.hurry if was_stopped else run.stop).is_set,
+            )
+            for place, learner in enumerate(waiting):
+                own = (deadline - time.monotonic()) / (len(waiting) - place)
+                try:
+                    stories[learner.name] = self._decide(learner, arena, own, is_cut_short)
+                except BridgeError as error:  # such as weights that have diverged
+                    log.warning("%s: no best model was written. %s", learner.name, error)
+        for learner in ended:
+            self._announce(learner, stories.get(learner.name))
+
+    def _needs_a_choice(self, learner: Learner) -> bool:
+        """A finished run that is resumed gets the play-off that it lacks."""
+        is_new = learner.step > learner.first_step or not self.best[learner.name].is_scored
+        return learner.name in self._candidates and learner.updates > 0 and is_new
+
+    def _decide(
+        self, learner: Learner, arena: Callable[[], Arena], seconds: float, is_cut_short: Callable[[], bool]
+    ) -> tuple[str, str]:
+        """Writes the best model. Returns what to say of it, and of the last one."""
+        candidates, best, content = self._candidates[learner.name], self.best[learner.name], learner.state_dict()
+        try:
+            if is_cut_short():
+                raise EpisodesAbandoned("it was skipped")
+            if learner.step > learner.first_step and not candidates.has_endings:
+                raise EpisodesAbandoned("no episode has ended")
+            earlier = [Weights("the best model of an earlier evaluation", best.weights)] if best.weights else []
+            result = play_off(learner, candidates, earlier, arena(), seconds, is_cut_short)
+        except BridgeError as why:
+            return self._go_by_training(learner, content, str(why).splitlines()[0].rstrip(".")), "is unscored"
+        winner = result.winner
+        scores = None if result.are_games else result.scores
+        best.replace(content, winner.actor_like(learner.agent.actor), winner.samples, self._run.stage, scores)
+        manner = "samples its actions" if winner.samples else "takes its most likely actions"
+        story = f"It scored {_in_words(result.scores, result.are_games)}. It is {winner.weights.origin}, and {manner}."
+        return story, f"scored {_in_words(result.last_scores, result.are_games)}"
+
+    def _go_by_training(self, learner: Learner, content: dict[str, Any], why: str) -> str:
+        candidates, best, lead = (
+            self._candidates[learner.name],
+            self.best[learner.name],
+            f"There was no play-off, because {why}",
+        )
+        if best.is_scored and (self._run.config.bridge.evaluates or candidates.favourite_step() <= best.step):
+            return f"{lead}. It {best.score_in_words}."
+        by_reward = [] if learner.settings.self_play else candidates.by_training_reward()
+        chosen = Candidate(next(iter(by_reward), candidates.last()), samples=True)  # as it played in training
+        best.replace(content, chosen.actor_like(learner.agent.actor), chosen.samples, self._run.stage, None)
+        how = ", chosen by training reward" if by_reward else ""
+        return f"{lead}. It is {chosen.weights.origin}{how}, and is unscored."
+
+    def _announce(self, learner: Learner, story: tuple[str, str] | None) -> None:
+        name, files, best = learner.name, learner.checkpoints, self.best[learner.name]
+        last = files.newest_model(learner.step)
+        if (
+            story is None
+            and best.is_scored
+            and (self._run.config.bridge.evaluates or learner.step == learner.first_step)
+        ):
+            story = f"It {best.score_in_words}.", "is unscored"
+        if (chosen := files.best.model if story else last).is_file():
             self.models[name] = chosen
-        if not learner.learns or learner.step == learner.first_step:
+        if not learner.learns or not learner.step:
             return
         for path in {files.final_model, files.best.model} & self._run.renewals.pending.keys():
             log.warning("%s is out of date. Close the program that holds it, and --resume writes it.", path)
-        if best:
-            log.info("%s: the model for Unity is %s. The last one, unscored, is %s", name, best, last)
+        if story:
+            log.info("%s: the model for Unity is %s. %s", name, chosen, story[0])
+            log.info("%s: the last model, %s, %s.", name, last, story[1])
         else:
             log.info("%s: the model for Unity, which unity-bridge eval can score, is %s", name, last)
+
+
+def _or_raising(open_arena: Callable[[], Arena] | str) -> Callable[[], Arena]:
+    def refuse() -> Arena:
+        raise EpisodesAbandoned(open_arena)
+
+    return refuse if isinstance(open_arena, str) else open_arena
