@@ -50,7 +50,13 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
     run = Learn(
         tmp_path, ROOT / "trainer_configs" / "3dball" / "ppo.yaml", "--env", "mock:3DBall", "--seed", 1
     ).finish()
-    for text in ("the direct loop runs", "3DBall.onnx", "tensorboard --logdir results", "is the bottleneck"):
+    for text in (
+        "the direct loop runs",
+        "3DBall-best.onnx. It scored",
+        "3DBall.onnx",
+        "tensorboard --logdir results",
+        "is the bottleneck",
+    ):
         assert text in run.output
     assert "\r" not in run.output
     found = reading.scalars(run.folder / "3DBall" / "canonical")
@@ -61,8 +67,9 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
     status = json.loads((run.folder / "run_logs" / "training_status.json").read_bytes())
     assert status["3DBall"]["final_checkpoint"]["steps"] == 60_000
     assert (run.folder / "run_logs" / "timers.json").is_file()
-    main(["eval", str(run.folder / "3DBall.onnx"), "--env", "mock:3DBall", "--json", "--env-args", "--agents", "100"])
-    assert json.loads(capsys.readouterr().out)["mean_reward"] >= 95
+    models = [str(run.folder / f"3DBall{end}.onnx") for end in ("", "-best")]
+    main(["eval", *models, "--env", "mock:3DBall", "--json", "--env-args", "--agents", "100"])
+    assert min(each["mean_reward"] for each in json.loads(capsys.readouterr().out)) >= 95
 
 
 def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path, caplog):
@@ -128,10 +135,12 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
 
 
 def test_the_host_loop_is_exact_with_three_players(tmp_path):
-    run = Learn(tmp_path, scripted(max_steps=3000), "--env", "mock:Scripted", "--num-envs", 3, env=HOST_LOOP).finish()
+    config = scripted(max_steps=3000) | {"bridge": {"playoff": True}}
+    run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", 3, env=HOST_LOOP).finish()
     found = reading.scalars(run.folder / "Scripted" / "canonical")
     assert_only_whole_scripted_episodes(found)
     assert set(reading.values(found["diagnostics/env/scripted_average"])) == {2}
+    assert "Scripted-best.onnx. There was no play-off, because the host loop cannot play one" in run.output
 
 
 def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):

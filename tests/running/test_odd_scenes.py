@@ -148,7 +148,8 @@ def test_a_mistyped_name_beside_the_defaults_is_warned_of_and_a_real_one_is_not(
     assert not caplog.text
 
 
-def test_a_player_whose_agents_never_decide_is_told_of_the_decision_requester(tmp_path):
+def test_a_player_whose_agents_never_decide_is_told_of_the_decision_requester(tmp_path, monkeypatch):
+    monkeypatch.setattr(players, "_QUIT_SECONDS", 0.1)
     with pytest.raises(PlayerError, match=r"connected, but did not answer within 6 s.*Decision Requester"):
         train(tmp_path, "Scripted", behavior(), env_args=["--fault", "hang"], timeout_wait=6)
 

@@ -58,15 +58,16 @@ class Actor:
         self._memories = Memories(agent.actor.state_size)
 
     def answer(self, steps):
-        steps = steps._replace(
-            observations=steps.observations._replace(memory=self._memories.recall(steps.agent, steps.ending))
-        )
+        if self.agent.actor.state_size:
+            memory = self._memories.recall(steps.agent, steps.ending)
+            steps = steps._replace(observations=steps.observations._replace(memory=memory))
         self.assembler.saw(steps)
         agents, observations = take((steps.agent, steps.observations), steps.ending == CONTINUES)
         if not len(agents):
             return None
         decisions = self.agent.actor.act(observations, self.agent.device)
-        self._memories.store(agents, decisions.memory)
+        if self.agent.actor.state_size:
+            self._memories.store(agents, decisions.memory)
         self.assembler.chose(Choices(decisions.action, decisions.log_prob, *np.zeros((2, len(agents)), np.int64)))
         return decisions.for_unity
 

@@ -109,6 +109,7 @@ class ModelChoice(Callback):
         best.replace(content, winner.actor_like(learner.agent.actor), winner.samples, self._run.stage, scores)
         manner = "samples its actions" if winner.samples else "takes its most likely actions"
         story = f"It scored {_in_words(result.scores, result.are_games)}. It is {winner.weights.origin}, and {manner}."
+        story += f" Episodes were cut off at {result.cut_at:,} decisions." if result.cut_at else ""
         return story, f"scored {_in_words(result.last_scores, result.are_games)}"
 
     def _go_by_training(self, learner: Learner, content: dict[str, Any], why: str) -> str:

@@ -59,9 +59,9 @@ class Arena:
     def has_rivals(self, name: str) -> bool:
         return bool(self._self_play.rivals_of(name))
 
-    def play(self, name: str, count: int, max_length: int, check: Callable[[], None]) -> list[float]:
-        """Returns, the group's included. `check` is called between batches, and may raise."""
-        return [x.reward + x.group_reward for x in self._episodes(name, count, max_length, check, {})]
+    def play(self, name: str, count: int, max_length: int, check: Callable[[], None]) -> list[Score]:
+        """`check` is called between batches, and may raise."""
+        return self._episodes(name, count, max_length, check, {})
 
     def play_games(
         self, name: str, count: int, max_length: int, check: Callable[[], None], others: list[Candidate]

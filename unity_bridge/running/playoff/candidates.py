@@ -15,7 +15,7 @@ from unity_bridge.learning.learner import Learner
 
 SMALLEST_GAP, GAP_SHARE = 500, 0.05  # between snapshots: in decisions, and as a share of the steps so far
 AVERAGED = 4  # recent snapshots, beside the last actor
-MOST_SETTLED, MOST_OPEN = 2, 10  # kept snapshots whose episodes have ended, and others
+MOST_SETTLED, MOST_OPEN = 4, 10  # kept snapshots whose episodes have ended, and others
 MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
 
 

@@ -16,7 +16,7 @@ from unity_bridge.wire.players import EditorStopped
 log = logging.getLogger(__name__)
 
 SMALLEST_WAVE, LARGEST_WAVE = 8, 100
-LENGTH_FACTOR, SHORTEST_CUT = 3, 200  # an episode is scored as it stands at that many times training's longest
+LENGTH_FACTOR, SHORTEST_CUT = 3, 2000  # an episode is scored as it stands at that many times training's longest
 REPORT_SECONDS = 5.0
 
 
@@ -25,6 +25,7 @@ class Result(NamedTuple):
     scores: list[float]
     last_scores: list[float]  # of the last model, as Unity plays it by default
     are_games: bool  # the scores are results against opponents, and not returns
+    cut_at: int | None  # the length at which some of the winner's episodes were cut off
 
 
 def line_up(learner: Learner, candidates: Candidates, earlier: list[Weights], for_games: bool) -> list[Entrant]:
@@ -61,6 +62,7 @@ def play_off(
     name, for_games, start = learner.name, arena.has_rivals(learner.name), time.monotonic()
     entrants, next_report = line_up(learner, candidates, earlier, for_games), start + REPORT_SECONDS
     max_length = max(LENGTH_FACTOR * candidates.longest_episode, SHORTEST_CUT) if candidates.has_endings else 10_000
+    were_cut: set[int] = set()
 
     def check() -> None:
         nonlocal next_report
@@ -77,7 +79,10 @@ def play_off(
         arena.assign(name, candidate)
         if for_games:
             return arena.play_games(name, count, max_length, check, [each.player for each in entrants[:2]])
-        return arena.play(name, count, max_length, check)
+        scores = arena.play(name, count, max_length, check)
+        if any(each.length == max_length for each in scores):
+            were_cut.add(id(candidate))
+        return [each.reward + each.group_reward for each in scores]
 
     log.info("%s: %d candidates play off, for %.0f s at most. Ctrl+C skips that.", name, len(entrants), seconds)
     wave = min(max(candidates.agents, SMALLEST_WAVE), LARGEST_WAVE)
@@ -89,5 +94,5 @@ def play_off(
     if (winner := race.leader) is None:
         raise EpisodesAbandoned(why or f"its episodes take too long for the {seconds:.0f} s that it has")
     arena.assign(name, winner.player)  # for the other behaviours' play-offs
-    scores = winner.fresh_scores or winner.scores
-    return Result(winner.player, scores, scores if winner is entrants[0] else entrants[0].scores, for_games)
+    scores, cut_at = winner.fresh_scores or winner.scores, max_length if id(winner.player) in were_cut else None
+    return Result(winner.player, scores, scores if winner is entrants[0] else entrants[0].scores, for_games, cut_at)
