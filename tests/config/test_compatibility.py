@@ -18,6 +18,9 @@ OF_A_BEHAVIOR = {
     table.SELF_PLAY: {"self_play": {}},
     table.DEMONSTRATIONS: {"behavioral_cloning": {"demo_path": "a.demo"}},
     table.LEARNED_REWARDS: {"reward_signals": {"rnd": {}}},
+    table.CRITIC_ONLY: {"network_settings": {"critic_only": ["a"]}},
+    table.SHARED_CRITIC: small("bridge_ppo", shared_critic=True),
+    table.Q_LEARNING: small("bridge_dqn"),
 }
 OF_THE_BRIDGE = {
     table.EVALUATION: {"evaluation": True},
@@ -31,7 +34,7 @@ PARAMETERS = {table.PARAMETERS: {"p": 1}, table.GROUP_LESSON: {"p": {"curriculum
 def check(features):
     config = {"behaviors": {"A": small("bridge_ppo")}, "bridge": {}, "environment_parameters": {}}
     circumstances = {}
-    for feature in features:
+    for feature in sorted(features, key=table.CRITIC_ONLY.__eq__):  # last, as a trainer brings its own network
         if feature == table.OTHER_TRAINER:
             config["behaviors"]["B"] = small("bridge_ppo")
         elif feature in OF_A_BEHAVIOR:

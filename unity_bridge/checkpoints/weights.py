@@ -29,7 +29,9 @@ def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def design_of(agent: Agent) -> dict[str, Any]:
     """What fixes the meaning of the actor's weights, under the names that a user knows."""
     network = dataclasses.asdict(agent.blueprint.network)
-    del network["deterministic"], network["memory"]
+    del network["deterministic"], network["memory"], network["critic_only"]
+    if agent.actor.ignored:
+        network["critic_only"] = [f"sensor {index}" for index in agent.actor.ignored]
     kinds = {sensor.kind for sensor in agent.blueprint.spec.sensors}
     if "image" not in kinds:
         del network["vis_encode_type"]

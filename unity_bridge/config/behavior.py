@@ -78,7 +78,8 @@ class BehaviorSettings:
         return Blueprint(spec, *shape, device, max_steps=self.max_steps)
 
     def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        """Without an unused `critic_only`, which ML-Agents' own reader would refuse."""
+        return dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"})
 
     def made_deterministic(self) -> "BehaviorSettings":
         network = dataclasses.replace(self.network_settings, deterministic=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from unity_bridge.agents.dqn import DQN
 from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
@@ -11,6 +12,7 @@ from unity_bridge.config.behavior import BehaviorSettings
 A3C, OTHER_TRAINER, TEAM_TRAINER = "bridge_a3c", "another bridge trainer", "a team trainer"
 SELF_PLAY, DEMONSTRATIONS, LEARNED_REWARDS = "self_play", "demonstrations", "learned rewards"
 CTCE, CTDE_MASAC = "scheme: ctce", "bridge_masac under ctde"
+CRITIC_ONLY, SHARED_CRITIC, Q_LEARNING = "critic_only", "shared_critic", "bridge_dqn"
 # Of a file.
 EVALUATION, STOP, LOCKSTEP, CLUSTER = (f"bridge: {key}" for key in ("evaluation", "stop", "lockstep", "cluster"))
 PARAMETERS, GROUP_LESSON, ONLY_STOCK = "environment_parameters", "measure: group_reward", "only stock trainers"
@@ -68,6 +70,9 @@ CONFLICTS = (
         "Use bridge_mappo, or dtde",
         True,
     ),
+    Conflict((CRITIC_ONLY, SHARED_CRITIC), "that critic sees only what the actor sees", "Remove shared_critic", True),
+    Conflict((CRITIC_ONLY, Q_LEARNING), "its critic is the model", "Use bridge_sac", True),
+    Conflict((CRITIC_ONLY, CTCE), "that policy reads all of a team's sensors", "Use ctde or dtde", True),
 )
 
 
@@ -89,6 +94,10 @@ def features_of(settings: BehaviorSettings) -> dict[str, str]:
         (CTDE_MASAC, "trainer_type"): issubclass(trainer, MASAC) and scheme == "ctde",
         (DEMONSTRATIONS, "reward_signals"): settings.demo_paths,
         (LEARNED_REWARDS, "reward_signals"): settings.reward_signals.learned(),
+        (CRITIC_ONLY, "network_settings"): settings.network_settings.critic_only,
+        (SHARED_CRITIC, "hyperparameters"): getattr(settings.hyperparameters, SHARED_CRITIC, False)
+        and scheme != "ctde",
+        (Q_LEARNING, "trainer_type"): issubclass(trainer, DQN),
     }
     return dict(use for use, is_used in features.items() if is_used)
 

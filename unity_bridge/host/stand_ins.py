@@ -36,7 +36,8 @@ def __getattr__(name: str) -> type:
 
 def stand_in(settings: BehaviorSettings) -> Any:
     values = settings.as_dict()
-    network = cattr.structure({**values["network_settings"], "memory": None}, NetworkSettings)
+    shared = {key: value for key, value in values["network_settings"].items() if key not in ("memory", "critic_only")}
+    network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),
         network_settings=network,

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unity_bridge.common.errors import SceneError, did_you_mean
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.networks.body import Body, Observed
@@ -36,6 +37,19 @@ class Snapshot(NamedTuple):
     tensors: list[Tensor]  # as `Actor.tensors` gives them
 
 
+def critic_only_sensors(spec: BehaviorSpec, network: NetworkSettings) -> list[int]:
+    """Their indices. An empty sensor stays with the actor, where it costs nothing."""
+    wanted, names = network.critic_only or [], [sensor.name for sensor in spec.sensors]
+    for name in (each for each in wanted if each not in names):
+        raise SceneError(
+            f"Behaviour '{spec.name}' has no sensor named {name[:100]!r}, which critic_only asks for."
+            f"{did_you_mean(name, names)} Its sensors are {', '.join(map(str, spec.sensors))}."
+        )
+    if not any(sensor.size and sensor.name not in wanted for sensor in spec.sensors):
+        raise SceneError(f"critic_only names every sensor of behaviour '{spec.name}'. Leave one for its actor.")
+    return [i for i, sensor in enumerate(spec.sensors) if sensor.size and sensor.name in wanted]
+
+
 class Actor(nn.Module):
     """Normaliser, encoders, memory and a `head`. Called on a batch's observations, it gives their distribution."""
 
@@ -43,7 +57,8 @@ class Actor(nn.Module):
         super().__init__()
         self.spec, self.network = spec, network
         self.normalizer = Normalizer(spec.sensors, network.normalize)
-        self.body = Body(spec, network)
+        self.ignored = critic_only_sensors(spec, network)
+        self.body = Body(spec, network, self.ignored)
         self.head = head(self.body.size, spec.actions)
 
     @property

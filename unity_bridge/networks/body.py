@@ -1,6 +1,6 @@
 """From sensors to features: each sensor's encoder, the hidden layers and the memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -36,17 +36,18 @@ class Observed(NamedTuple):
 
 
 class ObservationEncoder(nn.Module):
-    """Encodes each sensor by its kind, and lays the results side by side."""
+    """Encodes each sensor by its kind, and lays the results side by side. It leaves out the `ignored` indices."""
 
-    def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
+    def __init__(self, spec: BehaviorSpec, network: NetworkSettings, ignored: Collection[int] = ()) -> None:
         super().__init__()
         self._sensors = spec.sensors
-        self._plain = [i for i, sensor in enumerate(spec.sensors) if sensor.kind != "entities"]
-        self._buffer_ids = [i for i, sensor in enumerate(spec.sensors) if sensor.kind == "entities"]
+        read = [(i, sensor) for i, sensor in enumerate(spec.sensors) if i not in ignored]
+        self._plain = [i for i, sensor in read if sensor.kind != "entities"]
+        self._buffer_ids = [i for i, sensor in read if sensor.kind == "entities"]
         self.images = nn.ModuleDict(
             {
                 str(i): ImageEncoder(spec.name, sensor, network.vis_encode_type, network.hidden_units)
-                for i, sensor in enumerate(spec.sensors)
+                for i, sensor in read
                 if sensor.kind == "image"
             }
         )
@@ -60,8 +61,8 @@ class ObservationEncoder(nn.Module):
 
     def _encode(self, index: int, x: Tensor) -> Tensor:
         sensor = self._sensors[index]
-        if sensor.kind == "image":
-            return self.images[str(index)](x)
+        if sensor.kind == "image":  # a caller that needs an image's features twice passes those
+            return self.images[str(index)](x) if x.ndim == 4 else x
         if len(sensor.shape) == 1:
             return x
         # An empty sensor is joined to the others too, because Unity demands its input.
@@ -77,9 +78,9 @@ class ObservationEncoder(nn.Module):
 
 
 class Body(nn.Module):
-    def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
+    def __init__(self, spec: BehaviorSpec, network: NetworkSettings, ignored: Collection[int] = ()) -> None:
         super().__init__()
-        self.senses = ObservationEncoder(spec, network)
+        self.senses = ObservationEncoder(spec, network, ignored)
         width, depth = network.hidden_units, network.num_layers
         by_goal = self.senses.goal_size > 0 and network.goal_conditioning_type == "hyper"
         self.layers = hidden_layers(self.senses.size, width, depth - by_goal)

@@ -46,6 +46,10 @@ class _UnityModel(nn.Module):
         sensors = actor.normalizer(tensors[: len(actor.spec.sensors)])
         memory = given[names.MEMORY_IN].reshape(-1, self._memory_size) if self._memory_size else tensors[0]
         features, memory = actor.body.step(sensors, memory)
+        for index in actor.ignored:
+            # Unity demands every sensor's input, and an unused one is dropped. This adds 0, even for a NaN.
+            first = tensors[index].reshape(-1, actor.spec.sensors[index].size)[:, :1]
+            features = features + (first > 0).float() * 0
         policy = actor.head(features, given.get(names.MASKS))
         best = actor.head.to_unity(policy.mode())
         # One tensor as two outputs becomes an Identity. Two equal nodes would stop the import in package 3.0.0.

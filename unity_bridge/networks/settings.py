@@ -29,6 +29,9 @@ class NetworkSettings:
         "hyper", "`hyper`: goal signals also generate the last hidden layer's weights."
     )
     deterministic: bool = setting(False, "Always take the most likely action, in the exported model too.")
+    critic_only: list[str] | None = setting(
+        None, "Names of sensors that only the critic reads. The exported model takes them, and ignores them."
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # as ML-Agents builds it

@@ -46,7 +46,12 @@ class LearnedRewardSettings:
         return dataclasses.replace(network, memory=None)
 
     def doubts(self) -> dict[str, str]:
-        return doubts_of_strength(self.strength)
+        doubts = doubts_of_strength(self.strength)
+        if self.network.critic_only:
+            doubts["network_settings"] = (
+                "critic_only has no effect here. It belongs in the behaviour's network_settings."
+            )
+        return doubts
 
     def signal(self, name: str) -> Signal:
         return Signal(name, self.gamma, self.strength, self.episodic)
