@@ -11,6 +11,7 @@ from unity_bridge.agents import OffPolicySettings, OnPolicySettings
 from unity_bridge.agents.adaptive_critic import AdaptiveCriticSettings
 from unity_bridge.agents.base import AgentSettings
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.common.settings import keys_of
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.compatibility import CONFLICTS
 from unity_bridge.config.run_config import BridgeSettings
@@ -40,7 +41,7 @@ def _help(field: dataclasses.Field, kind: Any) -> str:
 
 def _keys(cls: type, prefix: str = "") -> Iterable[tuple[str, str, str]]:
     hints = typing.get_type_hints(cls)
-    for field in dataclasses.fields(cls):
+    for field in (each for each in dataclasses.fields(cls) if each.name in keys_of(cls)):
         default = "" if field.default is dataclasses.MISSING else _shown(field.default)
         yield f"`{prefix}{field.name}`", default, _help(field, hints[field.name])
         for kind in (hints[field.name], *typing.get_args(hints[field.name])):
@@ -67,6 +68,9 @@ def _hyperparameters() -> str:
             for key, _, text in _keys(cls):
                 helps.setdefault(key, text)
         defaults = [{key: default for key, default, _ in _keys(cls)} for cls in members.values()]
+        for name, own in zip(members, defaults, strict=True):
+            chosen = (key.removeprefix("hyperparameters.") for key in agent_types()[f"bridge_{name}"].chosen_keys)
+            own |= {f"`{key}`": "chosen" for key in chosen}
         rows = [(key, *(each.get(key, "") for each in defaults), text) for key, text in helps.items()]
         sections.append(f"### {family}\n\n" + _table(("Key", *members, "Meaning"), rows))
     return "\n".join(sections)

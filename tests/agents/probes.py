@@ -10,6 +10,7 @@ from tests.support.experience import Actor, spec_of, steps_of
 from unity_bridge.agents import Blueprint, OnPolicyAgent
 from unity_bridge.agents.adhdp import ADHDP
 from unity_bridge.agents.adp import ADP
+from unity_bridge.agents.auto import Auto
 from unity_bridge.agents.auxiliaries import Auxiliaries
 from unity_bridge.agents.base import Signal
 from unity_bridge.agents.mappo import MAPPO
@@ -42,6 +43,8 @@ QUICK = {
     "critic_phase": 3,
     "actor_phase": 1,
     "actor_rate_share": 1.0,
+    "buffer_init_steps": 0,
+    "critic_units": 16,
 }
 
 
@@ -123,6 +126,11 @@ def value_of(agent, observations):
         return agent.critic.values(agent.team_features(observed, alone[:, None]))[:, 0].cpu().numpy()
     if isinstance(agent, OnPolicyAgent):
         return agent.critic.values((agent.critic.body or agent.actor.body)(observed))[:, 0].cpu().numpy()
+    if isinstance(agent, Auto):
+        critic, observed = agent.critic, agent.encoded(observed)
+        best = agent.actor.head.to_unity(agent.actor(observed).mode())
+        logits = critic.logits(critic(critic.features(observed), best.continuous), agent.one_hot(best.discrete))
+        return (critic.values(logits).mean(dim=0) * agent.returns.unit).cpu().numpy()
     unit = agent.value_scale.unit.item()
     if isinstance(agent, ADP):
         return -unit * agent.critic(observed.sensors[0])[0].cpu().numpy()

@@ -11,7 +11,7 @@ from unity_bridge.checkpoints.weights import design_of
 from unity_bridge.common.errors import SceneError
 
 
-@pytest.mark.parametrize("name", ["bridge_ppo", "bridge_sac"])
+@pytest.mark.parametrize("name", ["bridge_ppo", "bridge_sac", "bridge_auto"])
 @pytest.mark.parametrize(("hidden", "memory"), [([VECTOR], None), ([CAMERA, BUFFER, GOAL], MEMORY)])
 def test_the_critic_reads_them_and_the_model_takes_and_ignores_them(name, hidden, memory):
     network = {"critic_only": [sensor.name for sensor in hidden], "memory": memory}

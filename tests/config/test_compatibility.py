@@ -18,6 +18,7 @@ OF_A_BEHAVIOR = {
     table.SELF_PLAY: {"self_play": {}},
     table.DEMONSTRATIONS: {"behavioral_cloning": {"demo_path": "a.demo"}},
     table.LEARNED_REWARDS: {"reward_signals": {"rnd": {}}},
+    table.DEMOS_IN_REPLAY: small("bridge_auto", demo_path="a.demo"),
     table.CRITIC_ONLY: {"network_settings": {"critic_only": ["a"]}},
     table.SHARED_CRITIC: small("bridge_ppo", shared_critic=True),
     table.Q_LEARNING: small("bridge_dqn"),

@@ -28,6 +28,8 @@ def small(name, **hyperparameters):
         )
     if hasattr(agent_types()[name].Settings, "warmup_updates"):
         keys |= {"warmup_updates": 2}
+    if name == "bridge_auto":
+        keys |= {"buffer_init_steps": 0, "critic_units": 16}
     return behavior(name, hyperparameters=keys | hyperparameters)
 
 

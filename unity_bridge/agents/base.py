@@ -20,6 +20,7 @@ Schedule = Literal["linear", "constant"]
 Measurements = Mapping[str, Tensor | float]
 MAX_BUFFER = 10**9
 EXTRINSIC = "extrinsic"
+GAMMA_KEY, RATIO_KEY = "reward_signals.extrinsic.gamma", "hyperparameters.steps_per_update"
 
 
 def scheduled(value: float, schedule: str, progress: float, floor: float) -> float:
@@ -75,6 +76,7 @@ class Blueprint:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     make_optimizer: Callable[[Iterable[nn.Parameter], float], Adam] = Adam
     max_steps: int = 500_000
+    unset: frozenset[str] = frozenset()  # the algorithm's `chosen_keys` that the config leaves to it
 
 
 class Update(NamedTuple):
@@ -91,7 +93,15 @@ class Agent(nn.Module):
     asynchronous: ClassVar[bool] = False  # each player has a process that learns on shared parameters
     needs_signal: ClassVar[str | None] = None  # a key that must be under `reward_signals`
     for_teams: ClassVar[bool] = False  # it needs Unity's agent groups
+    # Keys of a behaviour, with dots between their sections: those with another default, and those that it may choose.
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    chosen_keys: ClassVar[tuple[str, ...]] = ()
     actor: Actor
+
+    @classmethod
+    def choices(cls, spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> Mapping[str, Any]:
+        """Values for those of `chosen_keys` that are settled before the run."""
+        return {}
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> "Agent":

@@ -21,7 +21,7 @@ from unity_bridge.agents.base import (
 from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
-from unity_bridge.experience.steps import Actions
+from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.networks.body import Observed, Sequences
@@ -80,10 +80,14 @@ class OffPolicyAgent(Agent):
         """Fresh experience, on its way into replay."""
         self.actor.normalizer.update(data.observations.sensors, data.obs_index)
 
+    def augmented(self, observations: Observations) -> Observations:
+        """Replayed observations, as they are learned from."""
+        return observations
+
     @torch.no_grad()
     def prepare(self, data: Sample) -> ReplayBatch:
         """Replay holds raw observations, so they are normalised here, as the actor now would."""
-        observations = self.actor.observe(data.observations, self.device)
+        observations = self.actor.observe(self.augmented(data.observations), self.device)
         if data.layout is None:
             rows = len(data.now)
             now, later = tables.take(observations, slice(rows)), tables.take(observations, slice(rows, None))

@@ -9,6 +9,7 @@ from unity_bridge.agents.a2c import A2C
 from unity_bridge.agents.a3c import A3C
 from unity_bridge.agents.adhdp import ADHDP
 from unity_bridge.agents.adp import ADP
+from unity_bridge.agents.auto import Auto
 from unity_bridge.agents.base import Agent
 from unity_bridge.agents.ddpg import DDPG
 from unity_bridge.agents.dqn import DQN
@@ -28,6 +29,7 @@ PREFIX = "bridge_"
 ENTRY_POINTS = "unity_bridge.agents"
 
 _AGENTS: dict[str, type[Agent]] = {
+    "bridge_auto": Auto,
     "bridge_ppo": PPO,
     "bridge_vpg": VPG,
     "bridge_a2c": A2C,

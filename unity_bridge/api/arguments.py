@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.common.errors import ConfigError
-from unity_bridge.config.binding import keys_of, read_value
+from unity_bridge.common.settings import keys_of
+from unity_bridge.config.binding import read_value
 from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
 from unity_bridge.config.run_config import DEFAULTS, RunConfig, bind_config
 from unity_bridge.metrics.run_metrics import WandbSettings

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import logging
 import math
-import re
 import threading
 import time
 from collections import defaultdict
@@ -205,8 +204,7 @@ class Collector:
 
 def warn_of_blind_cameras(spec: BehaviorSpec) -> None:
     for sensor in spec.sensors:
-        # Only its name tells a camera from the image sensors that need no rendering.
-        if sensor.kind == "image" and not re.search("grid|match3", sensor.name, re.IGNORECASE):
+        if sensor.is_camera:
             log.warning(
                 "%s: sensor %s looks like a camera, and under --no-graphics Unity renders nothing, so the agent would "
                 "be blind. Leave the flag out; on a server with no display, run under xvfb-run.",

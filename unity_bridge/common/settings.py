@@ -20,6 +20,11 @@ def setting(
     return field(default=default, metadata=metadata)
 
 
+def keys_of(cls: type) -> list[str]:
+    """A field that is marked as `derived` is no key."""
+    return [each.name for each in fields(cls) if not each.metadata.get("derived")]
+
+
 def with_default(parent: type, name: str, default: Any) -> Any:
     """An inherited key with another default, and the same help and range."""
     (inherited,) = (each for each in fields(parent) if each.name == name)

@@ -1,21 +1,22 @@
 """The settings of one behaviour that a bridge trainer trains. The keys are ML-Agents' own."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from unity_bridge.agents.base import EXTRINSIC, Blueprint, Signal
+from unity_bridge.agents.base import EXTRINSIC, GAMMA_KEY, RATIO_KEY, Blueprint, Signal
 from unity_bridge.agents.cloning import CloningSettings
 from unity_bridge.agents.registry import PREFIX, agent_types
 from unity_bridge.common.errors import did_you_mean
 from unity_bridge.common.files import spellings_of
-from unity_bridge.common.settings import SettingsConflict, setting
-from unity_bridge.config.binding import INVALID, bind, keys_of
+from unity_bridge.common.settings import SettingsConflict, keys_of, setting
+from unity_bridge.config.binding import INVALID, bind
 from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
@@ -39,6 +40,9 @@ class BehaviorSettings:
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
+    unset: frozenset[str] = field(
+        default=frozenset(), metadata={"derived": True}
+    )  # dotted keys that are yet to be chosen
 
     def __post_init__(self) -> None:
         memory, batch_size = self.network_settings.memory, getattr(self.hyperparameters, "batch_size", None)
@@ -71,19 +75,49 @@ class BehaviorSettings:
 
     @property
     def demo_paths(self) -> set[str]:
-        return {each.demo_path for each in (self.reward_signals.gail, self.behavioral_cloning) if each is not None}
+        sections = (self.reward_signals.gail, self.behavioral_cloning, self.hyperparameters)
+        return {path for each in sections if (path := getattr(each, "demo_path", None)) is not None}
+
+    def choices(self, spec: BehaviorSpec) -> dict[str, Any]:
+        """What the trainer chooses for this scene, where the config is silent."""
+        choices = agent_types()[self.trainer_type].choices(spec, self.network_settings, self.max_steps)
+        return {key: value for key, value in choices.items() if key in self.unset}
+
+    def choices_in_words(self, spec: BehaviorSpec) -> str:
+        choices = [f"{key.rpartition('.')[2]}: {value}" for key, value in self.choices(spec).items()]
+        moving = {GAMMA_KEY: "gamma by the episodes' length", RATIO_KEY: "steps_per_update by the measured speeds"}
+        return ", ".join([*choices, *(words for key, words in moving.items() if key in self.unset)])
+
+    def for_scene(self, spec: BehaviorSpec) -> "BehaviorSettings":
+        settings, choices = self, self.choices(spec)
+        if (key := "hyperparameters.buffer_size") in choices:
+            choices[key] = max(choices[key], self.hyperparameters.batch_size)
+        for key, value in choices.items():
+            settings = _replaced(settings, key, value)
+        return dataclasses.replace(settings, unset=self.unset - choices.keys())
 
     def blueprint(self, spec: BehaviorSpec, device: torch.device) -> Blueprint:
-        shape = (self.hyperparameters, self.network_settings, self.signals, self.time_horizon)
-        return Blueprint(spec, *shape, device, max_steps=self.max_steps)
+        own = self.for_scene(spec)
+        shape = (own.hyperparameters, own.network_settings, own.signals, own.time_horizon)
+        return Blueprint(spec, *shape, device, max_steps=own.max_steps, unset=own.unset)
 
     def as_dict(self) -> dict[str, Any]:
-        """Without an unused `critic_only`, which ML-Agents' own reader would refuse."""
-        return dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"})
+        """As a config that means the same. ML-Agents' own reader would refuse an unused `critic_only`."""
+        values = dataclasses.asdict(
+            self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"}
+        )
+        for *sections, key in (each.split(".") for each in values.pop("unset")):
+            del functools.reduce(dict.__getitem__, sections, values)[key]
+        return values
 
     def made_deterministic(self) -> "BehaviorSettings":
         network = dataclasses.replace(self.network_settings, deterministic=True)
         return dataclasses.replace(self, network_settings=network)
+
+
+def _replaced(settings: Any, dotted_key: str, value: Any) -> Any:
+    key, _, rest = dotted_key.partition(".")
+    return dataclasses.replace(settings, **{key: _replaced(getattr(settings, key), rest, value) if rest else value})
 
 
 def trainer_type_of(node: Node) -> str:
@@ -116,9 +150,18 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
     if (signals := entries.get("reward_signals")) and signals.entries():
         entries["reward_signals"] = _signals(signals)
-    kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
-    settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", errors, kinds)
-    return None if settings is INVALID else settings
+    trainer, node = agent_types()[trainer_type], Node(entries, node.line)
+    unset = {key for key in trainer.chosen_keys if not node.has(key)}
+    for key, value in trainer.defaults.items():
+        node = node.with_default(key, value)
+    settings = bind(node, BehaviorSettings, f"'{name}'", errors, {"hyperparameters": trainer.Settings})
+    if settings is INVALID:
+        return None
+    if (
+        settings.reward_signals.learned()
+    ):  # their values are learned beside the scene's, so its discount must hold still
+        unset.discard(GAMMA_KEY)
+    return dataclasses.replace(settings, unset=frozenset(unset))
 
 
 def _signals(node: Node) -> Node:

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from unity_bridge.common.errors import did_you_mean
-from unity_bridge.common.settings import SettingsConflict
+from unity_bridge.common.settings import SettingsConflict, keys_of
 from unity_bridge.config.document import ConfigErrors, Node
 
 INVALID: Any = object()
@@ -103,10 +103,6 @@ def read_value(node: Node, kind: Any, key: str, errors: ConfigErrors, limits: Ma
     return value
 
 
-def keys_of(cls: type) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls)]
-
-
 def bind(
     node: Node,
     cls: type,
@@ -121,7 +117,7 @@ def bind(
     if node.value is not None and not isinstance(node.value, dict):
         errors.add(node.line, f"{section} must be a section of indented 'key: value' lines; it is {_shown(node)}.")
         return INVALID
-    fields = {field.name: field for field in dataclasses.fields(cls)}
+    fields = {field.name: field for field in dataclasses.fields(cls) if field.name in keys_of(cls)}
     hints = {**typing.get_type_hints(cls), **(kinds or {})}
     values: dict[str, Any] = {}
     for key, entry in node.entries().items():

@@ -12,6 +12,7 @@ from unity_bridge.config.behavior import BehaviorSettings
 A3C, OTHER_TRAINER, TEAM_TRAINER = "bridge_a3c", "another bridge trainer", "a team trainer"
 SELF_PLAY, DEMONSTRATIONS, LEARNED_REWARDS = "self_play", "demonstrations", "learned rewards"
 CTCE, CTDE_MASAC = "scheme: ctce", "bridge_masac under ctde"
+DEMOS_IN_REPLAY = "hyperparameters: demo_path"
 CRITIC_ONLY, SHARED_CRITIC, Q_LEARNING = "critic_only", "shared_critic", "bridge_dqn"
 # Of a file.
 EVALUATION, STOP, LOCKSTEP, CLUSTER = (f"bridge: {key}" for key in ("evaluation", "stop", "lockstep", "cluster"))
@@ -70,6 +71,12 @@ CONFLICTS = (
         "Use bridge_mappo, or dtde",
         True,
     ),
+    Conflict(
+        (DEMOS_IN_REPLAY, LEARNED_REWARDS),
+        "they would learn from the demonstrations as if those were the agent's own steps",
+        "Remove one of them, or use behavioral_cloning",
+        True,
+    ),
     Conflict((CRITIC_ONLY, SHARED_CRITIC), "that critic sees only what the actor sees", "Remove shared_critic", True),
     Conflict((CRITIC_ONLY, Q_LEARNING), "its critic is the model", "Use bridge_sac", True),
     Conflict((CRITIC_ONLY, CTCE), "that policy reads all of a team's sensors", "Use ctde or dtde", True),
@@ -94,6 +101,7 @@ def features_of(settings: BehaviorSettings) -> dict[str, str]:
         (CTDE_MASAC, "trainer_type"): issubclass(trainer, MASAC) and scheme == "ctde",
         (DEMONSTRATIONS, "reward_signals"): settings.demo_paths,
         (LEARNED_REWARDS, "reward_signals"): settings.reward_signals.learned(),
+        (DEMOS_IN_REPLAY, "hyperparameters"): getattr(settings.hyperparameters, "demo_path", None),
         (CRITIC_ONLY, "network_settings"): settings.network_settings.critic_only,
         (SHARED_CRITIC, "hyperparameters"): getattr(settings.hyperparameters, SHARED_CRITIC, False)
         and scheme != "ctde",

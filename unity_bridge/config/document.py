@@ -47,6 +47,18 @@ class Node:
     def entries(self) -> dict[str, "Node"]:
         return self.value if isinstance(self.value, dict) else {}
 
+    def has(self, dotted_key: str) -> bool:
+        key, _, rest = dotted_key.partition(".")
+        return key in self.entries() and (not rest or self.entries()[key].has(rest))
+
+    def with_default(self, dotted_key: str, value: Any) -> "Node":
+        key, _, rest = dotted_key.partition(".")
+        if self.has(dotted_key) or not isinstance(self.value, dict | None):
+            return self
+        section = self.entries().get(key, Node(None, self.line))
+        entry = section.with_default(rest, value) if rest else Node(value, self.line, str(value))
+        return Node(self.entries() | {key: entry}, self.line)
+
     def without_lines(self) -> "Node":
         """For a tree that was put together from several files."""
         if isinstance(self.value, dict):

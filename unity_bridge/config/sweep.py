@@ -11,9 +11,9 @@ import yaml
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean
-from unity_bridge.common.settings import SettingsConflict, setting
+from unity_bridge.common.settings import SettingsConflict, keys_of, setting
 from unity_bridge.config.behavior import trainer_type_of
-from unity_bridge.config.binding import INVALID, bind, keys_of, read_value
+from unity_bridge.config.binding import INVALID, bind, read_value
 from unity_bridge.config.cluster import LOCAL, require_ray_address
 from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
 from unity_bridge.config.run_config import DEFAULTS, SECTIONS, behavior_nodes

@@ -32,6 +32,32 @@ class Sample(NamedTuple):
     slots: np.ndarray  # of each row, for `hops`
 
 
+def join_samples(own: Sample, other: Sample) -> Sample:
+    """One batch of both. The `other` is from another buffer, so its rows take no priorities."""
+    rows, both = len(own.now) + len(other.now), (own, other)
+    if own.layout is None or other.layout is None:
+        parts = [tables.take(each.observations, each.now) for each in both]
+        parts += [tables.take(each.observations, each.later) for each in both]
+        observations, layout, now = tables.concatenate(parts), None, np.arange(rows)
+        later = now + rows
+    else:
+        observations = tables.concatenate([own.observations, other.observations])
+        width = max(own.layout.shape[1], other.layout.shape[1])
+        layouts = (own.layout, other.layout + len(own.observations.mask))
+        layout = np.concatenate([np.pad(each, ((0, 0), (0, width - each.shape[1])), "edge") for each in layouts])
+
+        def moved(places: np.ndarray, old_width: int, sequences_before: int) -> np.ndarray:
+            return (places // old_width + sequences_before) * width + places % old_width
+
+        now, later = (
+            np.concatenate([moved(mine, own.layout.shape[1], 0), moved(its, other.layout.shape[1], len(own.layout))])
+            for mine, its in ((own.now, other.now), (own.later, other.later))
+        )
+    other = other._replace(draw=other.draw + len(own.serials), serials=np.full(len(other.serials), NONE))
+    columns: tuple[Any, ...] = tables.concatenate([tuple(each[4:]) for each in (own, other)])
+    return Sample(observations, layout, now, later, *columns)
+
+
 def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> dict[str, tuple[tuple[int, ...], Any]]:
     return {
         **{

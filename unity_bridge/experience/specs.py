@@ -1,6 +1,7 @@
 """The shape of a behaviour: its sensors and its actions."""
 
 import math
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +31,11 @@ class SensorSpec:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_camera(self) -> bool:
+        """Only its name tells a camera from the image sensors that need no rendering."""
+        return self.kind == "image" and not re.search("grid|match3", self.name, re.IGNORECASE)
 
     def __str__(self) -> str:
         return f"'{self.name}' {list(self.shape)}"

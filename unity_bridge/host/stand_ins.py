@@ -43,5 +43,5 @@ def stand_in(settings: BehaviorSettings) -> Any:
         network_settings=network,
         max_steps=max(settings.max_steps, 1),  # its curricula divide by it
         checkpoint_interval=settings.steps_per_checkpoint,
-        **{key: values[key] for key in _SHARED_KEYS},
+        **{key: getattr(settings, key) for key in _SHARED_KEYS},
     )

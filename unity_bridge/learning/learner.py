@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import statistics
+import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 
 from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
+from unity_bridge.agents.base import RATIO_KEY
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.checkpoints.files import LESSONS, Checkpoints
@@ -28,6 +30,7 @@ from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.feeds.base import MEASURE_EVERY, Feed, numbers_of
 from unity_bridge.learning.feeds.choice import feed_for
 from unity_bridge.learning.feeds.rollouts import WorkersFeed
+from unity_bridge.learning.feeds.update_ratio import MeasuredRatio
 from unity_bridge.learning.group_check import GroupCheck
 from unity_bridge.learning.run import Run
 from unity_bridge.learning.summaries import Summaries
@@ -40,6 +43,7 @@ from unity_bridge.networks.unity_rules import check_model
 log = logging.getLogger(__name__)
 
 OFF_POLICY_LEAD = 256
+MEASURED_RATIO_LEAD = 64  # its decisions take milliseconds each to learn from
 RECENT_EPISODES = 20  # behind the progress line's mean reward
 
 
@@ -57,7 +61,7 @@ class Learner:
         max_lag: float | None = None,
         during_update: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
-        self.name, self.settings, self._run = spec.name, run.config.settings_for(spec.name), run
+        self.name, self.settings, self._run = spec.name, run.config.settings_for(spec.name).for_scene(spec), run
         self.step = self.updates = self.version = self.unused_decisions = 0
         self.learns = run.training and self.settings.learns
         self.is_interrupted = False  # the run is ending before this behaviour has finished
@@ -78,6 +82,8 @@ class Learner:
         if problems := check_model(model := export_onnx(self.agent.actor)).objections:
             raise BridgeError(f"The trial export of '{self.name}' failed its check: {' '.join(problems)}")
         log.info("%s: %s on %s; %s.", self.name, self.settings.trainer_type, self.agent.device, spec.layout())
+        if chosen := run.config.settings_for(spec.name).choices_in_words(spec):
+            log.info("%s: it chose %s.", self.name, chosen)
         settle_layout(spec, self._around, run.on_host_loop)
         if run.training and not self.learns:
             log.info("%s plays without learning, because its max_steps or learning_rate is 0.", self.name)
@@ -107,9 +113,12 @@ class Learner:
         wanted = run.auxiliaries_for(spec, settings) if run.training else AuxiliarySettings()
         self.auxiliaries = extras = Auxiliaries(agent, wanted)
         self._optimizers = optimizers_in(agent, extras)
+        self._ratio = MeasuredRatio(run.time_spent, 1 / len(run.config.ours)) if RATIO_KEY in settings.unset else None
         self._feed = Feed()
-        if self.learns:
-            self._feed = WorkersFeed(agent, extras) if has_workers else feed_for(agent, self.random, extras)
+        if self.learns and has_workers:
+            self._feed = WorkersFeed(agent, extras)
+        elif self.learns:
+            self._feed = feed_for(agent, self.random, extras, ratio=self._ratio)
 
     @property
     def stop_reason(self) -> str | None:
@@ -148,7 +157,9 @@ class Learner:
     @property
     def lead(self) -> int:
         """The most decisions that may be gathered during an update. On-policy, the lag is then one update."""
-        return self.agent.settings.buffer_size if isinstance(self.agent, OnPolicyAgent) else OFF_POLICY_LEAD
+        if isinstance(self.agent, OnPolicyAgent):
+            return self.agent.settings.buffer_size
+        return OFF_POLICY_LEAD if self._ratio is None else MEASURED_RATIO_LEAD
 
     def snapshot(self) -> Snapshot:
         """It shares the actor's memory, so it holds until the next `learn`."""
@@ -206,7 +217,7 @@ class Learner:
             fresh = data.rows(lag <= self._max_lag)
         if not (self.learns and fresh.size):
             return data
-        before = self.updates
+        before, start = self.updates, time.perf_counter()
         with (
             self._during_update() as players_go_on,
             self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
@@ -219,6 +230,8 @@ class Learner:
                     self.summaries.record(numbers_of(update))
                 if self._run.stop.is_set():
                     break
+            if self._ratio is not None:
+                self._ratio.observe(self.step, fresh.size, self.updates - before, time.perf_counter() - start)
         if self.updates > before:
             self.version += 1
             # Before it acts again. One sum per optimiser is cheap enough for every update.
@@ -336,7 +349,8 @@ class Learner:
         self._summarize_and_save()
         self.checkpoints.catch_up()
         if self.step > self.first_step:
-            log.info("%s: %s", self.name, self.summaries.pace.closing_line(on_host_loop=self._run.on_host_loop))
+            how = {"on_host_loop": self._run.on_host_loop, "paces_itself": self._ratio is not None}
+            log.info("%s: %s", self.name, self.summaries.pace.closing_line(**how))
             if any(self._recent_group_rewards):
                 log.info("%s: its last episodes in this run had %s.", self.name, self.recent_rewards_in_words)
             if self.learns:

@@ -24,6 +24,9 @@ _ADVICE = {
 _OVERHEAD_ADVICE = (
     "ML-Agents' own loop is the bottleneck: with a bridge trainer_type for every behaviour, the direct loop runs."
 )
+_PACED_ADVICE = (
+    "It learns from each step at length, so that it needs few. Set steps_per_update to trade that for speed."
+)
 
 TimeSpent = Callable[[], Mapping[str, float]]
 _Mark = tuple[int, float, Mapping[str, float]]  # the step, the clock and the time spent
@@ -57,13 +60,16 @@ class Pace:
         """In the closing line. An evaluation follows the end of its window, and the last has no next one."""
         self._end = self._mark(self._last[0])
 
-    def closing_line(self, *, on_host_loop: bool) -> str:
+    def closing_line(self, *, on_host_loop: bool, paces_itself: bool = False) -> str:
         speed, measured = self._between(self._first, self._end)
         shares = {name: measured.get(name, 0.0) for name in _TAGS}
         slowest = max(shares, key=shares.__getitem__)
         overhead = on_host_loop and 1 - sum(shares.values()) > shares[slowest]
+        advice = _OVERHEAD_ADVICE if overhead else _ADVICE[slowest]
+        if paces_itself and slowest == UPDATING and not overhead:
+            advice = _PACED_ADVICE
         evaluating = f", {shares[EVALUATING]:.0%} evaluating" if EVALUATING in measured else ""
         return (
             f"{speed:,.0f} steps/s; {shares[WAITING]:.0%} of the time waiting for Unity, {shares[ACTING]:.0%} acting, "
-            f"{shares[UPDATING]:.0%} updating{evaluating}. {_OVERHEAD_ADVICE if overhead else _ADVICE[slowest]}"
+            f"{shares[UPDATING]:.0%} updating{evaluating}. {advice}"
         )

@@ -113,6 +113,11 @@ class DSAC(SAC):
     CAPS_TEMPORAL = _of("DSAC", "loss/caps_temporal", "Change of the policy's mean to the next state")
 
 
+class AUTO(SAC):
+    GAMMA = _ours("train/gamma", "The discount of `bridge_auto`")
+    CLIPPED_TARGETS = _ours("diagnostics/clipped_targets", "Share of its critics' targets that fell off their scale")
+
+
 class DQN:
     LOSS_Q = _of("DQN", "loss/q", "Q-learning loss")
     Q_PRED_SA_MEAN = _of("DQN", "value/q_pred_mean", "Mean Q of the replayed actions")

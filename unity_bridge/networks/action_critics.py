@@ -33,7 +33,27 @@ def _activate(x: Tensor) -> Tensor:
     return nn.functional.silu(nn.functional.layer_norm(x, x.shape[-1:]))
 
 
-class ActionCritic(nn.Module):
+class CriticBase(nn.Module):
+    """The sensor encoders and the memory that several critics share. They give `size` features."""
+
+    def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
+        super().__init__()
+        self.senses = ObservationEncoder(spec, network)
+        self.before_memory = hidden_layers(self.senses.size, network.hidden_units, 1) if network.memory else None
+        self.memory = Memory(network.hidden_units, network.memory_size) if network.memory else None
+        self.size = self.memory.width if self.memory else self.senses.size
+
+    def features(self, observed: Observed) -> Tensor:
+        x = self.senses(observed.sensors)[0]
+        if self.memory is None or self.before_memory is None or observed.sequences is None:
+            return x
+        # Only the actor's memory is stored, so the critic's starts blank and relies on the burn-in.
+        layout, pick = observed.sequences
+        blank = x.new_zeros(len(layout), 2 * self.memory.width)
+        return self.memory(self.before_memory(x)[layout], blank).flatten(0, 1)[pick]
+
+
+class ActionCritic(CriticBase):
     """Several critics over shared sensor encoders and memory.
 
     Continuous actions are inputs. Branches are outputs, which add up: Q = Q0 + sum over branches of A(choice). So
@@ -45,27 +65,14 @@ class ActionCritic(nn.Module):
     def __init__(
         self, spec: BehaviorSpec, network: NetworkSettings, copies: int, quantiles: bool = False, context: int = 0
     ) -> None:
-        super().__init__()
+        super().__init__(spec, network)
         width, self._copies = network.hidden_units, copies
-        self.senses = ObservationEncoder(spec, network)
-        self.before_memory = hidden_layers(self.senses.size, width, 1) if network.memory else None
-        self.memory = Memory(width, network.memory_size) if network.memory else None
-        features = self.memory.width if self.memory else self.senses.size
-        self.first = _Stacked(copies, features + context + spec.actions.continuous, width)
+        self.first = _Stacked(copies, self.size + context + spec.actions.continuous, width)
         self.fraction = _Stacked(copies, COSINES, width) if quantiles else None
         self.layers = nn.ModuleList(
             _Stacked(copies, width, width) for _ in range(max(network.num_layers - 1, quantiles))
         )
         self.last = _Stacked(copies, width, 1 + spec.actions.mask_size, gain=0.01)
-
-    def features(self, observed: Observed) -> Tensor:
-        x = self.senses(observed.sensors)[0]
-        if self.memory is None or self.before_memory is None or observed.sequences is None:
-            return x
-        # Only the actor's memory is stored, so the critic's starts blank and relies on the burn-in.
-        layout, pick = observed.sequences
-        blank = x.new_zeros(len(layout), 2 * self.memory.width)
-        return self.memory(self.before_memory(x)[layout], blank).flatten(0, 1)[pick]
 
     def forward(self, features: Tensor, continuous: Tensor, choices: Tensor, fractions: Tensor | None = None) -> Tensor:
         """[copies, rows, quantiles], the last being 1 for a plain critic."""
@@ -83,10 +90,12 @@ class ActionCritic(nn.Module):
 class Target(nn.Module, Generic[Network]):
     """A copy of a network that follows it from behind."""
 
-    def __init__(self, source: Network) -> None:
+    def __init__(self, source: Network, with_buffers: bool = False) -> None:
         super().__init__()
         self.network = copy.deepcopy(source).requires_grad_(False)
-        self._own, self._sources = list(self.network.parameters()), list(source.parameters())
+        self._own, self._sources = (
+            [*each.parameters(), *(each.buffers() if with_buffers else ())] for each in (self.network, source)
+        )
         self._pair = (source, self.network)
 
     def with_source(self, layer: str) -> list[Tensor]:
@@ -96,4 +105,4 @@ class Target(nn.Module, Generic[Network]):
     @torch.no_grad()
     def follow(self, tau: float) -> None:
         """Move this share of the way; 1 copies."""
-        torch._foreach_lerp_(self._own, self._sources, tau)  # type: ignore[arg-type]
+        torch._foreach_lerp_(self._own, self._sources, tau)

@@ -19,6 +19,7 @@ from unity_bridge.experience.replay import ReplayBuffer, Sample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.feeds.base import Feed, Record
+from unity_bridge.learning.feeds.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,9 @@ SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than le
 
 
 class ReplayFeed(Feed):
-    def __init__(self, agent: OffPolicyAgent, random: np.random.Generator) -> None:
+    def __init__(self, agent: OffPolicyAgent, random: np.random.Generator, ratio: UpdateRatio | None = None) -> None:
         self._agent, self._random = agent, random
+        self._ratio = ratio or UpdateRatio(agent.settings.steps_per_update)
         self._settings: OffPolicySettings = agent.settings
         self._seen = 0
         self._owed = 0.0
@@ -86,7 +88,7 @@ class ReplayFeed(Feed):
         return ReplayBuffer(spec, capacity, memory_size, alpha, self._floats)
 
     def wanted(self) -> int:
-        return max(math.ceil((1 - self._owed) * self._settings.steps_per_update), SMALLEST_CHUNK)
+        return max(math.ceil((1 - self._owed) * self._ratio.steps_per_update), SMALLEST_CHUNK)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
         self._store(data)
@@ -95,7 +97,7 @@ class ReplayFeed(Feed):
         decisions = data.size * (agent.blueprint.spec.team_size or 1)
         self._seen += decisions
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
-        self._owed += min(max(past_warm_up, 0), decisions) / settings.steps_per_update
+        self._owed += min(max(past_warm_up, 0), decisions) / self._ratio.steps_per_update
         while self._owed >= 1 and replay.size:
             count = min(int(self._owed), self._batches_per_draw)
             sample = self._draw(count, progress)
@@ -108,15 +110,20 @@ class ReplayFeed(Feed):
                 yield update
 
     def _draw(self, batches: int, progress: float) -> Sample:
+        memory = self._agent.blueprint.network.memory
+        rows = batches * self._settings.batch_size
+        return self._sample(self._replay, rows // memory.sequence_length if memory else rows, progress)
+
+    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> Sample:
+        """`count` rows or, with memory, sequences."""
         settings, memory = self._settings, self._agent.blueprint.network.memory
-        length = memory.sequence_length if memory else None
-        return self._replay.sample(
-            batches * settings.batch_size // (length or 1),
+        return replay.sample(
+            count,
             self._random,
             float(self._agent.gammas[0]),
             settings.n_step,
             settings.priority_beta_at(progress),
-            length,
+            memory.sequence_length if memory else None,
             settings.burn_in,
         )
 

@@ -15,6 +15,7 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.feeds.base import MEASURE_EVERY, Feed, Record, Wrapper, numbers_of
 from unity_bridge.learning.feeds.replay import ReplayFeed
 from unity_bridge.learning.feeds.rollouts import RolloutFeed
+from unity_bridge.learning.feeds.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema, tags
 
 ROWS_PER_PASS = 1024
@@ -91,8 +92,10 @@ class RolloutRewardsFeed(Wrapper):
 class RewardedReplayFeed(ReplayFeed):
     """Learned rewards change, so replay keeps none: they are worked out for each batch that is drawn."""
 
-    def __init__(self, agent: OffPolicyAgent, auxiliaries: Auxiliaries, random: np.random.Generator) -> None:
-        super().__init__(agent, random)
+    def __init__(
+        self, agent: OffPolicyAgent, auxiliaries: Auxiliaries, random: np.random.Generator, ratio: UpdateRatio
+    ) -> None:
+        super().__init__(agent, random, ratio)
         self._auxiliaries, self._batches, self._batches_per_draw = auxiliaries, 0, 1
         interval = getattr(agent.settings, "reward_signal_steps_per_update", None) or agent.settings.steps_per_update
         self._reward_steps_per_batch, self._reward_steps_owed = agent.settings.steps_per_update / interval, 0.0

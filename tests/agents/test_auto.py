@@ -1,0 +1,169 @@
+"""What is particular to bridge_auto. test_every_agent.py holds it to all that the others do."""
+
+import numpy as np
+import pytest
+import torch
+
+from tests.agents.probes import GAMMA, Probe, best_action, make_agent, timing_out, value_of
+from tests.support.experience import CAMERA, HYBRID, VECTOR, Actor, irregular_experience, spec_of
+from tests.support.running import read_config
+from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
+from unity_bridge.agents.return_range import PEAK_IN_UNITS, ReturnRange
+from unity_bridge.experience.augmentation import shifted
+from unity_bridge.experience.replay import ReplayBuffer, join_samples
+from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.experience.steps import TERMINATED, TRUNCATED
+from unity_bridge.learning.feeds import update_ratio
+from unity_bridge.metrics import pace
+from unity_bridge.networks.categorical_critic import POINTS, CategoricalCritic
+from unity_bridge.networks.settings import NetworkSettings
+
+CPU = torch.device("cpu")
+
+
+def settings_of(**keys):
+    return read_config({"behaviors": {"Test": {"trainer_type": "bridge_auto", **keys}}}).ours["Test"]
+
+
+def played(probe, episodes=1):
+    actor, random = Actor(make_agent("bridge_auto", probe.spec)), np.random.default_rng(0)
+    for _ in range(episodes):
+        list(probe.play(actor, random))
+    return actor.assembler.take()
+
+
+def test_it_sizes_itself_from_the_scene():
+    grid = SensorSpec("GridSensor", (4, 10, 10), "image")
+    small, large, camera, gridded = (
+        settings_of().for_scene(spec_of(sensor)) for sensor in (VECTOR, SensorSpec("rays", (600,)), CAMERA, grid)
+    )
+    assert small.network_settings.normalize and small.threaded
+    assert small.hyperparameters.critic_units < large.hyperparameters.critic_units
+    assert camera.hyperparameters.buffer_size * CAMERA.size == pytest.approx(2**30, rel=0.06)
+    assert [each.network_settings.vis_encode_type for each in (camera, gridded)] == ["simple", "match3"]
+
+
+def test_a_key_that_is_given_holds_even_at_its_usual_default():
+    given = {"network_settings": {"normalize": False, "vis_encode_type": "simple"}, "summary_freq": 50_000}
+    given |= {"hyperparameters": {"critic_units": 256, "steps_per_update": 1}, "threaded": False}
+    settings = settings_of(**given, reward_signals={"extrinsic": {"gamma": 0.99}}).for_scene(spec_of())
+    assert (settings.network_settings.normalize, settings.threaded, settings.summary_freq) == (False, False, 50_000)
+    assert settings.hyperparameters.critic_units == 256
+    assert settings.unset <= {"network_settings.vis_encode_type"}
+
+
+@pytest.mark.parametrize("keys", [{}, {"hyperparameters": {"critic_units": 7}}, {"reward_signals": {"rnd": {}}}])
+def test_its_written_config_leaves_the_same_choices_open(keys):
+    settings = settings_of(**keys)
+    assert settings_of(**settings.as_dict()) == settings
+
+
+@pytest.mark.parametrize(
+    ("signals", "length", "gamma"),
+    [({}, 3, 0.95), ({}, 100, 0.98), ({}, 300, 0.99), ({"extrinsic": {"gamma": 0.8}}, 100, 0.8)],
+)
+def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, gamma):
+    probe, settings = Probe(lambda sign, age, actions: 1.0, length), settings_of(reward_signals=signals)
+    agent = type(make_agent("bridge_auto", probe.spec))(settings.blueprint(probe.spec, CPU))
+    agent.notice(played(probe))
+    assert agent.gammas[0] == pytest.approx(gamma)
+
+
+@pytest.mark.parametrize(("ending", "peak"), [(TRUNCATED, 1 / (1 - GAMMA)), (TERMINATED, 1 + GAMMA)])
+def test_the_range_of_returns_goes_on_past_a_time_limit(ending, peak):
+    returns, data = ReturnRange(), played(timing_out(ending), episodes=8)
+    returns.update(data, data.reward, GAMMA)
+    assert returns.unit.item() == pytest.approx(peak / PEAK_IN_UNITS, rel=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e4])
+def test_the_rewards_size_changes_nothing(scale):
+    def learned(scale):
+        torch.manual_seed(0)
+        probe = Probe(lambda sign, age, actions: scale * sign * actions.continuous[:, 0])
+        agent = probe.teach(make_agent("bridge_auto", probe.spec), rounds=12)
+        seen = probe.observations([-1, 1])
+        return [*best_action(agent, seen).continuous[:, 0], *value_of(agent, seen) / scale]
+
+    assert learned(scale) == pytest.approx(learned(1), abs=0.01)
+
+
+def test_a_projection_keeps_the_mean_and_stops_at_the_edge():
+    critic, chances = CategoricalCritic(spec_of(), NetworkSettings(), 8), torch.rand(4, POINTS).softmax(dim=1)
+    reward, discount = torch.tensor([0.33, -1.07, 5.0, -99.0]), torch.tensor([0.9, 0.0, 0.0, 1.0])
+    targets, _ = critic.projected(chances, reward, discount)
+    torch.testing.assert_close(targets.sum(dim=1), torch.ones(4))
+    torch.testing.assert_close(targets @ critic.points, (reward + discount * (chances @ critic.points)).clamp(-5, 5))
+
+
+def test_each_alternative_replaces_only_its_own_branchs_choice():
+    agent, outputs = make_agent("bridge_auto", spec_of()), torch.randn(2, 1, 1 + HYBRID.mask_size, POINTS)
+    found = agent.critic.alternatives(outputs, agent.one_hot(torch.tensor([[1, 2]])))
+    for place, choices in enumerate([(0, 2), (1, 2), (2, 2), (1, 0), (1, 1), (1, 2), (1, 3)]):
+        expected = agent.critic.logits(outputs, agent.one_hot(torch.tensor([choices])))
+        torch.testing.assert_close(found[:, :, place], expected)
+
+
+def test_a_shift_moves_each_image_by_its_own_amount_and_repeats_the_edge():
+    image = np.arange(6, dtype=np.uint8).reshape(1, 1, 2, 3)
+    moved = shifted(image.repeat(3, axis=0), np.array([[0, 0], [1, 0], [0, -2]]))
+    assert moved[:, 0].tolist() == [[[0, 1, 2], [3, 4, 5]], [[0, 1, 2], [0, 1, 2]], [[2, 2, 2], [5, 5, 5]]]
+
+
+def test_cameras_are_shifted_and_grids_are_not():
+    agent = make_agent("bridge_auto", spec_of(CAMERA, SensorSpec("GridSensor", CAMERA.shape, "image")))
+    plain = irregular_experience(agent).observations
+    pairs = zip(plain.sensors, agent.augmented(plain).sensors, strict=True)
+    assert [np.array_equal(*pair) for pair in pairs] == [False, True]
+
+
+@pytest.mark.parametrize("length", [None, 4])
+def test_a_joined_sample_keeps_each_rows_observations(length):
+    agent, samples = make_agent("bridge_auto", spec_of()), []
+    for seed, ticks in enumerate((60, 4)):
+        replay = ReplayBuffer(spec_of(), 500)
+        replay.add(irregular_experience(agent, ticks, seed))
+        samples.append(replay.sample(6, np.random.default_rng(0), 0.9, 2, sequence_length=length, burn_in=3))
+
+    def rows(sample):
+        places = np.arange(len(sample.observations.mask)) if length is None else sample.layout.ravel()
+        seen = [sample.observations.sensors[0][places[index]] for index in (sample.now, sample.later)]
+        return np.column_stack([*seen, sample.action.continuous, sample.reward, sample.discount])
+
+    np.testing.assert_array_equal(rows(join_samples(*samples)), np.concatenate([rows(each) for each in samples]))
+
+
+@pytest.mark.parametrize("shown", [False, True])
+def test_demonstrations_teach_a_reward_that_chance_never_finds(shown):
+    secret = np.array([3, 1, 4, 1, 2, 0, 2])
+    probe = Probe(
+        lambda sign, age, actions: 1000.0 * (actions.discrete == secret).all(axis=1), actions=ActionSpec(0, (5,) * 7)
+    )
+    data = played(probe)
+    expert = data._replace(
+        action=data.action._replace(discrete=np.tile(secret, (data.size, 1))), reward=data.reward + 1000
+    )
+    agent = make_agent("bridge_auto", probe.spec, demo_path="shown" if shown else None)
+    probe.teach(agent, 60, Auxiliaries(agent, AuxiliarySettings(demos={"shown": expert})))
+    assert (best_action(agent, probe.observations([1])).discrete == secret).all() == shown
+    assert agent.returns.peak == 1000 * shown
+
+
+@pytest.mark.parametrize(
+    ("unity_ms", "update_ms", "step", "expected"),
+    [
+        (0.1, 8, 5000, 2),  # a fast scene still gets its 4 ms
+        (0.1, 2, 5000, 1),  # but is not held up for more than one update
+        (16, 8, 5000, 0.5),  # a slow one gets all of Unity's time
+        (500, 8, 5000, update_ratio.FEWEST),
+        (0.1, 8, 2_000_000, 20),  # a long run speeds up
+        (0.01, 800, 2_000_000, update_ratio.MOST),
+    ],
+)
+def test_updates_fill_the_time_that_unity_takes(unity_ms, update_ms, step, expected):
+    spent = {pace.WAITING: 0.0}
+    ratio = update_ratio.MeasuredRatio(lambda: spent)
+    for turn in range(20):
+        spent[pace.WAITING] += 64 * unity_ms / 1000 + 60 * (turn == 18)  # someone pauses the Editor
+        ratio.observe(step, 64, 10, 10 * update_ms / 1000)
+    assert ratio.steps_per_update == pytest.approx(expected)

@@ -1,0 +1,67 @@
+"""How large the discounted returns get, and how long the episodes: what a categorical critic's scale depends on."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.experience.steps import CONTINUES, TRUNCATED
+from unity_bridge.experience.transitions import Transitions
+
+PEAK_IN_UNITS = 4.0  # of the critic's 5, which leaves room for a policy that is better than any so far
+MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
+
+
+class ReturnRange(nn.Module):
+    """Follows each agent's G = gamma G + r. `unit` is the larger of G's deviation and a share of its peak (SimbaV2).
+
+    Values go on past a time limit, so G does too: a new episode takes it over from one that was interrupted.
+    """
+
+    unit: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("unit", torch.ones(()))
+        self.longest_episode, self.peak = 0, 0.0
+        self._sums = np.zeros(3)  # of 1, G and its square
+        self._open: dict[int, float] = {}
+        self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
+
+    def notice_lengths(self, data: Transitions) -> None:
+        """An episode that is still open counts too."""
+        self.longest_episode = max(self.longest_episode, int(data.step.max()) + 1)
+
+    def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
+        returns, interrupted = [], self._interrupted
+        for episode, reward, ending in zip(
+            data.episode_id.tolist(), rewards.tolist(), data.ending.tolist(), strict=True
+        ):
+            if (before := self._open.pop(episode, None)) is None:
+                before = interrupted.popleft() if interrupted else 0.0
+            returns.append(now := gamma * before + reward)
+            if ending == CONTINUES:
+                self._open[episode] = now
+            elif ending == TRUNCATED:
+                interrupted.append(now)
+        if len(self._open) > MAX_OPEN_EPISODES:
+            self._open = dict(list(self._open.items())[-MAX_OPEN_EPISODES // 2 :])
+        self._sums += len(returns), sum(returns), np.dot(returns, returns)
+        self.peak = max(self.peak, float(np.abs(returns).max()), float(np.abs(rewards).max()))
+        _, mean, square = self._sums / self._sums[0]
+        if self.peak:
+            self.unit.fill_(max(math.sqrt(max(square - mean**2, 0)), self.peak / PEAK_IN_UNITS))
+
+    def forget_open_episodes(self) -> None:
+        self._open.clear()
+        self._interrupted.clear()
+
+    def get_extra_state(self) -> Tensor:
+        return torch.from_numpy(np.array([self.longest_episode, self.peak, *self._sums]))
+
+    def set_extra_state(self, state: Any) -> None:
+        longest, self.peak, *sums = state.tolist()
+        self.longest_episode, self._sums = int(longest), np.array(sums)

@@ -1,0 +1,122 @@
+"""Q(s, a) as a distribution over fixed points, learned by cross-entropy (Bellemare et al. 2017)."""
+
+import dataclasses
+from collections.abc import Collection
+
+import torch
+from torch import Tensor, nn
+
+from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
+from unity_bridge.networks.action_critics import CriticBase
+from unity_bridge.networks.body import Observed
+from unity_bridge.networks.layers import linear
+from unity_bridge.networks.settings import NetworkSettings
+
+POINTS, LARGEST = 51, 5.0  # the points run from minus this to this
+MOMENTUM = 0.05  # of batch normalisation's running statistics
+IMAGE_WEIGHT = 8  # an image counts as this many vector values, or its features would drown a goal signal
+EPSILON = 1e-3  # more than usual, as a scene's observations may all be alike
+
+
+class _NormalizedLayer(nn.Module):
+    """Linear, batch normalisation and ReLU. A unit's weights keep the length 1, so Adam's steps keep their effect."""
+
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.functional.normalize(torch.randn(width, inputs)))
+        self.gain, self.shift = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("variance", torch.ones(width))
+
+    def forward(self, x: Tensor, extra: Tensor | None, learns: bool) -> Tensor:
+        if extra is None:
+            x = x @ self.weight.T
+        elif extra.requires_grad:  # apart, so that no gradient is worked out for the many observations
+            x = torch.addmm(x @ self.weight[:, : x.shape[1]].T, extra, self.weight[:, x.shape[1] :].T)
+        else:
+            x = torch.cat([x, extra], dim=1) @ self.weight.T
+        by_batch = learns and len(x) > 1
+        return nn.functional.batch_norm(
+            x, self.mean, self.variance, self.gain, self.shift, by_batch, MOMENTUM, EPSILON
+        ).relu_()
+
+
+class _Tower(nn.Module):
+    def __init__(self, inputs: int, width: int, depth: int, outputs: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(_NormalizedLayer(width if index else inputs, width) for index in range(depth))
+        self.last = linear(width, outputs, gain=0.01)
+
+    def forward(self, x: Tensor, continuous: Tensor, learns: bool) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            x = layer(x, None if index or not continuous.shape[1] else continuous, learns)
+        return self.last(x)
+
+
+class CategoricalCritic(CriticBase):
+    """Two critics over shared encoders. Continuous actions are inputs; each choice of a branch adds its own logits.
+
+    The sensors whose indices are `encoded` come as `hidden_units` features of someone else's encoder.
+    """
+
+    points: Tensor
+
+    def __init__(self, spec: BehaviorSpec, network: NetworkSettings, width: int, encoded: Collection[int] = ()) -> None:
+        sensors = (
+            SensorSpec(each.name, (network.hidden_units,)) if i in encoded else each
+            for i, each in enumerate(spec.sensors)
+        )
+        super().__init__(dataclasses.replace(spec, sensors=tuple(sensors)), network)
+        self._encoded = encoded
+        actions = spec.actions
+        shape = (self.size + actions.continuous, width, max(network.num_layers, 2), (1 + actions.mask_size) * POINTS)
+        self.towers = nn.ModuleList(_Tower(*shape) for _ in range(2))
+        self._branches = list(actions.branches)
+        self.register_buffer("points", torch.linspace(-LARGEST, LARGEST, POINTS), persistent=False)
+
+    def features(self, observed: Observed) -> Tensor:
+        sensors = (
+            nn.functional.layer_norm(x, x.shape[1:]) * (IMAGE_WEIGHT / x.shape[1]) ** 0.5
+            if index in self._encoded
+            else x
+            for index, x in enumerate(observed.sensors)
+        )
+        return super().features(observed._replace(sensors=tuple(sensors)))
+
+    def forward(self, features: Tensor, continuous: Tensor, learns: bool = False) -> Tensor:
+        """[critics, rows, 1 + choices, points]. Only while it `learns` does a row's result depend on the others."""
+        outputs = torch.stack([tower(features, continuous, learns) for tower in self.towers])
+        return outputs.unflatten(2, (-1, POINTS))
+
+    def logits(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+        """[critics, rows, points], for one-hot choices."""
+        if not self._branches:
+            return outputs.squeeze(2)
+        return outputs[:, :, 0] + (outputs[:, :, 1:] * chosen[..., None]).sum(dim=2)
+
+    def alternatives(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+        """[critics, rows, choices, points]: the logits with each choice in place of its branch's chosen one."""
+        pairs = zip(outputs[:, :, 1:].split(self._branches, dim=2), chosen.split(self._branches, dim=1), strict=True)
+        changes = [options - (options * own[..., None]).sum(dim=2, keepdim=True) for options, own in pairs]
+        return self.logits(outputs, chosen)[:, :, None] + torch.cat(changes, dim=2)
+
+    def values(self, logits: Tensor) -> Tensor:
+        return logits.softmax(dim=-1) @ self.points
+
+    def projected(self, chances: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
+        """The distribution of reward + discount * return, split between neighbouring points; and where each fell."""
+        moved = torch.addcmul(reward[:, None], discount[:, None], self.points)
+        place = ((moved + LARGEST) * ((POINTS - 1) / (2 * LARGEST))).clamp(0, POINTS - 1)
+        below = place.floor().clamp(max=POINTS - 2)
+        upper, index = chances * (place - below), below.long()
+        return torch.zeros_like(chances).scatter_add_(1, index, chances - upper).scatter_add_(
+            1, index + 1, upper
+        ), moved
+
+    @torch.no_grad()
+    def keep_unit_weights(self) -> None:
+        for layer in (each for each in self.modules() if isinstance(each, _NormalizedLayer)):
+            layer.weight.div_(torch.linalg.vector_norm(layer.weight, dim=1, keepdim=True).clamp(min=1e-8))
