@@ -152,10 +152,11 @@ def test_demonstrations_teach_a_reward_that_chance_never_finds(shown):
 @pytest.mark.parametrize(
     ("unity_ms", "update_ms", "step", "expected"),
     [
-        (0.1, 8, 5000, 2),  # a fast scene still gets its 4 ms
-        (0.1, 2, 5000, 1),  # but is not held up for more than one update
-        (16, 8, 5000, 0.5),  # a slow one gets all of Unity's time
-        (500, 8, 5000, update_ratio.FEWEST),
+        (0.1, 8, 50_000, 2),  # a fast scene still gets its 4 ms
+        (0.1, 2, 50_000, 1),  # but is not held up for more than one update
+        (16, 8, 50_000, 0.5),  # a slow one gets all of Unity's time
+        (500, 8, 50_000, update_ratio.FEWEST),
+        (0.1, 8, 5000, 8),  # the first steps get less
         (0.1, 8, 2_000_000, 20),  # a long run speeds up
         (0.01, 800, 2_000_000, update_ratio.MOST),
     ],

@@ -50,7 +50,7 @@ class AutoSettings(OffPolicySettings):
     save_replay_buffer: bool = with_default(OffPolicySettings, "save_replay_buffer", True)
     critic_units: int = setting(256, "Width of the critics' hidden layers.", at_least=1, at_most=8192)
     policy_delay: int = setting(2, "Critic steps per actor step.", at_least=1)
-    init_temperature: float = setting(0.005, "At the start, where the largest return is about 4.", above=0, at_most=0.2)
+    init_temperature: float = setting(0.02, "At the start, where the largest return is about 4.", above=0, at_most=0.2)
     image_shift: float = setting(
         0.05, "The largest shift of a camera, as a share of its shorter side.", at_least=0, at_most=0.5
     )

@@ -15,6 +15,7 @@ SIZED_KEYS = (
     "hyperparameters.learning_rate",
     "hyperparameters.batch_size",
     "hyperparameters.buffer_size",
+    "hyperparameters.buffer_init_steps",
     "summary_freq",
     "checkpoint_interval",
 )
@@ -37,6 +38,7 @@ def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> d
         "hyperparameters.learning_rate": _rounded(min(6e-3 / math.sqrt(inputs), 1e-3)),
         "hyperparameters.batch_size": max(32 if images else 128, SEQUENCES_PER_BATCH * length),
         "hyperparameters.buffer_size": min(int(_rounded(fitting)), MOST_OBSERVATIONS),
+        "hyperparameters.buffer_init_steps": min(max(1000 * actions.continuous, 2000), 5000, max_steps // 4),
         "summary_freq": min(max(max_steps // 50, 1000), 50_000),
         "checkpoint_interval": max(max_steps // 20, 20_000),
     }

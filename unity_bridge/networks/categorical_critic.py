@@ -44,6 +44,14 @@ class _NormalizedLayer(nn.Module):
         ).relu_()
 
 
+def _standardized(features: Tensor) -> Tensor:
+    """By the batch's own statistics. Most of a picture never changes, and what an encoder makes of that part drifts
+    faster than running statistics could follow.
+    """
+    varying = features - features.mean(dim=0)
+    return varying * (IMAGE_WEIGHT / (varying.square().sum(dim=1).mean() + 1e-6)).sqrt()
+
+
 class _Tower(nn.Module):
     def __init__(self, inputs: int, width: int, depth: int, outputs: int) -> None:
         super().__init__()
@@ -78,12 +86,7 @@ class CategoricalCritic(CriticBase):
         self.register_buffer("points", torch.linspace(-LARGEST, LARGEST, POINTS), persistent=False)
 
     def features(self, observed: Observed) -> Tensor:
-        sensors = (
-            nn.functional.layer_norm(x, x.shape[1:]) * (IMAGE_WEIGHT / x.shape[1]) ** 0.5
-            if index in self._encoded
-            else x
-            for index, x in enumerate(observed.sensors)
-        )
+        sensors = (_standardized(x) if index in self._encoded else x for index, x in enumerate(observed.sensors))
         return super().features(observed._replace(sensors=tuple(sensors)))
 
     def forward(self, features: Tensor, continuous: Tensor, learns: bool = False) -> Tensor:

@@ -6,6 +6,7 @@ from collections import deque
 from unity_bridge.metrics import pace
 
 SECONDS_PER_DECISION = 0.004  # of learning, at least: 250 steps a second on any scene that is faster
+EARLY_STEPS = 20_000  # over which it grows from 0: the first few episodes would be learned by heart
 SCARCE_STEPS = 200_000  # past these, that least time shrinks, so that a long run on a fast scene takes no days
 FEWEST, FEWEST_IF_WAITED_FOR, MOST = 0.25, 1.0, 64.0  # decisions per update
 TURNS = 15  # whose median counts, so that a pause in the Editor does not
@@ -38,6 +39,6 @@ class MeasuredRatio(UpdateRatio):
             return
         self._per_update.append(seconds / updates)
         update, spare = statistics.median(self._per_update), self._share * statistics.median(self._per_decision)
-        least = SECONDS_PER_DECISION * min(SCARCE_STEPS / max(step, 1), 1)
+        least = SECONDS_PER_DECISION * min(max(step, 1) / EARLY_STEPS, 1, SCARCE_STEPS / max(step, 1))
         ratio = min(update / max(spare, 1e-9), max(update / least, FEWEST_IF_WAITED_FOR))
         self.steps_per_update = min(max(ratio, FEWEST), MOST)
