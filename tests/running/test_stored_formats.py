@@ -23,7 +23,7 @@ from unity_bridge.networks.onnx_model import OnnxModel
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]
-NEW_IN_3 = ["ppo", "dqn", "sac", "adp"]
+NEW_IN_3 = ["ppo", "dqn", "sac", "adp", "auto"]
 AGENTS = ["ppo", "vpg", "a2c", "a3c", "dqn", "ddpg", "sac", "dsac"]
 
 

@@ -4,4 +4,4 @@ behaviors:
     trainer_type: bridge_auto
     hyperparameters:
       demo_path: corridor.demo
-    max_steps: 10000
+    max_steps: 20000
