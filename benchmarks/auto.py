@@ -40,7 +40,7 @@ TASKS = {
     "pendulum": Task("gym:Pendulum-v1", "Pendulum", 15_000, -200, 100),
     "recall": Task("Recall", "Recall", 15_000, 0.95, 500, {"network_settings": {"memory": {}}}),
     "workshop": Task("Workshop", "Workshop", 20_000, 0.9, 500),
-    "gridworld": Task("GridWorld", "GridWorld", 50_000, 0.8, 500),
+    "gridworld": Task("GridWorld", "GridWorld", 100_000, 0.8, 500),
     "maze": Task("Maze", "Maze", 20_000, 0.9, 50),
     "maze-demo": Task("Maze", "Maze", 20_000, 0.9, 50, DEMO),
     "halfcheetah": Task("gym:HalfCheetah-v4", "HalfCheetah", 100_000, 6000, 20),
@@ -48,7 +48,7 @@ TASKS = {
     "humanoid": Task("gym:Humanoid-v4", "Humanoid", 100_000, 1500, 20),
 }
 # Stock's steps, and the steps between its exports and between ours.
-RACES = {"3dball": (120_000, 6000, 1000), "hopper": (300_000, 300_000, 1000), "halfcheetah": (300_000, 300_000, 1000)}
+RACES = {"3dball": (200_000, 6000, 1000), "hopper": (300_000, 300_000, 1000), "halfcheetah": (300_000, 300_000, 1000)}
 RACE_STEPS = {"3dball": 10_000, "hopper": 20_000, "halfcheetah": 20_000}
 # Unity's settings for Crawler and Walker, its scenes that are nearest to these tasks.
 UNITYS_LOCOMOTION = {
@@ -163,7 +163,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time; each needs a core, and its player some")
     parser.add_argument("--results", type=Path, default=Path("results/auto"))
     parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     print(f"{hardware()}; runs at a time: {arguments.jobs}")
     with ThreadPoolExecutor(arguments.jobs) as pool:
         tables[arguments.table](arguments, range(arguments.first_seed, arguments.first_seed + arguments.seeds), pool)

@@ -1,8 +1,8 @@
 """Soft actor-critic with one setting for all scenes, after SimbaV2 (Lee et al. 2025) and XQC (Palenicek et al. 2025).
 
 It has their scaled rewards, categorical critics with batch normalisation and unit weights, and small temperature.
-Departures: the networks are sized for a CPU; targets span several decisions and hold no entropy, so that values are
-the scene's own returns (Yu et al. 2022); and the discount follows the episodes' length as the run finds it out.
+Departures: the networks are sized for a CPU; targets may span several decisions, and hold no entropy, so that values
+are the scene's own returns (Yu et al. 2022); and the discount follows the episodes' length as the run finds it out.
 Images are shifted at random, and their encoders learn from the critics alone, as in DrQ-v2 (Yarats et al. 2021).
 """
 
@@ -48,6 +48,8 @@ class AutoSettings(OffPolicySettings):
     tau: float = with_default(OffPolicySettings, "tau", 0.02)
     n_step: int = with_default(OffPolicySettings, "n_step", 3)
     save_replay_buffer: bool = with_default(OffPolicySettings, "save_replay_buffer", True)
+    priority_alpha: float = with_default(OffPolicySettings, "priority_alpha", 0.8)
+    priority_beta: float = with_default(OffPolicySettings, "priority_beta", 0.0)
     critic_units: int = setting(256, "Width of the critics' hidden layers.", at_least=1, at_most=8192)
     policy_delay: int = setting(2, "Critic steps per actor step.", at_least=1)
     init_temperature: float = setting(0.02, "At the start, where the largest return is about 4.", above=0, at_most=0.2)

@@ -14,6 +14,8 @@ SIZED_KEYS = (
     "hyperparameters.critic_units",
     "hyperparameters.learning_rate",
     "hyperparameters.batch_size",
+    "hyperparameters.n_step",
+    "hyperparameters.prioritized_replay",
     "hyperparameters.buffer_size",
     "hyperparameters.buffer_init_steps",
     "summary_freq",
@@ -37,6 +39,9 @@ def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> d
         # Adam moves each weight alike, so a layer's output moves by more the more inputs it has.
         "hyperparameters.learning_rate": _rounded(min(6e-3 / math.sqrt(inputs), 1e-3)),
         "hyperparameters.batch_size": max(32 if images else 128, SEQUENCES_PER_BATCH * length),
+        # One odd choice can undo what led up to it, while continuous noise only blurs it.
+        "hyperparameters.n_step": 1 if actions.branches else 3,
+        "hyperparameters.prioritized_replay": bool(images),  # whose few, costly rows must be ones that teach
         "hyperparameters.buffer_size": min(int(_rounded(fitting)), MOST_OBSERVATIONS),
         "hyperparameters.buffer_init_steps": min(max(1000 * actions.continuous, 2000), 5000, max_steps // 4),
         "summary_freq": min(max(max_steps // 50, 1000), 50_000),

@@ -84,7 +84,7 @@ class BehaviorSettings:
         return {key: value for key, value in choices.items() if key in self.unset}
 
     def choices_in_words(self, spec: BehaviorSpec) -> str:
-        choices = [f"{key.rpartition('.')[2]}: {value}" for key, value in self.choices(spec).items()]
+        choices = [f"{key.rpartition('.')[2]}: {str(value).lower()}" for key, value in self.choices(spec).items()]
         moving = {GAMMA_KEY: "gamma by the episodes' length", RATIO_KEY: "steps_per_update by the measured speeds"}
         return ", ".join([*choices, *(words for key, words in moving.items() if key in self.unset)])
 
