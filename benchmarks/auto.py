@@ -90,8 +90,8 @@ def exports(config: dict[str, Any], task: Task, every: int, run: Path, seed: int
     return {"models": sorted((each.stat().st_mtime - start, str(each)) for each in run.glob("*/*.onnx"))}
 
 
-def race(name: str, arguments: argparse.Namespace, seed: int) -> list[tuple[float, float | None, float | None]]:
-    """The level, stock's seconds and ours: with actions sampled, and then with the most likely ones."""
+def race(name: str, arguments: argparse.Namespace, seed: int) -> list[list]:
+    """Stock's exported models, and ours."""
     task, (steps, stocks_interval, our_interval) = TASKS[name], RACES[name]
     stock = {"behaviors": {task.behavior: UNITYS_LOCOMOTION | {"max_steps": steps}}}
     # Unity's rate falls over 500,000 steps, so a shorter run keeps it constant.
@@ -106,6 +106,12 @@ def race(name: str, arguments: argparse.Namespace, seed: int) -> list[tuple[floa
         run = arguments.results / f"sooner-{name}-{side}-{seed}"
         answer = functools.partial(exports, config, task, every, run, seed)
         sides.append(remembered(run, [steps, every], answer, arguments.reuse)["models"])
+    return sides
+
+
+def finish_times(name: str, sides: list[list]) -> list[tuple[float, float | None, float | None]]:
+    """The level, stock's seconds and ours: with actions sampled, and then with the most likely ones."""
+    task = TASKS[name]
 
     def first_good(models: list, level: float, deterministic: bool) -> float | None:
         return next((at for at, path in models if score(Path(path), task, deterministic) >= level), None)
@@ -140,8 +146,10 @@ def scores(arguments: argparse.Namespace, seeds: range, pool: ThreadPoolExecutor
 
 def sooner(arguments: argparse.Namespace, seeds: range, pool: ThreadPoolExecutor) -> None:
     print("| Task | Actions | Score to reach | Stock, s | Ours, s | Times sooner, by medians |\n" + "|---" * 6 + "|")
-    for name in arguments.names or RACES:
-        by_seed = list(pool.map(functools.partial(race, name, arguments), seeds))
+    # The timed runs come one at a time, and only the scoring shares the cores.
+    races = {name: [race(name, arguments, seed) for seed in seeds] for name in arguments.names or RACES}
+    for name, raced in races.items():
+        by_seed = list(pool.map(functools.partial(finish_times, name), raced))
         for manner, runs in zip(("sampled", "most likely"), zip(*by_seed, strict=True), strict=True):
             levels, *sides = zip(*runs, strict=True)
             stocks, ours = (statistics.median(float("inf") if x is None else x for x in each) for each in sides)
