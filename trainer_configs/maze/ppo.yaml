@@ -1,3 +1,4 @@
+# Alone, PPO never finds this reward, and the run warns of that. The other samples for the Maze solve it.
 behaviors:
   Maze:
     trainer_type: bridge_ppo

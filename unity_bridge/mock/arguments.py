@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from unity_bridge.mock.catalog import MockError
-from unity_bridge.mock.faults import FAULTS, Fault
+from unity_bridge.mock.faults import FAULTS, MISTAKES, Fault
 from unity_bridge.mock.packages import NEWEST, Package
 
 MAX_AGENTS = 65_536
@@ -37,6 +37,14 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     )
     parser.add_argument("--fault-at", type=int, default=1, help="the step message at which the fault strikes")
     parser.add_argument("--fault-port", type=int, help="only the player on this port has the fault")
+    parser.add_argument(
+        "--mistake",
+        action="append",
+        default=[],
+        choices=MISTAKES,
+        metavar="KIND",
+        help="; ".join(f"{name} {does}" for name, does in MISTAKES.items()),
+    )
     parser.add_argument("--behavior-name", help="instead of the first behaviour's own")
     parser.add_argument("--package-version", default=NEWEST, help="of com.unity.ml-agents, with its faults")
     options, others = parser.parse_known_args(arguments)

@@ -51,6 +51,7 @@ SCENES = (
     Scene(
         "CartPole", "cart_pole:CartPole", 8, "Barto, Sutton and Anderson's pole, with two discrete pushes. Best 500."
     ),
+    Scene("Forage", "forage:Forage", 16, "Steer to food by rays, with a masked dash. Best about 0.97. See --mistake."),
     Scene("Recall", "recall:Recall", 16, "Name a cue seen five decisions ago. Needs memory. Chance 0.5, best 1."),
     Scene("Workshop", "workshop:Workshop", 16, "A continuous dial and two branches, one of them masked. Best 1."),
     Scene(

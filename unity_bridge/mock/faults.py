@@ -18,6 +18,19 @@ FAULTS = {
     "resize": "sends one observation with a value too many",
     "channels-last": "describes one agent's images as height, width, channels",
 }
+# Of the scene Forage, and for the whole run.
+MISTAKES = {
+    "far-away": "observes world positions near 850",
+    "no-reward": "never calls AddReward",
+    "no-collider": "never notices the food, so only the cost of time is paid",
+    "frozen-rays": "reads its rays only as an episode begins",
+    "ignored-actions": "does nothing in OnActionReceived",
+    "ignored-turn": "does not read continuous action 1",
+    "endless": "has no Max Step, and never calls EndEpisode",
+    "time-limit": "calls EndEpisode when its time is up",
+    "bad-spawn": "begins half of its episodes where they end at once",
+    "padded": "has a Space Size that is three too large",
+}
 
 
 class Fault(NamedTuple):

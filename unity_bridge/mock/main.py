@@ -27,6 +27,8 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
         raise MockError(
             "No --mlagents-port was given. Pass this player to mlagents-learn --env, or to UnityEnvironment."
         )
+    if options.mistake and scene.name != "Forage":
+        raise MockError(f"--mistake is for the scene Forage, and not for {scene.name}.")
     faults = [fault for fault in options.faults if fault.port in (None, options.mlagents_port)]
     if any(fault.kind == "absent" for fault in faults):
         log("Fault: absent")
@@ -39,7 +41,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     if count > MAX_AGENTS:
         raise MockError(f"--agents times --num-areas is {count}; the mock takes at most {MAX_AGENTS}.")
     log(f"Scene {scene.name}, seed {initialization.seed}, {count} agents")
-    world = World(initialization.seed, not options.nographics, log, options.reward_scale)
+    world = World(initialization.seed, not options.nographics, log, options.reward_scale, options.mistake)
     world.receive(first_command.side_channel)
     sent = 0
 

@@ -2,7 +2,7 @@
 
 import struct
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -34,9 +34,14 @@ def _sampler(payload: bytes) -> Callable[[], float]:
 
 class World:
     def __init__(
-        self, seed: int, graphics: bool = True, log: Callable[[str], None] = print, reward_scale: float = 1.0
+        self,
+        seed: int,
+        graphics: bool = True,
+        log: Callable[[str], None] = print,
+        reward_scale: float = 1.0,
+        mistakes: Collection[str] = (),
     ) -> None:
-        self.reward_scale = reward_scale
+        self.reward_scale, self.mistakes = reward_scale, frozenset(mistakes)
         self.random = np.random.default_rng(seed % 2**32)
         self.graphics = graphics
         self.log = log
