@@ -31,9 +31,12 @@ def shared():
 
 
 @pytest.fixture(autouse=True)
-def _seeded_and_audible():
+def _seeded_and_audible(caplog):
     torch.manual_seed(0)
     # The commands give this logger a handler of its own, which would hide it from caplog.
     logger = logging.getLogger("unity_bridge")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.INFO)
+    yield
+    # A run outlives a fault in its diagnosis, but a test must not.
+    assert not [each.exc_info for each in caplog.get_records("call") if "diagnosis has failed" in each.getMessage()]

@@ -57,6 +57,17 @@ def test_ppo_is_exact_with_three_players(tmp_path):
     assert (run.folder / "Scripted.onnx").is_file()
 
 
+def test_a_stock_trainer_is_told_of_a_reward_that_never_comes(tmp_path):
+    settings = behavior(
+        "ppo", max_steps=7000, summary_freq=3000, hyperparameters={"batch_size": 500, "buffer_size": 2000}
+    )
+    flags = ("--env", "mock:Forage", "--env-args", "--mistake", "no-reward", "--agents", 64)
+    run = Learn(tmp_path, {"behaviors": {"Forage": settings}}, *flags).finish()
+    assert run.output.count("[WARNING] Forage: every reward has been 0") == 1
+    assert "[INFO] Forage: never learned." in run.output
+    assert "bottleneck" not in run.output
+
+
 def test_poca_with_self_play_and_a_curriculum(tmp_path):
     settings = behavior("poca", self_play={"save_steps": 200, "swap_steps": 200, "team_change": 10_000}, max_steps=1600)
     config = {"behaviors": {"Scripted": settings}, "environment_parameters": {"teams": 2}}

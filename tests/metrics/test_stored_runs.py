@@ -55,6 +55,9 @@ def test_real_runs_translate_with_no_statistic_dropped(shared, tmp_path, name):
         length = before.pop("Environment/Episode Length")
         assert reading.values(after.pop("rollout/episode_length")) == pytest.approx([v + 1 for _, v in length])
         assert all(step == value for step, value in after.pop("rollout/total_steps"))
+        own, group = dict(before[REWARD]), dict(after.get("rollout/group_reward", []))
+        per_step = {step: (own[step] + group.get(step, 0)) / (n + 1) for step, n in length if step in own}
+        assert dict(after.pop("rollout/reward_per_step")) == pytest.approx(per_step, rel=1e-5)
         assert sorted(after.values()) == sorted(before.values())
         assert after["rollout/episode_reward"] == before[REWARD]
         assert all(tags.base_tag(tag) and not tag.startswith("diagnostics/env") for tag in after)

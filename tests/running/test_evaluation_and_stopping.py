@@ -20,6 +20,7 @@ from unity_bridge.experience.scores import Score
 from unity_bridge.experience.steps import EVALUATION as EVALUATION_ROLE
 from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.evaluation import EvaluationCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
@@ -85,7 +86,7 @@ def evaluated(folder, evaluations, bridge=None, **run):
     while left and not learner.finished:
         learner.learn(irregular_experience(learner.agent, ticks=20))
     learner.close()
-    choice.choose("there is no scene")
+    Diagnosis(run).conclude(choice.choose("there is no scene"))
     return learner
 
 

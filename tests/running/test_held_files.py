@@ -68,7 +68,7 @@ def test_files_held_to_the_end_lose_no_step_and_the_right_model_is_named(tmp_pat
     trained(tmp_path)
     with holding(tmp_path / "Test.onnx", tmp_path / "Test" / "checkpoint.pt"):
         step = trained(tmp_path, resume=True).step
-    assert caplog.messages[-1].endswith(f"Test-{step}.onnx")
+    assert caplog.messages[-2].endswith(f"Test-{step}.onnx")
     assert trained(tmp_path, rounds=0, settings=SETTINGS | {"max_steps": step}, resume=True).step == step
     assert files(tmp_path)["Test.onnx"] == files(tmp_path)[f"Test-{step}.onnx"]
 

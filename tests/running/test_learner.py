@@ -16,6 +16,7 @@ from unity_bridge.checkpoints import run_folder
 from unity_bridge.checkpoints.files import FORMAT
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.learning.learner import Learner
+from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.model_choice import ModelChoice
 
 SETTINGS = behavior(
@@ -35,7 +36,7 @@ def trained(folder, rounds=5, spec=None, settings=SETTINGS, **run):
         for seed in range(rounds):
             learner.learn(irregular_experience(learner.agent, seed=seed))
         learner.close()
-        choice.choose("there is no scene")
+        Diagnosis(run).conclude(choice.choose("there is no scene"))
     return learner
 
 

@@ -30,6 +30,15 @@ def histograms(folder):
     return dict(found)
 
 
+def others(folder):
+    """{tag: [Summary.Value, ...]} of what is neither a scalar nor a histogram."""
+    found = defaultdict(list)
+    for _, value in _values(folder):
+        if value.WhichOneof("value") not in ("simple_value", "histo"):
+            found[value.tag].append(value)
+    return dict(found)
+
+
 def values(curve):
     return [value for _, value in curve]
 
@@ -46,11 +55,14 @@ class WandbRun:
         store = DataStore()
         store.open_for_scan(str(path))
         self.scalars, self.histograms, self.axes = defaultdict(list), defaultdict(list), set()
+        self.media, self.artifacts = defaultdict(list), []
         while (data := store.scan_data()) is not None:
             record = Record.FromString(data)
             if record.HasField("run"):
                 self.run = record.run
                 self.config = {item.key: json.loads(item.value_json) for item in record.run.config.update}
+            elif record.HasField("artifact"):
+                self.artifacts += [(record.artifact.type, each.path) for each in record.artifact.manifest.contents]
             elif record.HasField("metric"):
                 self.axes.add(record.metric.step_metric)
             elif record.HasField("history"):
@@ -61,6 +73,8 @@ class WandbRun:
                 for key, value in row.items():
                     if key[1:] == ("values",):
                         self.histograms[key[0]].append((step, value))
+                    elif key[1:] == ("path",):
+                        self.media[key[0]].append(path.parent / "files" / value)
                     elif len(key) == 1 and not key[0].startswith("_"):
                         self.scalars[key[0]].append((step, value))
         store.close()

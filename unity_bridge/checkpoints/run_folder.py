@@ -14,7 +14,7 @@ from unity_bridge.checkpoints.files import BEST, LATEST, OUTDATED, REPLAY_FILE
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.metrics.event_files import PREFIX, event_files
-from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, NAMES_FILE, WANDB_FILE
+from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, DIAGNOSIS_FILE, NAMES_FILE, WANDB_FILE
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,8 @@ class Leftovers:
                 child / CANONICAL_FOLDER,
                 re.compile(rf"{re.escape(child.name)}(-\d+|{BEST})\.(pt|onnx)"),
             )
-            records += [*event_files(child), *event_files(canonical), canonical / NAMES_FILE, canonical / WANDB_FILE]
+            records += [*event_files(child), *event_files(canonical)]
+            records += [canonical / name for name in (NAMES_FILE, WANDB_FILE, DIAGNOSIS_FILE)]
             checkpoints += [path for path in child.iterdir() if numbered.fullmatch(path.name)]
             checkpoints += [child / name for name in (LATEST, OUTDATED, REPLAY_FILE)]
             checkpoints += [folder / f"{child.name}{end}.onnx" for end in ("", BEST)]

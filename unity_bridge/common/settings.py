@@ -1,5 +1,7 @@
 """How a YAML key is declared: a dataclass field with a line of help and its range."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import MISSING, field, fields
 from typing import Any
 
@@ -29,6 +31,17 @@ def with_default(parent: type, name: str, default: Any) -> Any:
     """An inherited key with another default, and the same help and range."""
     (inherited,) = (each for each in fields(parent) if each.name == name)
     return field(default=default, metadata=inherited.metadata)
+
+
+def flattened(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key, and in JSON's types."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        if isinstance(value, Mapping) and value:
+            flat.update(flattened(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = json.loads(json.dumps(value, default=str))
+    return flat
 
 
 class SettingsConflict(ValueError):

@@ -8,7 +8,7 @@ from typing import Any
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
-from unity_bridge.common.settings import setting
+from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.config import compatibility, options, parameters
 from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind
@@ -18,6 +18,7 @@ from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.evaluation import EvaluationSettings, PlayoffSettings, StopRule, StopSettings
 from unity_bridge.config.options import RunOptions
 from unity_bridge.config.parameters import Curricula
+from unity_bridge.diagnosis.findings import CODES
 from unity_bridge.metrics.run_metrics import WandbSettings
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,14 @@ class BridgeSettings:
         True, "At the end, candidates play off for `<Behavior>-best.onnx`. `false` keeps no candidates."
     )
     stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
+    silence: list[str] | None = setting(None, "The codes of [findings](not-learning.md) that are not to be told.")
     lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
     cluster: ClusterSettings | None = setting(None, "Runs the players on a Ray cluster.")
+
+    def __post_init__(self) -> None:
+        for code in (each for each in self.silence or () if each not in CODES):
+            hint = did_you_mean(code, CODES) or f" The codes are {', '.join(CODES)}."
+            raise SettingsConflict("silence", f"no finding has the code '{code[:60]}'.{hint}")
 
     @property
     def evaluates(self) -> EvaluationSettings | None:

@@ -99,6 +99,10 @@ class BehaviorSpec:
         sensors = (f"{'goal ' if each.goal else ''}{each.kind} {list(each.shape)}" for each in self.sensors)
         return f"sensors: {', '.join(sensors)}; actions: {self.actions}"
 
+    def in_words(self) -> str:
+        sensors = (f"{'goal ' if each.goal else ''}{each.kind} {each}" for each in self.sensors)
+        return f"sensors: {', '.join(sensors)}; actions: {self.actions}"
+
     def require_layout_of(self, other: "BehaviorSpec", where: str) -> None:
         if other.layout() != self.layout():
             raise SceneError(

@@ -11,8 +11,11 @@ from mlagents_envs.timers import get_timer_root
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.diagnosis.case import Case
+from unity_bridge.diagnosis.stored import setup_of
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, schema, tags, translation
+from unity_bridge.metrics.sink import ModelFile
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,8 @@ class _Behavior:
         self._writer = run.metrics.open(name, settings["trainer_type"], {"seed": run.seed, **settings})
         self.first_step = self.written_at = self.step
         self.pace = pace.Pace(self.step, time_spent)
+        setup = setup_of(settings, is_warm=run.initialize_from is not None)
+        self.case = Case(name, setup, self.step, run.metrics, run.config.bridge.silence or ()) if run.training else None
 
     @property
     def step(self) -> int:
@@ -64,6 +69,7 @@ class _Behavior:
         if translation.REWARD in stats:
             rewards = stats[translation.REWARD].full_dist
             scalars[schema.ROLLOUT_EPISODES] = len(rewards)
+            scalars[schema.ROLLOUT_REWARD_STD] = float(np.std(rewards))
             scalars.update(
                 zip(
                     schema.REWARD_PERCENTILES.values(),
@@ -83,6 +89,8 @@ class _Behavior:
                 self._writer.add_histogram(self._translator.tag(key) + tags.HISTOGRAM_SUFFIX, each.full_dist, step)
         self._writer.flush()
         self.written_at = step
+        if self.case is not None:
+            self.case.add_window(step, {tag: value for tag, value in scalars.items() if np.isfinite(value)})
 
 
 class StockStats(StatsWriter):
@@ -133,6 +141,9 @@ class StockStats(StatsWriter):
                 reporter = StatsReporter(name)
                 keys = [key for key, values in StatsReporter.stats_dict[name].items() if values]
                 self.write_stats(name, {key: reporter.get_stats_summaries(key) for key in keys}, behavior.step)
-            if behavior.step > behavior.first_step and self._run.training:
-                log.info("%s: %s", name, behavior.pace.closing_line(on_host_loop=True))
+            if behavior.step > behavior.first_step and behavior.case is not None:
+                verdict, model = behavior.case.conclude(behavior.step), self._run.folder / f"{name}.onnx"
+                if model.is_file():
+                    self._run.metrics.show(name, "model", ModelFile(model, "It is the last model."), behavior.step)
+                log.info("%s: %s", name, behavior.pace.closing_line(on_host_loop=True, advises=verdict.has_learned))
                 self._run.metrics.check_contract(name)

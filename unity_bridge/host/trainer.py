@@ -29,6 +29,7 @@ from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, translation
+from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
 from unity_bridge.running.late_behaviors import LateBehaviors
@@ -100,7 +101,7 @@ class BridgeTrainer(Trainer):
             return {pace.WAITING: session.stock_stats.time_spent()[pace.WAITING]}
 
         self._run = dataclasses.replace(session.run, seed=int(seed), on_host_loop=True, other_seconds=waited)
-        self._choice = ModelChoice(self._run)
+        self._choice, self._diagnosis = ModelChoice(self._run), Diagnosis(self._run)
         self._session, self._late_behaviors, self._threaded = session, LateBehaviors(self._run), False
 
     @property
@@ -115,7 +116,7 @@ class BridgeTrainer(Trainer):
             spec, run = spec_from_host(self.brain_name, behavior_spec), self._run
             if run.config.options.engine_settings.no_graphics:
                 warn_of_blind_cameras(spec)
-            own = (_RewardBuffer(self.reward_buffer), EarlyStopCallback(run), self._choice)
+            own = (_RewardBuffer(self.reward_buffer), EarlyStopCallback(run), self._choice, self._diagnosis)
             self._learner = learner = Learner(spec, run, [*own, *self._session.callbacks, PluginWriters(run.training)])
             self._policy, self._step = policy_of(learner), learner.step
             self._reader = TrajectoryReader(spec, self._policy.state_size)
@@ -139,4 +140,4 @@ class BridgeTrainer(Trainer):
     def save_model(self) -> None:
         if self.policies:
             self._learner.close()
-            self._choice.choose("the host loop cannot play one")
+            self._diagnosis.conclude(self._choice.choose("the host loop cannot play one"))

@@ -62,9 +62,11 @@ class Learner:
         during_update: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
         self.name, self.settings, self._run = spec.name, run.config.settings_for(spec.name).for_scene(spec), run
+        self.spec = spec  # of one agent, even where the policy plays a whole team
         self.step = self.updates = self.version = self.unused_decisions = 0
         self.learns = run.training and self.settings.learns
         self.is_interrupted = False  # the run is ending before this behaviour has finished
+        self.is_warm = False  # it began with another run's weights
         self._callbacks, self._during_update = callbacks, during_update
         self._stop_reason: str | None = None
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
@@ -81,7 +83,7 @@ class Learner:
             self._saved_at = -1  # so that the run's folder has every behaviour's model
         if problems := check_model(model := export_onnx(self.agent.actor)).objections:
             raise BridgeError(f"The trial export of '{self.name}' failed its check: {' '.join(problems)}")
-        log.info("%s: %s on %s; %s.", self.name, self.settings.trainer_type, self.agent.device, spec.layout())
+        log.info("%s: %s on %s; %s.", self.name, self.settings.trainer_type, self.agent.device, spec.in_words())
         if chosen := run.config.settings_for(spec.name).choices_in_words(spec):
             log.info("%s: it chose %s.", self.name, chosen)
         settle_layout(spec, self._around, run.on_host_loop)
@@ -160,6 +162,10 @@ class Learner:
         if isinstance(self.agent, OnPolicyAgent):
             return self.agent.settings.buffer_size
         return OFF_POLICY_LEAD if self._ratio is None else MEASURED_RATIO_LEAD
+
+    def speed_in_words(self, advises: bool) -> str:
+        how = {"on_host_loop": self._run.on_host_loop, "paces_itself": self._ratio is not None}
+        return self.summaries.pace.closing_line(advises=advises, **how)
 
     def snapshot(self) -> Snapshot:
         """It shares the actor's memory, so it holds until the next `learn`."""
@@ -308,7 +314,8 @@ class Learner:
         """Returns the checkpoint that the run resumes from, if any."""
         run = self._run
         if (newest := self.checkpoints.newest() if run.resume else None) is None:
-            if not warm_start(self.agent, self.name, self.settings, run.initialize_from):
+            self.is_warm = warm_start(self.agent, self.name, self.settings, run.initialize_from)
+            if not self.is_warm:
                 if run.resume:
                     log.warning("%s has no checkpoint in %s yet, so it starts from step 0.", self.name, run.folder)
                 elif not self.learns:
@@ -349,8 +356,6 @@ class Learner:
         self._summarize_and_save()
         self.checkpoints.catch_up()
         if self.step > self.first_step:
-            how = {"on_host_loop": self._run.on_host_loop, "paces_itself": self._ratio is not None}
-            log.info("%s: %s", self.name, self.summaries.pace.closing_line(**how))
             if any(self._recent_group_rewards):
                 log.info("%s: its last episodes in this run had %s.", self.name, self.recent_rewards_in_words)
             if self.learns:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from unity_bridge.agents.base import Agent, Measurements
+from unity_bridge.agents.base import EXTRINSIC, Agent, Measurements
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.reports import Stat
 from unity_bridge.experience.scene_stats import reduced_stats
@@ -35,6 +35,9 @@ class Summaries:
         self.last_window = Window([], [], {})
         self._writer = run.metrics.open(behavior, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
         self._names, self._lessons = run.metrics.user_names(behavior), run.lessons
+        self._paid, self._decisions = 0.0, 0
+        # With learned rewards, their feed reports every signal.
+        self._only_strength = None if settings.reward_signals.learned() else settings.signals[0].strength
 
     def record(self, measurements: Measurements, reduce: str | None = None) -> None:
         for tag, value in measurements.items():
@@ -43,6 +46,7 @@ class Summaries:
 
     def record_episodes(self, data: Transitions) -> list[float]:
         """Of the episodes that end in these rows. Returns their rewards."""
+        self._paid, self._decisions = self._paid + float(data.scene_reward.sum()), self._decisions + data.size
         ended = np.flatnonzero(data.ending)
         if not len(ended):
             return []
@@ -92,6 +96,16 @@ class Summaries:
                 if has_learned and parameter in gradients:
                     self._writer.add_histogram(f"grads/{group}/{name}", gradients[parameter], step)
 
+    def _derived(self, scalars: Mapping[str, float]) -> dict[str, float]:
+        derived = {schema.ROLLOUT_REWARD_PER_STEP: self._paid / self._decisions} if self._decisions else {}
+        self._paid, self._decisions = 0.0, 0
+        if rewards := self.last_window.episode_rewards:
+            derived[schema.ROLLOUT_REWARD_STD] = float(np.std(rewards))
+            if self._only_strength is not None:
+                reward = scalars[schema.ROLLOUT_EPISODE_REWARD] + scalars.get(schema.ROLLOUT_GROUP_REWARD, 0.0)
+                derived[tags.member(schema.ROLLOUT_SIGNAL_REWARD, EXTRINSIC)] = self._only_strength * reward
+        return derived
+
     @contextlib.contextmanager
     def writing(self, step: int, gauges: Mapping[str, float]) -> Iterator[dict[str, float]]:
         """Ends the window, and gives its scalars. They are written afterwards, even after an error."""
@@ -100,6 +114,7 @@ class Summaries:
         scalars |= {schema.REWARD_PERCENTILES[rank]: value for rank, value in results.get(_SPREAD, {}).items()}
         scalars |= {self._names.tag(schema.TRAIN_LESSON, name): lessons[name] for name in sorted(lessons)}
         self.last_window = Window(results.get(_REWARDS, []), list(reduced_stats(results)), lessons)
+        scalars |= self._derived(scalars)
         histograms = {schema.ROLLOUT_EPISODE_REWARD: self.last_window.episode_rewards}
         for stat, values in self.last_window.scene_stats:
             tag = self._names.tag(schema.DIAG_ENV, stat.name)

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.common.files import safe_name
 from unity_bridge.metrics import schema
 from unity_bridge.metrics.intervals import estimate
-from unity_bridge.metrics.stored_runs import behavior_folders, read_behavior, rows_with_seconds
+from unity_bridge.metrics.stored_runs import behavior_folders, read_behavior, rows_with_seconds, stored_settings
 
 log = logging.getLogger(__name__)
 
@@ -95,14 +93,11 @@ def _without_seeds(value: Any) -> Any:
 
 
 def _trainer_and_config(folder: Path) -> tuple[str | None, str]:
-    try:
-        config = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
-        by_folder = {safe_name(str(name)): settings for name, settings in config["behaviors"].items()}
-        own = by_folder.get(folder.name) or config["default_settings"]
-        shaping = [own, config.get("environment_parameters"), config.get("env_settings")]
-        return own.get("trainer_type"), json.dumps(_without_seeds(shaping), sort_keys=True, default=str)
-    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+    own, config = stored_settings(folder)
+    if not own:
         return None, str(folder)  # with no record of its settings, a run stands alone
+    shaping = [own, config.get("environment_parameters"), config.get("env_settings")]
+    return own.get("trainer_type"), json.dumps(_without_seeds(shaping), sort_keys=True, default=str)
 
 
 def _points(rows: list[Any], tag: str) -> list[np.ndarray]:

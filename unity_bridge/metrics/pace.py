@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from unity_bridge.metrics import schema
 
 WAITING, ACTING, UPDATING, EVALUATING = "waiting", "acting", "updating", "evaluating"
-_TAGS = {
+SHARE_TAGS = {
     WAITING: schema.DIAG_WAITING_SHARE,
     ACTING: schema.DIAG_ACTING_SHARE,
     UPDATING: schema.DIAG_UPDATING_SHARE,
@@ -46,7 +46,7 @@ class Pace:
         (step, then, spent_then), (last_step, now, spent) = earlier, later
         seconds = max(now - then, 1e-9)
         shares = {
-            name: min((spent[name] - spent_then.get(name, 0.0)) / seconds, 1.0) for name in spent if name in _TAGS
+            name: min((spent[name] - spent_then.get(name, 0.0)) / seconds, 1.0) for name in spent if name in SHARE_TAGS
         }
         return (last_step - step) / seconds, shares
 
@@ -54,15 +54,15 @@ class Pace:
         earlier, self._last = self._last, self._mark(step)
         self._end = self._last
         speed, shares = self._between(earlier, self._last)
-        return {schema.DIAG_STEPS_PER_SECOND: speed} | {_TAGS[name]: share for name, share in shares.items()}
+        return {schema.DIAG_STEPS_PER_SECOND: speed} | {SHARE_TAGS[name]: share for name, share in shares.items()}
 
     def include_time_since(self) -> None:
         """In the closing line. An evaluation follows the end of its window, and the last has no next one."""
         self._end = self._mark(self._last[0])
 
-    def closing_line(self, *, on_host_loop: bool, paces_itself: bool = False) -> str:
+    def closing_line(self, *, on_host_loop: bool, advises: bool, paces_itself: bool = False) -> str:
         speed, measured = self._between(self._first, self._end)
-        shares = {name: measured.get(name, 0.0) for name in _TAGS}
+        shares = {name: measured.get(name, 0.0) for name in SHARE_TAGS}
         slowest = max(shares, key=shares.__getitem__)
         overhead = on_host_loop and 1 - sum(shares.values()) > shares[slowest]
         advice = _OVERHEAD_ADVICE if overhead else _ADVICE[slowest]
@@ -71,5 +71,5 @@ class Pace:
         evaluating = f", {shares[EVALUATING]:.0%} evaluating" if EVALUATING in measured else ""
         return (
             f"{speed:,.0f} steps/s; {shares[WAITING]:.0%} of the time waiting for Unity, {shares[ACTING]:.0%} acting, "
-            f"{shares[UPDATING]:.0%} updating{evaluating}. {advice}"
+            f"{shares[UPDATING]:.0%} updating{evaluating}.{f' {advice}' * advises}"
         )

@@ -14,7 +14,7 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics.event_files import drop_from_step, event_files
-from unity_bridge.metrics.sink import Row, Sink
+from unity_bridge.metrics.sink import Row, Shown, Sink
 from unity_bridge.metrics.tensorboard_sink import TensorBoardSink
 from unity_bridge.metrics.user_names import UserNames
 from unity_bridge.metrics.wandb_settings import choose_mode, switched_on_by_environment
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 CANONICAL_FOLDER = "canonical"
 NAMES_FILE = "names.json"
 WANDB_FILE = "wandb.json"
+DIAGNOSIS_FILE = "diagnosis.json"
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ class _ContinuedWandbRun:
             self._state["step"] = row.step
             self._remember()
 
+    def show(self, tag: str, shown: Shown, step: int) -> None:
+        self._sink.show(tag, shown, step)
+
     def close(self) -> None:
         self._sink.close()
 
@@ -106,6 +110,8 @@ class RunMetrics:
         self._folder = folder
         self._run_id = run_id
         self._writers: dict[str, MetricWriter] = {}
+        self._displays: dict[str, list[TensorBoardSink | _ContinuedWandbRun]] = {}
+        self._names: dict[str, UserNames] = {}
         # Listed now, before the host's writer opens a new file among them.
         self._earlier_files = {
             child.name: event_files(child) + event_files(child / CANONICAL_FOLDER)
@@ -122,22 +128,34 @@ class RunMetrics:
                 self._wandb_mode = mode
                 log.info("W&B is on (%s) because %s. `bridge: {wandb: false}` turns it off.", mode, reason)
 
+    def folder_of(self, behavior: str) -> Path:
+        return self._folder / safe_name(behavior)
+
     def _canonical(self, behavior: str) -> Path:
-        return self._folder / safe_name(behavior) / CANONICAL_FOLDER
+        return self.folder_of(behavior) / CANONICAL_FOLDER
 
     def user_names(self, behavior: str) -> UserNames:
-        return UserNames(self._canonical(behavior) / NAMES_FILE)
+        if behavior not in self._names:
+            self._names[behavior] = UserNames(self._canonical(behavior) / NAMES_FILE)
+        return self._names[behavior]
 
     def open(self, behavior: str, algo: str, config: Mapping[str, Any]) -> MetricWriter:
         sinks: list[Sink] = []
+        displays = self._displays[behavior] = []
         if not self._silent:
             sinks.append(_ResumedFiles(self._earlier_files.get(safe_name(behavior), [])))
-            sinks.append(TensorBoardSink(self._canonical(behavior)))
+            displays.append(board := TensorBoardSink(self._canonical(behavior)))
+            board.describe(config, f"{self._run_id}/{behavior}")
         if self._wandb_mode:
             run = self._wandb_run(behavior, algo, config)
-            sinks.append(_ContinuedWandbRun(run, self._canonical(behavior) / WANDB_FILE))
-        writer = self._writers[behavior] = MetricWriter(algo=algo, sinks=sinks)
+            displays.append(_ContinuedWandbRun(run, self._canonical(behavior) / WANDB_FILE))
+        writer = self._writers[behavior] = MetricWriter(algo=algo, sinks=[*sinks, *displays])
         return writer
+
+    def show(self, behavior: str, tag: str, shown: Shown, step: int) -> None:
+        """What is not a number, and so has no place in the schema."""
+        for display in self._displays[behavior]:
+            display.show(tag, shown, step)
 
     def _wandb_run(self, behavior: str, algo: str, config: Mapping[str, Any]) -> WandbRun:
         """Each behaviour is a W&B run, as it is a TensorBoard run: it keeps the plain tags and its own axis."""

@@ -56,6 +56,10 @@ MANDATORY = (ROLLOUT_EPISODE_REWARD, ROLLOUT_EPISODE_LENGTH, ROLLOUT_TOTAL_STEPS
 MANDATORY_WITH_EVALUATION = (EVAL_EPISODE_REWARD, EVAL_EPISODE_LENGTH)
 
 ROLLOUT_EPISODES = _ours("rollout/episodes", "Episodes finished in the window")
+ROLLOUT_REWARD_STD = _ours("rollout/episode_reward_std", "Deviation of their rewards")
+ROLLOUT_REWARD_PER_STEP = _ours(
+    "rollout/reward_per_step", "Mean reward per decision, a group's included. Stock trainers: of finished episodes only"
+)
 ROLLOUT_GROUP_REWARD = _ours("rollout/group_reward", "Mean group reward per episode")
 EVAL_GROUP_REWARD = _ours("eval/group_reward", "Mean group reward of evaluation episodes")
 ROLLOUT_SIGNAL_REWARD = _ours("rollout/signal_reward/<name>", "Mean reward per episode from one reward signal")

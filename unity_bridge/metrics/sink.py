@@ -1,5 +1,6 @@
 """What the writer hands to TensorBoard and W&B."""
 
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,6 +30,24 @@ class Row(NamedTuple):
     wall_time: float
     scalars: dict[str, float]
     histograms: dict[str, Histogram]
+
+
+class Lines(NamedTuple):
+    lines: list[tuple[str, str]]  # a label of ours, and any text
+
+
+class Clip(NamedTuple):
+    gif: bytes
+    height: int
+    width: int
+
+
+class ModelFile(NamedTuple):
+    path: Path
+    description: str
+
+
+Shown = Lines | Clip | ModelFile
 
 
 class Sink(Protocol):

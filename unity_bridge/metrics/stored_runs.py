@@ -4,10 +4,12 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import yaml
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.common.files import write_atomically
+from unity_bridge.common.files import safe_name, write_atomically
 from unity_bridge.metrics import tags
 from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start, event_files, read_rows
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
@@ -41,6 +43,16 @@ def behavior_folders(run: Path) -> list[Path]:
             "results/<run-id>, or summaries/<run-id>_<behaviour> from before ML-Agents 0.17."
         )
     return sorted(found)
+
+
+def stored_settings(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The section of this behaviour in its run's configuration.yaml, and the whole file. Empty if there is none."""
+    try:
+        config = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
+        by_folder = {safe_name(str(name)): settings for name, settings in (config["behaviors"] or {}).items()}
+        return {**(by_folder.get(folder.name) or config["default_settings"])}, config
+    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
+        return {}, {}
 
 
 def _stretches(files: list[Path]) -> list[Stretch]:

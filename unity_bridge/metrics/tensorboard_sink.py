@@ -4,10 +4,13 @@ import contextlib
 import logging
 import time
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start
-from unity_bridge.metrics.sink import Row
+from unity_bridge.metrics import tensorboard_extras as extras
+from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start, encode_summary
+from unity_bridge.metrics.sink import ModelFile, Row, Shown
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,15 @@ class TensorBoardSink:
 
     def write(self, row: Row) -> None:
         self.append(encode_row(row))
+
+    def show(self, tag: str, shown: Shown, step: int) -> None:
+        if not isinstance(shown, ModelFile):
+            self.append(encode_summary(extras.summary_of(tag, shown), step))
+
+    def describe(self, config: Mapping[str, Any], name: str) -> None:
+        """Fills the overview and the table of hyperparameters."""
+        for summary in (extras.overview_summary(), extras.hyperparameters_summary(config, name)):
+            self.append(encode_summary(summary, 0))
 
     def append(self, records: bytes) -> None:
         if self._file.closed:

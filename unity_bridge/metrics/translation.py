@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from unity_bridge.metrics import schema
+from unity_bridge.metrics import schema, tags
 from unity_bridge.metrics.user_names import UserNames
 
 REWARD = "Environment/Cumulative Reward"
@@ -60,6 +60,12 @@ _SIGNAL_FAMILIES = {
 }
 
 
+def signal_names(signal: str) -> dict[str, str]:
+    """ML-Agents' names for the statistics of one reward signal, and their tags."""
+    kinds = ("Reward", "Value Estimate")
+    return {f"Policy/{signal.capitalize()} {kind}": tags.member(_SIGNAL_FAMILIES[kind], signal) for kind in kinds}
+
+
 class Translator:
     """For one behaviour. SAC reports other quantities than PPO and POCA under the same two loss names."""
 
@@ -96,5 +102,8 @@ class Translator:
         scalars = {self.tag(key): float(stats[key]) for key in sorted(stats) if key not in unused}
         if LENGTH in stats:
             scalars[schema.ROLLOUT_EPISODE_LENGTH] += 1  # the host leaves out an episode's last decision
+            if REWARD in stats:
+                reward = stats[REWARD] + stats.get(GROUP_REWARD, 0.0)
+                scalars[schema.ROLLOUT_REWARD_PER_STEP] = reward / scalars[schema.ROLLOUT_EPISODE_LENGTH]
         scalars[schema.ROLLOUT_TOTAL_STEPS] = step
         return scalars

@@ -3,6 +3,8 @@
 With `--settings` it prints what W&B is set to, and connects to nothing.
 """
 
+import base64
+import io
 import json
 import os
 import sys
@@ -35,6 +37,19 @@ def _print_settings() -> None:
     wandb.teardown()
 
 
+def _show(wandb: Any, run: Any, message: dict[str, Any]) -> None:
+    if "model" in message:
+        artifact = wandb.Artifact(f"model-{run.id}", "model", message["description"], {"env_step": message["step"]})
+        artifact.add_file(message["model"])
+        run.log_artifact(artifact)
+        return
+    if "gif" in message:
+        shown = wandb.Video(io.BytesIO(base64.b64decode(message["gif"])), format="gif")
+    else:
+        shown = wandb.Table(columns=["level", "message"], data=message["lines"])
+    run.log({"env_step": message["step"], message["tag"]: shown})
+
+
 def _serve() -> None:
     import wandb
 
@@ -46,7 +61,10 @@ def _serve() -> None:
     for line in lines:
         if not line.strip() or not line.endswith(b"\n"):
             break
-        step, scalars, histograms = json.loads(line)
+        if isinstance(message := json.loads(line), dict):
+            _show(wandb, run, message)
+            continue
+        step, scalars, histograms = message
         drawn = {tag: wandb.Histogram(np_histogram=pair) for tag, pair in histograms.items()}
         run.log({"env_step": step, **scalars, **drawn})
     run.finish()

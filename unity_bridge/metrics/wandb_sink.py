@@ -1,5 +1,6 @@
 """Rows into Weights & Biases, through a process of its own, so that W&B can never stop or stall training."""
 
+import base64
 import contextlib
 import json
 import logging
@@ -10,12 +11,12 @@ import subprocess
 import sys
 import threading
 import uuid
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.metrics.sink import Row
+from unity_bridge.common.settings import flattened
+from unity_bridge.metrics.sink import Clip, Lines, Row, Shown
 
 log = logging.getLogger(__name__)
 
@@ -43,17 +44,7 @@ class WandbRun:
         self.name = self.name[:_MAX_NAME]
         self.group = self.group[:_MAX_NAME] if self.group else None
         self.tags = [tag[:_MAX_TAG] for tag in self.tags if tag]
-        self.config = _flat(self.config)
-
-
-def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in config.items():
-        if isinstance(value, Mapping) and value:
-            flat.update(_flat(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = json.loads(json.dumps(value, default=str))
-    return flat
+        self.config = flattened(self.config)
 
 
 class WandbSink:
@@ -72,13 +63,26 @@ class WandbSink:
         threading.Thread(target=self._forward, name="wandb-sink", daemon=True).start()
 
     def write(self, row: Row) -> None:
+        histograms = {tag: (each.counts, each.edges) for tag, each in row.histograms.items()}
+        self._send([row.step, row.scalars, histograms])
+
+    def show(self, tag: str, shown: Shown, step: int) -> None:
+        content: dict[str, Any]
+        if isinstance(shown, Lines):
+            content = {"lines": shown.lines}
+        elif isinstance(shown, Clip):
+            content = {"gif": base64.b64encode(shown.gif).decode("ascii")}
+        else:
+            content = {"model": str(shown.path.resolve()), "description": shown.description}
+        self._send({"step": step, "tag": tag, **content})
+
+    def _send(self, message: Any) -> None:
         if self._process.poll() is not None:
             self._warn("W&B has failed; training goes on without it.")
         elif self._lines.qsize() >= MAX_WAITING_ROWS:
             self._warn("W&B is not keeping up, so it will miss some points; training goes on.")
         else:
-            histograms = {tag: (each.counts, each.edges) for tag, each in row.histograms.items()}
-            self._lines.put(json.dumps([row.step, row.scalars, histograms]))
+            self._lines.put(json.dumps(message))
 
     def _forward(self) -> None:
         pipe = self._process.stdin

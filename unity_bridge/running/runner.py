@@ -17,6 +17,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
+from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.evaluation import EvaluationCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
@@ -52,7 +53,7 @@ class Runner:
         self._run, self._env, self._curriculum = run, env, curriculum
         self._policies: dict[str, TorchPolicy] = {}
         self._late_behaviors, self._checked_names = LateBehaviors(run), set[str]()
-        self._choice, self._saving = ModelChoice(run), contextlib.ExitStack()
+        self._choice, self._diagnosis, self._saving = ModelChoice(run), Diagnosis(run), contextlib.ExitStack()
         with contextlib.ExitStack() as stack:
             self._sampler = stack.enter_context(contextlib.closing(self._start_sampler(workers)))
             evaluation = None
@@ -62,7 +63,7 @@ class Runner:
                 evaluation = EvaluationCallback(run, evaluator.play, self._choice.best)
             self._players = stack.pop_all()
         self.self_play = SelfPlay(run, self._sampler.reassign_policies)
-        own = (curriculum, self.self_play, evaluation, EarlyStopCallback(run), self._choice)
+        own = (curriculum, self.self_play, evaluation, EarlyStopCallback(run), self._choice, self._diagnosis)
         self._callbacks = [*filter(None, own), *callbacks]
 
     def run(self) -> dict[str, Path]:
@@ -99,7 +100,7 @@ class Runner:
         except EditorStopped:
             arena = "the Editor has left Play mode"
         finally:
-            self._choice.choose(arena)
+            self._diagnosis.conclude(self._choice.choose(arena))
 
     def _open_arena(self) -> Arena:
         parameters = self._curriculum.parameters()

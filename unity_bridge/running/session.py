@@ -23,6 +23,7 @@ from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.devices import require_device
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics.run_metrics import RunMetrics
+from unity_bridge.running.callbacks.clips import Clips
 from unity_bridge.running.callbacks.progress import Progress
 from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.callbacks.stock_reports import StockReports
@@ -65,7 +66,7 @@ class Session:
             renewals=renewals,
         )
         self._progress, self._reports = Progress(training), StockReports(self.run, not self.only_watches)
-        self.callbacks: list[Callback] = [self._progress, self._reports, self.status]
+        self.callbacks: list[Callback] = [self._progress, self._reports, self.status, Clips(self.run)]
         self._leftovers = None
         if chosen.force and not chosen.resume and training:
             sources = [chosen.source_folder, *(path for each in self._init_paths() for path in spellings_of(each))]
@@ -169,4 +170,6 @@ class Session:
             self._lock.release()
         if self._is_writing and self.run.training:
             results = self.config.options.checkpoint_settings.results_dir
-            log.info("To see the curves: tensorboard --logdir %s", f'"{results}"' if " " in results else results)
+            results, own = (f'"{path}"' if " " in path else path for path in (results, str(self.run.folder)))
+            log.info("To see the curves: unity-bridge board %s, or tensorboard --logdir %s", results, results)
+            log.info("For this run on one page: unity-bridge report %s", own)

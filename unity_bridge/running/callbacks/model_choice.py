@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,20 @@ def _in_words(scores: list[float], are_games: bool) -> str:
     mean, low, high = estimate(scores, np.mean)
     interval = "" if low is None else f" (95% interval {low:.4g} to {high:.4g})"
     return f"{mean:.4g}{interval} over {len(scores)} {'games, where a win is 1' if are_games else 'episodes'}"
+
+
+class _Story(NamedTuple):
+    of_best: str
+    of_last: str = "is unscored"
+    rewards: list[float] | None = None
+
+
+class Choice(NamedTuple):
+    learner: Learner
+    model: Path
+    story: str  # where it comes from, and its score
+    rewards: list[float] | None  # of its episodes in the play-off
+    lines: list[str]  # to be logged
 
 
 class ModelChoice(Callback):
@@ -64,7 +78,7 @@ class ModelChoice(Callback):
     def on_end(self, learner: Learner) -> None:
         self._ended.insert(0, learner)
 
-    def choose(self, open_arena: Callable[[], Arena] | str) -> None:
+    def choose(self, open_arena: Callable[[], Arena] | str) -> list[Choice]:
         """Once the Learners have saved. In place of a way to the scene, a text says why there is none."""
         ended, self._ended = self._ended, []
         waiting, stories = [each for each in ended if self._needs_a_choice(each)], {}
@@ -82,8 +96,7 @@ class ModelChoice(Callback):
                     stories[learner.name] = self._decide(learner, arena, own, is_cut_short)
                 except BridgeError as error:  # such as weights that have diverged
                     log.warning("%s: no best model was written. %s", learner.name, error)
-        for learner in ended:
-            self._announce(learner, stories.get(learner.name))
+        return [self._choice(learner, stories.get(learner.name)) for learner in ended]
 
     def _needs_a_choice(self, learner: Learner) -> bool:
         """A finished run that is resumed gets the play-off that it lacks."""
@@ -92,8 +105,8 @@ class ModelChoice(Callback):
 
     def _decide(
         self, learner: Learner, arena: Callable[[], Arena], seconds: float, is_cut_short: Callable[[], bool]
-    ) -> tuple[str, str]:
-        """Writes the best model. Returns what to say of it, and of the last one."""
+    ) -> _Story:
+        """Writes the best model."""
         candidates, best, content = self._candidates[learner.name], self.best[learner.name], learner.state_dict()
         try:
             if is_cut_short():
@@ -103,14 +116,14 @@ class ModelChoice(Callback):
             earlier = [Weights("the best model of an earlier evaluation", best.weights)] if best.weights else []
             result = play_off(learner, candidates, earlier, arena(), seconds, is_cut_short)
         except BridgeError as why:
-            return self._go_by_training(learner, content, str(why).splitlines()[0].rstrip(".")), "is unscored"
+            return _Story(self._go_by_training(learner, content, str(why).splitlines()[0].rstrip(".")))
         winner = result.winner
         scores = None if result.are_games else result.scores
         best.replace(content, winner.actor_like(learner.agent.actor), winner.samples, self._run.stage, scores)
         manner = "samples its actions" if winner.samples else "takes its most likely actions"
         story = f"It scored {_in_words(result.scores, result.are_games)}. It is {winner.weights.origin}, and {manner}."
         story += f" Episodes were cut off at {result.cut_at:,} decisions." if result.cut_at else ""
-        return story, f"scored {_in_words(result.last_scores, result.are_games)}"
+        return _Story(story, f"scored {_in_words(result.last_scores, result.are_games)}", scores)
 
     def _go_by_training(self, learner: Learner, content: dict[str, Any], why: str) -> str:
         candidates, best, lead = (
@@ -126,7 +139,7 @@ class ModelChoice(Callback):
         how = ", chosen by training reward" if by_reward else ""
         return f"{lead}. It is {chosen.weights.origin}{how}, and is unscored."
 
-    def _announce(self, learner: Learner, story: tuple[str, str] | None) -> None:
+    def _choice(self, learner: Learner, story: _Story | None) -> Choice:
         name, files, best = learner.name, learner.checkpoints, self.best[learner.name]
         last = files.newest_model(learner.step)
         if (
@@ -134,18 +147,18 @@ class ModelChoice(Callback):
             and best.is_scored
             and (self._run.config.bridge.evaluates or learner.step == learner.first_step)
         ):
-            story = f"It {best.score_in_words}.", "is unscored"
+            story = _Story(f"It {best.score_in_words}.")
         if (chosen := files.best.model if story else last).is_file():
             self.models[name] = chosen
         if not learner.learns or not learner.step:
-            return
+            return Choice(learner, chosen, "", None, [])
         for path in {files.final_model, files.best.model} & self._run.renewals.pending.keys():
             log.warning("%s is out of date. Close the program that holds it, and --resume writes it.", path)
-        if story:
-            log.info("%s: the model for Unity is %s. %s", name, chosen, story[0])
-            log.info("%s: the last model, %s, %s.", name, last, story[1])
-        else:
-            log.info("%s: the model for Unity, which unity-bridge eval can score, is %s", name, last)
+        if story is None:
+            line = f"the model for Unity, which unity-bridge eval can score, is {last}"
+            return Choice(learner, last, "It is the last model, and is unscored.", None, [line])
+        lines = [f"the model for Unity is {chosen}. {story.of_best}", f"the last model, {last}, {story.of_last}."]
+        return Choice(learner, chosen, story.of_best, story.rewards, lines)
 
 
 def _or_raising(open_arena: Callable[[], Arena] | str) -> Callable[[], Arena]:

@@ -34,9 +34,10 @@ class StockStat(NamedTuple):
 def stock_stats(learner: Learner, scalars: dict[str, float]) -> dict[str, StockStat]:
     """Of the summary that is being written. ML-Agents counts an episode one decision short."""
     window = learner.summaries.last_window
+    of_signals = [pair for each in learner.settings.signals for pair in translation.signal_names(each.name).items()]
     stats = {
         name: StockStat([float(scalars[tag] - (name == translation.LENGTH))])
-        for name, tag in _STOCK_NAMES
+        for name, tag in (*_STOCK_NAMES, *of_signals)
         if tag in scalars
     }
     if window.episode_rewards:

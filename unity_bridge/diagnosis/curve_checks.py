@@ -1,0 +1,103 @@
+"""What a run's summaries show, whichever trainer wrote them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from unity_bridge.diagnosis import episode_checks
+from unity_bridge.diagnosis.findings import Setup, Sign, note, note_if_flat
+from unity_bridge.diagnosis.verdict import Verdict, Window
+from unity_bridge.metrics import schema
+
+LASTING = 3  # summaries for which a sign must hold
+FEWEST_ROLLOUTS = 20
+STEPS_WITHOUT_AN_END = 500_000
+
+
+def _series(windows: Sequence[Window], tag: str) -> np.ndarray:
+    return np.array([each.scalars[tag] for each in windows if tag in each.scalars])
+
+
+def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterator[Sign]:
+    """For a stock trainer, whose raw experience we do not see."""
+    step, rewards = windows[-1].step, _series(windows, schema.ROLLOUT_EPISODE_REWARD)
+    if not len(rewards):
+        if step >= min(max(setup.max_steps / 2, 20_000), STEPS_WITHOUT_AN_END) and not setup.is_warm:
+            yield episode_checks.endless_episodes(f"in {step:,} decisions")
+        return
+    shared, lengths = _series(windows, schema.ROLLOUT_GROUP_REWARD), _series(windows, schema.ROLLOUT_EPISODE_LENGTH)
+    counts, spreads = _series(windows, schema.ROLLOUT_EPISODES), _series(windows, schema.ROLLOUT_REWARD_STD)
+    if setup.has_other_teacher or setup.plays_itself or shared.any():
+        return
+
+    def has_seen(episodes: int) -> bool:
+        return counts.sum() >= episodes if len(counts) else len(rewards) >= LASTING
+
+    size, spread = np.abs(rewards).max(), np.median(spreads) if len(spreads) else 0.0
+    are_alike = np.ptp(rewards) <= 0.01 * size and spread <= 0.001 * size and len(lengths) and np.ptp(lengths) <= 1
+    if not size and not spread and has_seen(episode_checks.EPISODES_UNPAID):
+        yield episode_checks.no_reward(step)
+    elif (
+        are_alike
+        and has_seen(episode_checks.EPISODES_ALIKE)
+        and step >= episode_checks.DECISIONS_ALIKE
+        and not setup.is_warm
+    ):
+        yield episode_checks.same_reward(rewards[-1], lengths[-1], step)
+
+
+def check_curves(windows: Sequence[Window], verdict: Verdict, setup: Setup) -> Iterator[Sign]:
+    def lately(tag: str) -> np.ndarray:
+        values = _series(windows[-LASTING:], tag)
+        return values if len(values) == LASTING else np.full(1, np.nan)
+
+    if verdict.kind == "collapsed":
+        yield note("collapse", f"it has lost most of what it had learned. {verdict.reason}")
+    if (kl := lately(schema.PPO.APPROX_KL).min()) > 0.1 and not verdict.has_learned:
+        yield note(
+            "large-updates",
+            f"each update moves the policy far: {schema.PPO.APPROX_KL} is {kl:.2g} or more, and is usually under "
+            "0.02. Lower learning_rate or num_epoch, or raise batch_size.",
+        )
+    if setup.rollout_size and (rollouts := setup.max_steps // setup.rollout_size) < FEWEST_ROLLOUTS:
+        yield note_if_flat(
+            "few-updates",
+            f"with buffer_size: {setup.rollout_size}, all of max_steps has only {rollouts} updates of the policy. "
+            "Raise max_steps, or lower buffer_size.",
+        )
+    first = _series(windows[:1], schema.POLICY_ENTROPY)
+    if len(first) and first[0] > 0.3 and (entropy := lately(schema.POLICY_ENTROPY).max()) < 0.05 * first[0]:
+        yield note_if_flat(
+            "entropy-collapse",
+            f"it has stopped exploring: its entropy fell from {first[0]:.3g} to {entropy:.3g}. Raise beta, or lower "
+            "learning_rate.",
+        )
+    rewards = _series(windows, schema.ROLLOUT_EPISODE_REWARD)
+    if lately(schema.PPO.EXPLAINED_VARIANCE).max() < 0.1 and lately(schema.ROLLOUT_REWARD_STD).min() > 0:
+        yield note_if_flat(
+            "blind-critic",
+            f"its critic cannot predict the reward from the observations ({schema.PPO.EXPLAINED_VARIANCE} is under "
+            "0.1). Observe all that the reward depends on, velocities too; or stack observations, or use memory.",
+        )
+    if len(rewards) > LASTING:
+        yield from _against_the_start(windows, rewards[0], lately(schema.ROLLOUT_EPISODE_REWARD), setup)
+
+
+def _against_the_start(windows: Sequence[Window], first: float, latest: np.ndarray, setup: Setup) -> Iterator[Sign]:
+    lengths, evaluated = _series(windows, schema.ROLLOUT_EPISODE_LENGTH), _series(windows, schema.EVAL_EPISODE_REWARD)
+    has_risen = first < latest.min() and not setup.plays_itself
+    if has_risen and latest.max() < 0 and len(lengths) and lengths[-LASTING:].max() < 0.5 * lengths[0]:
+        yield note(
+            "quitting-pays",
+            f"its episodes have shrunk from {lengths[0]:.0f} decisions to {lengths[-1]:.0f}, while their reward stays "
+            f"below 0 ({latest[-1]:.4g}). If those endings are failures, it has learned to quit: make failing cost "
+            "more than the time penalties that it saves.",
+        )
+    gain = latest.min() - first
+    lags = len(evaluated) >= LASTING and evaluated[-LASTING:].max() < first + gain / 2
+    if has_risen and lags and gain > 0.5 * abs(first):
+        yield note(
+            "evaluation-gap",
+            f"it earns {latest[-1]:.4g} in training, but {evaluated[-1]:.4g} with its most likely actions. It "
+            "relies on chance, so ship the model that the play-off names, or leave Deterministic Inference off.",
+        )

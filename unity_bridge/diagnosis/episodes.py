@@ -1,0 +1,85 @@
+"""What the first episodes of a run were like."""
+
+import statistics
+from typing import NamedTuple
+
+import numpy as np
+
+from unity_bridge.experience.steps import TERMINATED
+from unity_bridge.experience.transitions import Transitions
+
+MOST_EPISODES = 2000
+FEWEST_FOR_BASELINE, MOST_FOR_BASELINE, UNTAUGHT_DECISIONS = 10, 1000, 1000
+
+
+class Episode(NamedTuple):
+    length: int
+    reward: float  # its group's included
+    last_reward: float
+    terminated: bool
+
+
+class Baseline(NamedTuple):
+    """The reward of episodes that began before anything was learned."""
+
+    mean: float
+    deviation: float
+    episodes: int
+
+
+class Episodes:
+    """It sees every batch, so each part stops working once its question is settled."""
+
+    def __init__(self) -> None:
+        self.first: list[Episode] = []
+        self.decisions = self.begun = self.longest = 0
+        self.has_reward = False
+        self._untaught: set[int] = set()
+        self._untaught_rewards: list[float] = []
+        self._takes_baseline = True
+
+    def add(self, data: Transitions) -> None:
+        self.has_reward = self.has_reward or bool(data.reward.any() or data.group.reward.any())
+        if len(self.first) < MOST_EPISODES or self._untaught:
+            self.longest = max(self.longest, int(data.step.max()) + 1)
+            self._add_beginnings(data)
+            self._add_endings(data)
+        self.decisions += data.size
+
+    def _add_beginnings(self, data: Transitions) -> None:
+        # By their beginning, because those that end first are the short ones.
+        for row in np.flatnonzero(data.step == 0).tolist():
+            is_early = data.policy_version[row] == 0 or self.decisions + row < UNTAUGHT_DECISIONS
+            self._takes_baseline &= self.begun < (MOST_FOR_BASELINE if is_early else FEWEST_FOR_BASELINE)
+            if self._takes_baseline:
+                self._untaught.add(int(data.episode_id[row]))
+            self.begun += 1
+
+    def _add_endings(self, data: Transitions) -> None:
+        if not len(rows := np.flatnonzero(data.ending)):
+            return
+        rewards = data.episode_return[rows] + data.group.episode_return[rows]
+        columns = (data.step[rows] + 1, rewards, data.scene_reward[rows], data.ending[rows] == TERMINATED)
+        ended = list(map(Episode, *(column.tolist() for column in columns)))
+        for episode_id, episode in zip(data.episode_id[rows].tolist(), ended, strict=True):
+            if episode_id in self._untaught:
+                self._untaught.remove(episode_id)
+                self._untaught_rewards.append(episode.reward)
+        self.first += ended[: MOST_EPISODES - len(self.first)]
+        if len(self.first) == MOST_EPISODES and self.begun > 10 * MOST_EPISODES:  # a reset left those open
+            self._untaught.clear()
+
+    @property
+    def is_seasoned(self) -> bool:
+        """Whether the agents have been at it for long enough to have met the scene, however many they are."""
+        agents = max(self.begun - len(self.first), 1)
+        return self.decisions >= 200 * agents or len(self.first) >= min(3 * agents, MOST_EPISODES)
+
+    @property
+    def mean_length(self) -> float:
+        return statistics.fmean(each.length for each in self.first) if self.first else self.longest
+
+    @property
+    def baseline(self) -> Baseline | None:
+        rewards = self._untaught_rewards
+        return Baseline(float(np.mean(rewards)), float(np.std(rewards)), len(rewards)) if len(rewards) > 1 else None

@@ -1,0 +1,98 @@
+"""The raw experience that the checks look at: a stretch at the start of a run, and a shorter one now and then."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unity_bridge.diagnosis import action_effects
+from unity_bridge.diagnosis.action_effects import Trials
+from unity_bridge.diagnosis.episodes import Episodes
+from unity_bridge.diagnosis.sensor_ranges import SensorRange
+from unity_bridge.experience import tables, transitions
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import Actions
+from unity_bridge.experience.transitions import Transitions
+
+FIRST_STRETCH, LATER_STRETCH, LONGEST_GAP = 5000, 2000, 500_000
+TRIALS = 4000
+ROWS_AT_ONCE, VALUES_AT_ONCE = 1000, 2**22
+ACTION_BINS, MOST_ACTIONS_LISTED = 10, 64
+
+
+class Evidence:
+    """`steps` is what the run has left. The effects of actions can be tested only if it `acts_at_random` at first."""
+
+    def __init__(self, spec: BehaviorSpec, to_unity: Callable[[Actions], Actions], steps: int, acts_at_random: bool):
+        self.spec, self.episodes = spec, Episodes()
+        self.sensors = [SensorRange(index, sensor) for index, sensor in enumerate(spec.sensors) if sensor.size]
+        self.actions: Actions | None = None  # of the latest stretch, in Unity's range
+        self.effects: list[bool | None] = []
+        self.reward_is_steady = False  # most decisions of the first stretch were paid alike
+        self._to_unity, self._steps = to_unity, steps
+        self._from, self._until = 0, FIRST_STRETCH
+        self._rows_at_once = min(ROWS_AT_ONCE, VALUES_AT_ONCE // sum(each.size for each in spec.sensors))
+        self._waiting: list[Transitions] = []
+        self._waiting_rows, self._tests_effects = 0, acts_at_random
+        self._actions: deque[Actions] = deque(maxlen=100)
+        self._trials: deque[Trials] = deque()
+
+    def add(self, data: Transitions) -> bool:
+        """Returns whether a stretch has ended, so that there is something new to check."""
+        episodes = self.episodes
+        episodes.add(data)
+        if episodes.decisions <= self._from:
+            return False
+        self._waiting.append(data)
+        self._waiting_rows += data.size
+        if episodes.decisions >= self._until and (self._from or episodes.is_seasoned):
+            self.end_stretch()
+            return True
+        if self._waiting_rows >= self._rows_at_once:
+            self._take_in()
+        return False
+
+    def _take_in(self) -> None:
+        data, self._waiting, self._waiting_rows = transitions.join(self._waiting), [], 0
+        for sensor in self.sensors:
+            sensor.add(data)
+        self._actions.append(action := self._to_unity(data.action))
+        if self._tests_effects:
+            self._trials.append(Trials.of(self.spec, data, action))
+            while sum(len(each.step) for each in self._trials) - len(self._trials[0].step) >= TRIALS:
+                self._trials.popleft()
+
+    def end_stretch(self) -> None:
+        if self._waiting:
+            self._take_in()
+        if self._actions and (self.actions is None or sum(len(each.discrete) for each in self._actions) >= 500):
+            self.actions = tables.concatenate(list(self._actions))
+        if self._trials and self.episodes.is_seasoned:
+            trials = tables.take(tables.concatenate(list(self._trials)), slice(-TRIALS, None))
+            self.effects = action_effects.effects(self.spec.actions, trials)
+            self.reward_is_steady = np.isclose(trials.reward, np.median(trials.reward)).mean() > 0.8
+        self._tests_effects = False
+        self._actions.clear()
+        self._trials.clear()
+        now = self.episodes.decisions
+        self._until = min(now + min(now, LONGEST_GAP), self._steps) if now < self._steps else np.iinfo(np.int64).max
+        self._from = max(self._until - LATER_STRETCH, now)
+
+    def sensors_as_dicts(self) -> list[dict[str, Any]]:
+        return [each.as_dict() for each in self.sensors if each.rows]
+
+    def action_shares(self) -> list[dict[str, Any]]:
+        """For a continuous action, over equal bins from -1 to 1; for a branch, over its choices."""
+        if self.actions is None:
+            return []
+        continuous, discrete = (each.T[:MOST_ACTIONS_LISTED] for each in self.actions)
+        counts = {
+            "continuous": [np.histogram(each.clip(-1, 1), ACTION_BINS, (-1, 1))[0] for each in continuous],
+            "branch": list(map(np.bincount, discrete, [None] * len(discrete), self.spec.actions.branches)),
+        }
+        return [
+            {"kind": kind, "index": index, "shares": (each / each.sum()).round(4).tolist()}
+            for kind, of_kind in counts.items()
+            for index, each in enumerate(of_kind)
+        ]

@@ -1,0 +1,56 @@
+"""What one sensor has sent."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from unity_bridge.experience.specs import SensorSpec
+from unity_bridge.experience.tables import as_floats
+from unity_bridge.experience.transitions import Transitions
+
+LARGE, HUGE = 10.0, 50.0
+MOST_VALUES_LISTED = 256
+
+
+class SensorRange:
+    """Its arrays have the sensor's shape. The blank frames with which a stack begins an episode are left out."""
+
+    def __init__(self, index: int, sensor: SensorSpec) -> None:
+        self.index, self.sensor = index, sensor
+        self.rows, self.changes_in_episodes = 0, False
+        self.low, self.high = (np.full(sensor.shape, end, np.float32) for end in (np.inf, -np.inf))
+        self.rows_past = dict.fromkeys((LARGE, HUGE), 0)
+        stack = re.match(r"StackingSensor_size([0-9]{1,3})_", sensor.name)
+        self.stack = int(stack[1]) if stack and int(stack[1]) and sensor.size % int(stack[1]) == 0 else 1
+
+    def add(self, data: Transitions) -> None:
+        full, sent = data.step >= self.stack - 1, data.observations.sensors[self.index]
+        if not full.any():
+            return
+        values = sent[data.obs_index[full]]
+        low, high = as_floats(values.min(axis=0)), as_floats(values.max(axis=0))
+        self.rows, self.low, self.high = self.rows + len(values), np.minimum(self.low, low), np.maximum(self.high, high)
+        if not self.changes_in_episodes:
+            goes_on = data.ending[full] == 0  # an episode's last observation may have been made after a reset
+            self.changes_in_episodes = not np.array_equal(values[goes_on], sent[data.next_obs_index[full][goes_on]])
+        if max(-low.min(), high.max()) > LARGE:
+            sizes = np.abs(values).reshape(len(values), -1).max(axis=1)
+            self.rows_past = {limit: rows + int((sizes > limit).sum()) for limit, rows in self.rows_past.items()}
+
+    @property
+    def is_constant(self) -> np.ndarray:
+        return self.low == self.high
+
+    def as_dict(self) -> dict[str, Any]:
+        sensor = self.sensor
+        each = np.column_stack([self.low.ravel(), self.high.ravel()])[: MOST_VALUES_LISTED * (sensor.kind == "vector")]
+        return {
+            "name": sensor.name,
+            "shape": list(sensor.shape),
+            "kind": sensor.kind,
+            "low": float(self.low.min()),
+            "high": float(self.high.max()),
+            "constant_values": int(self.is_constant.sum()),
+            "ranges": each.tolist(),
+        }

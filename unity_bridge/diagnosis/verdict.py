@@ -1,0 +1,140 @@
+"""Whether a run has learned, judged from its curve."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from unity_bridge.diagnosis.episodes import Baseline
+from unity_bridge.diagnosis.findings import Setup
+from unity_bridge.metrics import schema, tags
+
+Kind = Literal["learned", "still rising", "collapsed", "never learned", "too early to tell"]
+PARTS = 10
+SURE, LIKELY = 3.0, 2.0  # standard errors
+LEAST_GAIN = 0.15  # of the deviation of untrained episodes: over very many, any drift is significant
+ELO_ERROR = 12.0
+FEWEST_STEPS = 2000
+PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 0.3, 20_000, 500_000  # before a flat reward counts: of max_steps; in steps
+_LESSONS = tags.member(schema.TRAIN_LESSON, "")
+
+
+class Window(NamedTuple):
+    """One summary."""
+
+    step: int
+    scalars: Mapping[str, float]
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    reason: str
+
+    @property
+    def has_learned(self) -> bool:
+        return self.kind in ("learned", "still rising")
+
+    def __str__(self) -> str:
+        return f"{self.kind}. {self.reason}"
+
+
+class _Level(NamedTuple):
+    mean: float
+    error: float
+    step: int = 0
+
+    def exceeds(self, other: "_Level", errors: float = SURE, by: float = 0.0) -> bool:
+        rounding = 1e-4 * max(abs(self.mean), abs(other.mean))
+        return self.mean - other.mean > max(errors * math.hypot(self.error, other.error), by, rounding)
+
+
+class _Curve:
+    """The best measure of skill that these windows have."""
+
+    def __init__(self, windows: Sequence[Window]) -> None:
+        measures = {
+            schema.DIAG_ELO: "Elo",
+            schema.ROLLOUT_EPISODE_REWARD: "mean reward",
+            schema.ROLLOUT_REWARD_PER_STEP: "reward per step",
+        }
+        self.tag = next((tag for tag in measures if any(tag in each.scalars for each in windows)), None)
+        self.name, self.is_by_episode = measures.get(self.tag or "", ""), self.tag == schema.ROLLOUT_EPISODE_REWARD
+        points = [each for each in windows if self.tag in each.scalars]
+
+        def column(tag: str | None, default: float) -> np.ndarray:
+            return np.array([each.scalars.get(tag or "", default) for each in points], float)
+
+        self.steps, self.values = np.array([each.step for each in points]), column(self.tag, 0)
+        self.stages = np.array(
+            [sum(x for tag, x in each.scalars.items() if tag.startswith(_LESSONS)) for each in points]
+        )
+        shared = column(schema.ROLLOUT_GROUP_REWARD, 0) * self.is_by_episode
+        self.values += shared
+        self.weights = column(schema.ROLLOUT_EPISODES, 1) if self.is_by_episode else np.diff(self.steps, prepend=-1)
+        # Where the episodes' spread is not known, the curve's own roughness stands for it.
+        bends = np.abs(np.diff(self.values, 2))
+        self.errors = np.full(len(points), 0.6 * np.median(bends) if len(bends) else 0.0)
+        if self.is_by_episode and not shared.any():
+            spread = column(schema.ROLLOUT_REWARD_STD, math.nan) / np.sqrt(self.weights)
+            self.errors = np.where(np.isnan(spread) | (self.weights < 5), np.fmax(self.errors, spread), spread)
+
+    def level(self, chosen: np.ndarray | list[int]) -> _Level:
+        shares = self.weights[chosen] / self.weights[chosen].sum()
+        error = ELO_ERROR if self.tag == schema.DIAG_ELO else float(np.linalg.norm(shares * self.errors[chosen]))
+        return _Level(float(shares @ self.values[chosen]), error, int(self.steps[chosen][-1]))
+
+    def tenths(self, only_last_lesson: bool = False) -> list[_Level]:
+        """Counted from the end, so that a short last window joins the one before it."""
+        part = (self.steps[-1] - self.steps) * PARTS // max(self.steps[-1], 1)
+        counts = (self.stages == self.stages[-1]) | (not only_last_lesson)
+        return [self.level((part == each) & counts) for each in np.unique(part[counts])[::-1]]
+
+
+def judge(
+    windows: Sequence[Window], baseline: Baseline | None, setup: Setup, played: Sequence[float] | None = None
+) -> Verdict:
+    """`played` has the rewards of the model to ship, which may do well where exploration hides it in training."""
+    curve = _Curve(windows)
+    baseline = baseline if curve.is_by_episode else None
+    if curve.tag is None:
+        return Verdict("too early to tell", "No episode has ended.")
+    if windows[-1].scalars.get(schema.TRAIN_UPDATES) == 0:
+        return Verdict("too early to tell", "It has not made its first update.")
+    start, least = curve.level([0]), 0.0
+    if baseline is not None:
+        start = _Level(baseline.mean, baseline.deviation / math.sqrt(baseline.episodes))
+        least = LEAST_GAIN * baseline.deviation
+    recent = curve.tenths(only_last_lesson=True)
+    last, peak, best = recent[-1], max(recent), max(curve.tenths())
+    if setup.is_warm and start.exceeds(last, by=0.5 * abs(start.mean)) and curve.stages[0] == curve.stages[-1]:
+        peak, start = start, _Level(last.mean, 0.0)
+    elif not best.exceeds(start, by=least):
+        if played and len(played) > 1 and baseline is not None:
+            model = _Level(float(np.mean(played)), float(np.std(played)) / math.sqrt(len(played)))
+            if model.exceeds(start, by=least):
+                return Verdict("learned", f"Its model scores {model.mean:.4g}, against {start.mean:.4g} at the start.")
+        return _without_gain(curve, start, last, setup, windows[-1].step)
+    if peak.exceeds(last, by=0.5 * max(peak.mean - start.mean, 0)) and peak.exceeds(start):
+        return Verdict(
+            "collapsed",
+            f"Its {curve.name} was {peak.mean:.4g} at step {peak.step:,}, and fell to {last.mean:.4g}. Do not ship "
+            "the last model. Lower learning_rate, and set normalize: true.",
+        )
+    rise = f"Its {curve.name} went from {start.mean:.4g} to {last.mean:.4g}"
+    if len(recent) > 1 and last == peak and last.exceeds(recent[-2], LIKELY, by=0.02 * (best.mean - start.mean)):
+        return Verdict("still rising", f"{rise}, and had not levelled off. For more, raise max_steps and --resume.")
+    return Verdict("learned", f"{rise}.")
+
+
+def _without_gain(curve: _Curve, start: _Level, last: _Level, setup: Setup, step: int) -> Verdict:
+    flat = f"Its {curve.name} was {start.mean:.4g} {'at first' if start.step else 'untrained'}, and is {last.mean:.4g}"
+    if setup.is_warm:
+        return Verdict("too early to tell", f"It began with a trained model, and has not bettered it: {last.mean:.4g}.")
+    if setup.has_other_teacher and not curve.values.any():
+        return Verdict("too early to tell", "The scene has paid no reward to judge it by. Watch it play.")
+    patience = min(max(PATIENCE * setup.max_steps, LEAST_PATIENCE), MOST_PATIENCE, setup.max_steps or math.inf)
+    # A first summary that covers much of the run may hide all that was learned.
+    if step < max(patience, FEWEST_STEPS) or (start.step > 0.25 * step and curve.values.any()):
+        return Verdict("too early to tell", f"{flat}. That is too few steps or summaries to judge by.")
+    return Verdict("never learned", f"{flat} after {step:,} steps.")

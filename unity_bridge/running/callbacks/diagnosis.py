@@ -1,0 +1,76 @@
+"""Shows each behaviour's experience and summaries to its diagnosis, and says the run's closing lines."""
+
+import functools
+import logging
+import statistics
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+from unity_bridge.diagnosis.case import Case
+from unity_bridge.diagnosis.evidence import Evidence
+from unity_bridge.diagnosis.stored import setup_of
+from unity_bridge.experience.steps import Actions
+from unity_bridge.experience.transitions import Transitions
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.metrics.sink import ModelFile
+from unity_bridge.networks.heads import Head
+from unity_bridge.running.callbacks.model_choice import Choice
+
+log = logging.getLogger(__name__)
+
+
+def _in_unitys_range(head: Head, actions: Actions) -> Actions:
+    return Actions(
+        head.to_unity(Actions(torch.from_numpy(actions.continuous.copy()), None))[0].numpy(), actions.discrete
+    )
+
+
+class Diagnosis(Callback):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._cases: dict[str, Case] = {}
+
+    def on_start(self, learner: Learner) -> None:
+        if not learner.learns:
+            return
+        run, settings = self._run, learner.settings
+        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm)
+        case = Case(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
+        to_unity = functools.partial(_in_unitys_range, learner.agent.actor.head)
+        case.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, case.is_fresh)
+        self._cases[learner.name] = case
+
+    def on_batch(self, learner: Learner, data: Transitions) -> None:
+        if case := self._cases.get(learner.name):
+            case.add_batch(learner.step, data)
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        if case := self._cases.get(learner.name):
+            case.add_window(learner.step, scalars)
+
+    def conclude(self, choices: Iterable[Choice]) -> None:
+        """The verdict comes first, and speed matters only to a run that has learned."""
+        for choice in choices:
+            learner, case, verdict = choice.learner, self._cases.get(choice.learner.name), None
+            has_stepped = learner.step > learner.first_step
+            if case and has_stepped:
+                verdict = case.conclude(learner.step, choice.rewards, self._described(choice))
+            elif case and choice.rewards:
+                case.rename_model(self._described(choice))
+            for line in choice.lines:
+                log.info("%s: %s", learner.name, line)
+            if verdict and choice.model.is_file():
+                self._run.metrics.show(learner.name, "model", ModelFile(choice.model, choice.story), learner.step)
+            if has_stepped:
+                log.info("%s: %s", learner.name, learner.speed_in_words(advises=bool(verdict and verdict.has_learned)))
+
+    def _described(self, choice: Choice) -> dict[str, Any]:
+        return {
+            "file": choice.model.relative_to(self._run.folder).as_posix(),
+            "score": statistics.fmean(choice.rewards) if choice.rewards else None,
+            "description": choice.story,
+        }
