@@ -6,7 +6,20 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from unity_bridge.cli import check, compare, doctor, evaluate, init, mock, record, sweep, translate, upgrade
+from unity_bridge.cli import (
+    board,
+    check,
+    compare,
+    doctor,
+    evaluate,
+    init,
+    mock,
+    record,
+    report,
+    sweep,
+    translate,
+    upgrade,
+)
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.mock.catalog import MockError
@@ -18,6 +31,8 @@ _COMMANDS = {
     "check": check,
     "eval": evaluate,
     "record": record,
+    "report": report,
+    "board": board,
     "compare": compare,
     "sweep": sweep,
     "translate": translate,

@@ -1,0 +1,29 @@
+"""Open TensorBoard with each run once, and the overview first."""
+
+import argparse
+import time
+import webbrowser
+from pathlib import Path
+
+from unity_bridge.common.errors import BridgeError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", type=Path, nargs="?", default=Path("results"), help="default: results")
+    parser.add_argument("--port", type=int, help="default: the first free one from 6006")
+    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if not arguments.results.is_dir():
+        raise BridgeError(f"{arguments.results} is not a folder. Give the one that holds your runs: --results-dir.")
+    if not 0 <= (arguments.port or 0) < 2**16:
+        raise BridgeError("--port must be from 0 to 65535.")
+    from unity_bridge.report.board import serving
+
+    with serving(arguments.results, arguments.port) as address:
+        print(f"TensorBoard is at {address} until Ctrl+C.", flush=True)
+        if not arguments.no_browser:
+            webbrowser.open(address)
+        while True:
+            time.sleep(3600)  # on Windows, Ctrl+C ends a sleep, but no wait for an event

@@ -1,0 +1,1 @@
+"""Looking at runs: the one-page report, and TensorBoard with each run once."""

@@ -1,0 +1,132 @@
+"""What is known of one behaviour of a run, be it live, finished, or a stock one from elsewhere."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from unity_bridge.checkpoints.files import BEST
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.settings import flattened
+from unity_bridge.diagnosis.case import Findings
+from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
+from unity_bridge.diagnosis.record import Record, read_record
+from unity_bridge.diagnosis.stored import read_windows, setup_of
+from unity_bridge.diagnosis.verdict import Verdict, Window, judge
+from unity_bridge.metrics import pace, schema
+from unity_bridge.metrics.stored_runs import behavior_folders, stored_settings
+
+MAX_BEHAVIORS = 200
+_SCENE_KEYS = ("env_path", "env_args", "num_envs", "num_areas", "seed")
+
+
+@dataclass(frozen=True)
+class Review:
+    run: str
+    settings: dict[str, Any]  # by dotted key
+    windows: list[Window]
+    record: Record
+    verdict: Verdict
+    model: dict[str, Any] | None
+
+    @property
+    def behavior(self) -> str:
+        return self.record.behavior
+
+    @property
+    def step(self) -> int:
+        return self.windows[-1].step if self.windows else 0
+
+    @property
+    def time_shares(self) -> dict[str, float]:
+        """Each window counts by the seconds that it took."""
+        steps = np.diff([0, *(each.step for each in self.windows)])
+        timed = [
+            (count / speed, each.scalars)
+            for count, each in zip(steps, self.windows, strict=True)
+            if (speed := each.scalars.get(schema.DIAG_STEPS_PER_SECOND))
+        ]
+        total = sum(seconds for seconds, _ in timed)
+        return {
+            activity: float(sum(seconds * scalars.get(tag, 0.0) for seconds, scalars in timed) / total)
+            for activity, tag in pace.SHARE_TAGS.items()
+            if total and any(tag in scalars for _, scalars in timed)
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "run": self.run,
+            "behavior": self.behavior,
+            "trainer": self.settings.get("trainer_type"),
+            "step": self.step,
+            "verdict": self.verdict.kind,
+            "reason": self.verdict.reason,
+            "findings": [each._asdict() for each in self.record.findings],
+            "model": self.model,
+            "sensors": self.record.sensors,
+            "actions": self.record.actions,
+            "time_shares": self.time_shares,
+        }
+
+
+def _replayed(behavior: str, windows: list[Window], own: dict[str, Any], config: dict[str, Any]) -> Record:
+    """For a run that kept no record: what its statistics show at their end."""
+    is_warm = bool((config.get("checkpoint_settings") or {}).get("initialize_from"))
+    setup = setup_of(own, is_warm)
+    findings = Findings(behavior, (config.get("bridge") or {}).get("silence") or ())
+    if windows:
+        verdict = judge(windows, None, setup)
+        signs = [*check_scene_by_statistics(windows, setup), *check_curves(windows, verdict, setup)]
+        findings.add(signs, verdict)
+    return Record(behavior, setup, findings=findings.told)
+
+
+def _model(folder: Path, record: Record) -> dict[str, Any] | None:
+    run = folder.parent.relative_to(Path.cwd()) if folder.parent.is_relative_to(Path.cwd()) else folder.parent
+    if record.model and (run / record.model["file"]).is_file():
+        return record.model | {"file": str(run / record.model["file"])}
+    for ending, description in (
+        (f"{BEST}.onnx", "It is the best so far."),
+        (".onnx", "It is the latest model."),
+        (".nn", "It is the latest model."),
+    ):
+        if (path := run / (folder.name + ending)).is_file():
+            return {"file": str(path), "score": None, "description": f"{description} unity-bridge eval can score it."}
+    return None
+
+
+def _review(folder: Path, run: str) -> Review:
+    (own, config), windows = stored_settings(folder), read_windows(folder)
+    if (record := read_record(folder)) is None:
+        try:
+            record = _replayed(folder.name, windows, own, config)
+        except (AttributeError, TypeError, ValueError):  # its configuration.yaml has been edited into something else
+            record, own, config = _replayed(folder.name, windows, {}, {}), {}, {}
+    scene = {key: x for key, x in (config.get("env_settings") or {}).items() if key in _SCENE_KEYS}
+    settings = flattened({**own, "environment_parameters": config.get("environment_parameters"), "env_settings": scene})
+    verdict = record.verdict or judge(windows, record.baseline, record.setup)
+    return Review(run, settings, windows, record, verdict, _model(folder, record))
+
+
+def review_runs(runs: Sequence[Path]) -> list[Review]:
+    folders = list(dict.fromkeys(folder.resolve() for run in runs for folder in behavior_folders(run)))
+    if len(folders) > MAX_BEHAVIORS:
+        raise BridgeError(
+            f"These folders hold {len(folders):,} behaviours; a report takes {MAX_BEHAVIORS}. Name fewer."
+        )
+    names = [folder.parent.name for folder in folders]
+    if len(set(names)) < len({folder.parent for folder in folders}):  # runs of one id, in several places
+        names = [str(folder.parent) for folder in folders]
+        with contextlib.suppress(ValueError):  # on several drives
+            names = [os.path.relpath(name, os.path.commonpath(names)) for name in names]
+    return list(map(_review, folders, names))
+
+
+def differing_settings(reviews: Sequence[Review]) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(key for each in reviews for key in each.settings)
+    values = {key: [each.settings.get(key) for each in reviews] for key in keys}
+    return {key: row for key, row in values.items() if any(each != row[0] for each in row)}
