@@ -17,6 +17,7 @@ import yaml
 from unity_bridge.metrics.stored_runs import read_behavior, rows_with_seconds
 
 CONFIGS = Path(__file__).parents[1] / "trainer_configs"
+DEMO_SECTIONS = ("hyperparameters", "behavioral_cloning")
 _PORTS = itertools.count(10_000 + os.getpid() % 20 * 1000, 10)  # runs may overlap, and have several players
 
 
@@ -81,8 +82,9 @@ def sample(name: str) -> dict[str, Any]:
     for settings in config["behaviors"].values():
         for key, value in (change.split("=") for change in changes.split(",") if change):
             settings["hyperparameters"][key] = yaml.safe_load(value)
-        if gail := settings.get("reward_signals", {}).get("gail"):  # the config is about to be written elsewhere
-            gail["demo_path"] = str(path.parent / gail["demo_path"])
+        sections = (settings.get("reward_signals", {}).get("gail"), *map(settings.get, DEMO_SECTIONS))
+        for section in (each for each in sections if each and "demo_path" in each):
+            section["demo_path"] = str(path.parent / section["demo_path"])  # the config is about to move
     return config
 
 

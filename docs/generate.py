@@ -17,8 +17,9 @@ from unity_bridge.config.compatibility import CONFLICTS
 from unity_bridge.config.run_config import BridgeSettings
 from unity_bridge.config.sweep import SweepSettings
 from unity_bridge.metrics import tags, translation
+from unity_bridge.metrics.overview import CHARTS
 from unity_bridge.mock.catalog import SCENES
-from unity_bridge.mock.faults import FAULTS
+from unity_bridge.mock.faults import FAULTS, MISTAKES
 from unity_bridge.networks.settings import NetworkSettings
 
 DOCS = Path(__file__).parent
@@ -103,6 +104,8 @@ TABLES: dict[str, Callable[[], str]] = {
     "sweep": lambda: _table(("Key", "Default", "Meaning"), _keys(SweepSettings)),
     "hyperparameters": _hyperparameters,
     "faults": lambda: _table(("Fault", "The player"), ((f"`{name}`", does) for name, does in FAULTS.items())),
+    "mistakes": lambda: _table(("Mistake", "The scene"), ((f"`{name}`", does) for name, does in MISTAKES.items())),
+    "charts": lambda: _table(("Chart", "Tag", "How to read it"), ((c.title, f"`{c.tag}`", c.reading) for c in CHARTS)),
     "scenes": lambda: _table(("Scene", "Agents", "What it is"), ((s.name, s.agents, s.description) for s in SCENES)),
 }
 
