@@ -222,3 +222,17 @@ def test_any_config_gives_settings_or_a_clear_error(tmp_path):
         with contextlib.suppress(ConfigError):
             passed += bool(json.dumps(resolved_settings(tmp_path / "c.yaml")))
     assert FUZZ_ROUNDS / 50 < passed < FUZZ_ROUNDS / 2
+
+
+def test_init_offers_auto_first_and_still_writes_ppo(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(["init", "--behavior", "Mine"])
+    printed = capsys.readouterr()
+    assert (printed.out, "Try auto.yaml first" in printed.err) == ("ppo.yaml\n", True)
+    auto, ppo = (
+        yaml.safe_load((tmp_path / name).read_bytes())["behaviors"]["Mine"] for name in ("auto.yaml", "ppo.yaml")
+    )
+    assert (auto, ppo["trainer_type"]) == ({"trainer_type": "bridge_auto", "max_steps": 200_000}, "bridge_ppo")
+    (tmp_path / "auto.yaml").write_bytes(b"mine")
+    main(["init", "--force"])
+    assert (tmp_path / "auto.yaml").read_bytes() == b"mine"
