@@ -62,6 +62,17 @@ def test_what_a_flat_or_falling_curve_need_not_mean():
     assert judge(windows(9 - 0.8 * RISE), trained, warm).kind == "collapsed"
 
 
+def test_episodes_that_are_too_good_to_have_ended_count():
+    def kind(lengths, pay):
+        return judge(
+            windows(np.zeros(20), ROLLOUT_EPISODE_LENGTH=lengths, ROLLOUT_REWARD_PER_STEP=pay), None, SETUP
+        ).kind
+
+    few_ended = np.r_[[100] * 5, [10] * 15]  # a hundred episodes in each window of 10,000 decisions
+    assert kind(few_ended, 0.1) == "still rising"
+    assert kind(few_ended, -0.1) == kind(100, 0.1) == "never learned"
+
+
 def test_a_scene_without_endings_is_judged_by_its_reward_per_step():
     steps = [Window(1000 * (i + 1), {schema.ROLLOUT_REWARD_PER_STEP: x}) for i, x in enumerate(RISE)]
     assert str(judge(steps, None, SETUP)) == "learned. Its reward per step went from 0 to 10."

@@ -11,7 +11,7 @@ from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.metrics import schema, tags
 
 Kind = Literal["learned", "still rising", "collapsed", "never learned", "too early to tell"]
-PARTS = 10
+PARTS, LATELY = 10, 0.4
 SURE, LIKELY = 3.0, 2.0  # standard errors
 LEAST_GAIN = 0.15  # of the deviation of untrained episodes: over very many, any drift is significant
 ELO_ERROR = 12.0
@@ -101,6 +101,8 @@ def judge(
         return Verdict("too early to tell", "No episode has ended.")
     if windows[-1].scalars.get(schema.TRAIN_UPDATES) == 0:
         return Verdict("too early to tell", "It has not made its first update.")
+    if curve.is_by_episode and (verdict := _outlasting(windows)):
+        return verdict
     start, least = curve.level([0]), 0.0
     if baseline is not None:
         start = _Level(baseline.mean, baseline.deviation / math.sqrt(baseline.episodes))
@@ -125,6 +127,27 @@ def judge(
     if len(recent) > 1 and last == peak and last.exceeds(recent[-2], LIKELY, by=0.02 * (best.mean - start.mean)):
         return Verdict("still rising", f"{rise}, and had not levelled off. For more, raise max_steps and --resume.")
     return Verdict("learned", f"{rise}.")
+
+
+def _outlasting(windows: Sequence[Window]) -> Verdict | None:
+    """When an agent learns to survive, at first only its failures end, and so only those are on the curve."""
+
+    def decisions_that_ended(window: Window) -> float:
+        return window.scalars.get(schema.ROLLOUT_EPISODES, 0) * window.scalars.get(schema.ROLLOUT_EPISODE_LENGTH, 0)
+
+    first = next((each for each in windows if decisions_that_ended(each)), None)
+    before = [each for each in windows if each.step <= (1 - LATELY) * windows[-1].step]
+    if first is None or not before:
+        return None
+    late, steps = windows[len(before) :], windows[-1].step - before[-1].step
+    is_paid = all(each.scalars.get(schema.ROLLOUT_REWARD_PER_STEP, 0) > 0 for each in late)
+    if not is_paid or steps < 3 * max(decisions_that_ended(first), sum(map(decisions_that_ended, late))):
+        return None
+    return Verdict(
+        "still rising",
+        f"Its first episodes lasted {first.scalars[schema.ROLLOUT_EPISODE_LENGTH]:.0f} decisions. Now most last so "
+        "long that they have not ended, and are not yet in its mean reward.",
+    )
 
 
 def _without_gain(curve: _Curve, start: _Level, last: _Level, setup: Setup, step: int) -> Verdict:
