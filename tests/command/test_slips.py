@@ -122,7 +122,9 @@ def test_paths_and_names_in_any_script_work_under_a_western_code_page(tmp_path):
 @pytest.mark.windows
 def test_a_killed_a3c_run_leaves_no_worker_and_no_player_and_resumes(tmp_path):
     settings = behavior("bridge_a3c", hyperparameters={}, max_steps=10**7, checkpoint_interval=400)
-    run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--num-envs", 2).wait_for("Step: 1200.")
+    run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--num-envs", 2)
+    for text in ["Connected to player"] * 2 + ["Step: "] * 3:  # on a busy machine, one worker may start much later
+        run.wait_for(text)
     assert len(psutil.Process(run.process.pid).children(recursive=True)) >= 2
     settings["max_steps"] = checkpoint_of(run.kill())["step"] + 400
     run = api_train(tmp_path, {"behaviors": {"Scripted": settings}}, resume=True)
