@@ -54,15 +54,18 @@ def test_with_a_fixed_ratio_and_no_threads_a_seed_fixes_the_result(tmp_path):
     assert torch.equal(weights[0], weights[1]) and not torch.equal(weights[0], weights[2])
 
 
-def test_it_plays_itself_through_a_curriculum(tmp_path):
+@pytest.mark.parametrize("threaded", [False, True])
+def test_it_plays_itself_through_a_curriculum(tmp_path, threaded):
     criteria = {"behavior": "RockPaperScissors", "measure": "progress", "threshold": 0.3, "signal_smoothing": False}
     lessons = [{"name": "a", "value": 0, "completion_criteria": criteria}, {"name": "b", "value": 1}]
-    config = auto(1200, self_play=SELF_PLAY, threaded=True) | {"environment_parameters": {"p": {"curriculum": lessons}}}
+    config = auto(1200, self_play=SELF_PLAY, threaded=threaded)
+    config["environment_parameters"] = {"p": {"curriculum": lessons}}
     found = reading.scalars(
         api_train(tmp_path, config, "mock:RockPaperScissors").folder / "RockPaperScissors" / "canonical"
     )
     assert found["train/lesson/p"][-1] == (1200, 1)
-    assert found[schema.TRAIN_UPDATES][-1][1] == 110
+    # With a thread, the clock decides where batches are cut.
+    assert found[schema.TRAIN_UPDATES][-1][1] in ((109, 110) if threaded else (110,))
     assert schema.DIAG_ELO in found
 
 
