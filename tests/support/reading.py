@@ -1,6 +1,7 @@
-"""Reads results back with TensorBoard's and W&B's own readers, not with ours."""
+"""Reads results back with TensorBoard's own reader and W&B's own messages, not with ours."""
 
 import json
+import struct
 from collections import defaultdict
 
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
@@ -47,16 +48,24 @@ def steps(curve):
     return [step for step, _ in curve]
 
 
+def _records(content):
+    """Of a LevelDB log: blocks of 32 KiB, after a header of 7 bytes. Newer W&B has no reader for it in Python."""
+    offset, record = 7, b""
+    while (offset := offset + (-offset % 2**15 if -offset % 2**15 < 7 else 0)) < len(content):
+        length, kind = struct.unpack_from("<HB", content, offset + 4)
+        record, offset = record + content[offset + 7 : offset + 7 + length], offset + 7 + length
+        if kind in (1, 4):  # a whole one, or the last part of one
+            yield record
+            record = b""
+
+
 class WandbRun:
     def __init__(self, path):
         from wandb.proto.wandb_internal_pb2 import Record
-        from wandb.sdk.internal.datastore import DataStore
 
-        store = DataStore()
-        store.open_for_scan(str(path))
         self.scalars, self.histograms, self.axes = defaultdict(list), defaultdict(list), set()
         self.media, self.artifacts = defaultdict(list), []
-        while (data := store.scan_data()) is not None:
+        for data in _records(path.read_bytes()):
             record = Record.FromString(data)
             if record.HasField("run"):
                 self.run = record.run
@@ -77,7 +86,6 @@ class WandbRun:
                         self.media[key[0]].append(path.parent / "files" / value)
                     elif len(key) == 1 and not key[0].startswith("_"):
                         self.scalars[key[0]].append((step, value))
-        store.close()
 
 
 def wandb_runs(folder):

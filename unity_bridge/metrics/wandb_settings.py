@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 ASKING_SECONDS = 60.0
 _LOCAL_MODES = ("offline", "dryrun", "disabled")
+# W&B has moved, and still takes the keys that are stored for its old name.
+_FORMER_HOSTS = {"api.forge.coreweave.com": "api.wandb.ai"}
 
 
 def switched_on_by_environment() -> str | None:
@@ -28,9 +30,11 @@ def _settings() -> dict[str, Any]:
 
 
 def _has_key(settings: dict[str, Any]) -> bool:
+    host = urlparse(settings["base_url"]).netloc
+    names = {host, _FORMER_HOSTS.get(host, host)}
     for path in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
         with contextlib.suppress(OSError, UnicodeError, netrc.NetrcParseError):
-            if path and urlparse(settings["base_url"]).netloc in netrc.netrc(os.path.expanduser(path)).hosts:
+            if path and names & netrc.netrc(os.path.expanduser(path)).hosts.keys():
                 return True
     return settings["has_key"]
 
