@@ -20,10 +20,10 @@ from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.capture.acting import CapturedActor
 from unity_bridge.networks.capture.steps import CapturedStep
 from unity_bridge.wire.codec import Connection
-from unity_bridge.wire.server import Call, Servers
+from unity_bridge.wire.server import polled
 
 PARTS = {
-    "The player and gRPC": [(Servers, "receive"), (Call, "reply")],
+    "The player and gRPC": [(polled.PolledServers, "receive"), (polled, "_reply")],
     "Gradient steps": [(CapturedStep, "__call__")],
     "The actor": [(CapturedActor, "act")],
     "Reading and writing messages": [(Connection, name) for name in ("read", "read_packed", "step")],

@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.support.optional import HAS_MLAGENTS
+
+# These import ML-Agents, and test nothing without it.
+_OF_THE_HOST = ["host", "command/test_stock_runs.py", "mock/test_protocol.py", "running/test_stock_weights.py"]
+collect_ignore = [] if HAS_MLAGENTS else _OF_THE_HOST
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 # Before anything reads them, and inherited by every process that a test starts.
@@ -17,6 +22,10 @@ os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results
+
+
+def pytest_report_header():
+    return [f"Left out, as ML-Agents is not installed: {', '.join(collect_ignore)}"] if collect_ignore else []
 
 
 def pytest_collection_finish():

@@ -13,13 +13,13 @@ from unity_bridge.experience.steps import Actions
 from unity_bridge.mock.launcher import write_launcher
 from unity_bridge.wire import codec
 from unity_bridge.wire.process import PlayerProcess, find_build
-from unity_bridge.wire.server import Servers
+from unity_bridge.wire.server import open_servers
 
 
 def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> None:
     build = find_build(str(write_launcher(scene, Path(folder))))
     ports = {number: int(port) + number for number in range(int(players))}
-    servers = Servers(ports, None)
+    servers = open_servers(ports, None)
     for number, own in ports.items():
         PlayerProcess(build, own, False, Path(folder) / f"Player-{number}.log", list(env_args))
     connections: dict[int, codec.Connection] = {}

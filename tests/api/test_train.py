@@ -141,7 +141,7 @@ def test_ctrl_c_saves_and_then_stops_the_script(tmp_path):
         (7, {}, "config must be the path of a YAML file, or a dict"),
         ({}, {}, "is empty"),
         (scripted(max_step=5), {}, "unknown key 'max_step'.*Did you mean 'max_steps'"),
-        (scripted(trainer_type="ppo"), {}, "'Scripted' needs a trainer_type such as bridge_ppo"),
+        (scripted(trainer_type="ppo"), {}, "'Scripted' has ppo, whose equivalent is bridge_ppo"),
         (scripted(), {"sead": 1}, "unknown keyword 'sead'. Did you mean 'seed'"),
         (scripted(), {"num_envs": "many"}, "num_envs must be a number"),
         (scripted(), {"num_envs": 0}, "must be from 1 to 1024"),

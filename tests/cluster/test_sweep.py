@@ -7,15 +7,16 @@ import yaml
 
 from tests.command.test_bridge_runs import scripted
 from tests.support.commands import ROOT, installed
+from tests.support.optional import HAS_MLAGENTS, needs_mlagents
 from unity_bridge.cli import sweep as command
+from unity_bridge.cli.check import resolved_settings
 from unity_bridge.common.errors import ConfigError
-from unity_bridge.host import seams
-from unity_bridge.host.checking import resolved_settings
 
 
 @pytest.fixture(autouse=True)
 def _no_seams(monkeypatch):
-    monkeypatch.setattr(seams, "install", lambda: None)
+    if HAS_MLAGENTS:
+        monkeypatch.setattr("unity_bridge.host.seams.install", lambda: None)
 
 
 def written(folder, parameters, config=None, **keys):
@@ -41,7 +42,12 @@ def test_each_agent_gets_the_keys_that_it_has(tmp_path):
     ("parameters", "keys", "expected"),
     [
         ({"hyperparameters.lerning_rate": [1e-3]}, {}, "unknown key 'lerning_rate'.*Did you mean 'learning_rate'"),
-        ({"trainer_type": ["ppo"], "network_settings.hiden_units": [8]}, {}, "unknown key 'hiden_units'"),
+        pytest.param(
+            {"trainer_type": ["ppo"], "network_settings.hiden_units": [8]},
+            {},
+            "unknown key 'hiden_units'",
+            marks=needs_mlagents,
+        ),
         ({"hyperparameters.lambd": {"uniform": [0.1, 2]}}, {"search": "random"}, "lambd must be at most 1"),
         ({"hyperparameters.beta": {"uniform": [0, 1]}}, {}, r"sweep.yaml:4: a grid needs a list"),
         ({"seed": [1]}, {"metric": "rollout/episode_rewrd"}, "Did you mean 'rollout/episode_reward'"),

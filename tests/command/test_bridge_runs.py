@@ -11,9 +11,11 @@ import yaml
 from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.support import reading, wine
 from tests.support.commands import ROOT, Learn, behavior, free_ports, installed
+from tests.support.optional import needs_mlagents
 from tests.support.running import api_train
 from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
+from unity_bridge.common.ml_agents import training_command
 from unity_bridge.metrics import schema
 
 HOST_LOOP = {"UNITY_BRIDGE_LOOP": "host"}
@@ -72,6 +74,7 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
     assert min(each["mean_reward"] for each in json.loads(capsys.readouterr().out)) >= 95
 
 
+@needs_mlagents
 def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path, caplog):
     # With a rate too small to matter and no sampling, both see the very same balls fall.
     frozen = behavior(
@@ -107,6 +110,7 @@ def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path, ca
 
 
 @wine.imports_wandb
+@needs_mlagents
 def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path):
     config = {
         "default_settings": behavior("ppo"),
@@ -134,6 +138,7 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
         assert (wandb.run.project, wandb.run.run_group, list(wandb.run.tags)) == ("harbor", "run", ["test"])
 
 
+@needs_mlagents
 def test_the_host_loop_is_exact_with_three_players(tmp_path):
     config = scripted(max_steps=3000) | {"bridge": {"playoff": True}}
     run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", 3, env=HOST_LOOP).finish()
@@ -146,7 +151,7 @@ def test_the_host_loop_is_exact_with_three_players(tmp_path):
 def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
     config = {**scripted(checkpoint_interval=300), "environment_parameters": PAY_RISES}
     flags = ("--env", "mock:Scripted", "--no-graphics", "--time-scale", 7, "--torch-device", "cpu", "--num-areas", 2)
-    run = Learn(tmp_path, config, *flags, command=[sys.executable, "-m", "mlagents.trainers.learn"]).finish()
+    run = Learn(tmp_path, config, *flags, command=training_command()).finish()
     player_log = (run.folder / "run_logs" / "Player-0.log").read_text("utf-8")
     saved = yaml.safe_load((run.folder / "configuration.yaml").read_bytes())
     for text in (
@@ -169,6 +174,7 @@ def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
     assert reading.steps(reading.scalars(run.folder / "Scripted")["Environment/Episode Length"]) == [250]
 
 
+@needs_mlagents
 def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
     config = {**scripted(), "env_settings": {"env_path": "mock:Scripted", "base_port": free_ports()}}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")

@@ -17,6 +17,7 @@ from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.running.test_learner import files
 from tests.support import reading, wine
 from tests.support.commands import Learn, behavior, free_ports
+from tests.support.optional import HAS_MLAGENTS, needs_mlagents
 from tests.support.running import api_train
 from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
@@ -28,7 +29,9 @@ MOCK = ("--env", "mock:Scripted")
 
 def after(code):
     """The command, in a process that has first run this."""
-    return [sys.executable, "-c", f"{code}\nfrom mlagents.trainers.learn import main\nmain()"]
+    ours = "import sys; sys.argv.insert(1, 'train'); from unity_bridge.cli.main import main"
+    start = "from mlagents.trainers.learn import main" if HAS_MLAGENTS else ours
+    return [sys.executable, "-c", f"{code}\n{start}\nmain()"]
 
 
 def checkpoint_of(run, name="Scripted"):
@@ -62,6 +65,7 @@ def test_a_run_survives_being_ended_and_killed_and_no_player_outlives_it(tmp_pat
 
 
 @posix_only
+@needs_mlagents
 def test_the_host_loop_saves_on_sigterm_and_survives_an_absurd_observation(tmp_path):
     flags = ("--env-args", "--fault", "huge@10")
     run = Learn(tmp_path, scripted(max_steps=10**7), *MOCK, *flags, env=HOST_LOOP).wait_for("Step: 800.")

@@ -13,6 +13,7 @@ from tests.command.test_faults import MOCK, after, checkpoint_of, posix_only
 from tests.support import reading
 from tests.support.commands import Learn, behavior
 from tests.support.experience import random_observations, spec_of
+from tests.support.optional import needs_mlagents
 from tests.support.running import api_train
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.networks.onnx_model import OnnxModel
@@ -24,6 +25,7 @@ def everything_in(folder):
     return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
+@needs_mlagents
 def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothing(tmp_path):
     first = api_train(tmp_path, scripted(max_steps=400), force=True)
     seed = yaml.safe_load((first.folder / "configuration.yaml").read_bytes())["env_settings"]["seed"]
@@ -40,6 +42,7 @@ def test_a_stored_configuration_has_no_flags_and_an_old_ones_force_deletes_nothi
     assert checkpoint_of(again).keys() >= {"Policy"}
 
 
+@needs_mlagents
 def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
     network = {"hidden_units": 16, "num_layers": 2}
     ours = api_train(tmp_path, scripted(network_settings=network)).folder
@@ -59,13 +62,14 @@ def test_stock_refuses_to_resume_ours_and_takes_over_its_actor(tmp_path):
 
 
 @pytest.mark.windows
+@needs_mlagents
 def test_the_host_loop_keeps_its_lesson_and_its_files_through_a_second_start_a_kill_and_a_failed_start(tmp_path):
     config = {**scripted(max_steps=10**7, checkpoint_interval=400), "environment_parameters": PAY_RISES}
     live = Learn(tmp_path, config, *MOCK, env=HOST_LOOP).wait_for("Step: 1600.")
     psutil.Process(live.process.pid).suspend()
     before = everything_in(live.folder)
     second = Learn(tmp_path, "config.yaml", *MOCK, "--force", env=HOST_LOOP)
-    assert "Another mlagents-learn" in second.finish(code=1).error
+    assert "Another training run" in second.finish(code=1).error
     live.kill()
 
     wider = scripted(max_steps=10**7, network_settings={"hidden_units": 32, "num_layers": 1})

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from tests.config.test_reader import BASE
 from tests.support.commands import ROOT
+from tests.support.optional import HAS_MLAGENTS, needs_mlagents
 from tests.support.running import read_config
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.cli.check import resolved_settings
 from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError
-from unity_bridge.host import seams
-from unity_bridge.host.checking import resolved_settings
 
 FUZZ_ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 300))
 HOSTS = """\
@@ -44,7 +44,8 @@ bridge:
 @pytest.fixture(autouse=True)
 def _no_seams(monkeypatch):
     """They would stay in this process, and in the way of other tests."""
-    monkeypatch.setattr(seams, "install", lambda: None)
+    if HAS_MLAGENTS:
+        monkeypatch.setattr("unity_bridge.host.seams.install", lambda: None)
 
 
 @pytest.fixture
@@ -69,6 +70,7 @@ def test_the_hosts_sections_mean_what_they_look_like_and_the_result_reads_back(c
     assert checked(yaml.safe_dump(resolved))[0] == resolved
 
 
+@needs_mlagents
 def test_mistakes_in_every_section_come_together_with_their_lines(checked):
     text = BASE.replace("hidden_units", "hiden_units") + "  Other:\n    max_step: 5\n" + HOSTS
     for old, new in (("no_graphics", "nographics"), ("1e2", "long"), ("5e-1", "high"), ("uniform,", "unifrom,")):
@@ -90,11 +92,13 @@ def test_a_samplers_bounds_are_checked_at_their_line(checked):
         checked(BASE + HOSTS.replace("1e-1", "3"))
 
 
+@needs_mlagents
 def test_what_only_the_host_objects_to_gets_its_sections_line(checked):
     with pytest.raises(SystemExit, match=r"c.yaml:11: ML-Agents cannot use this: num_areas"):
         checked(BASE.replace("bridge_ppo", "ppo") + "env_settings: {num_areas: 0}")
 
 
+@needs_mlagents
 def test_for_stock_trainers_what_the_host_lets_pass_only_warns(checked):
     text = BASE.replace("bridge_ppo", "ppo").replace("false", '"false"').replace("hidden_units", "hiden_units")
     resolved, warnings = checked(text)
@@ -103,7 +107,7 @@ def test_for_stock_trainers_what_the_host_lets_pass_only_warns(checked):
     assert "c.yaml:9: unknown key 'hiden_units'" in warnings
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "bridge_ppo"])
+@pytest.mark.parametrize("trainer", [pytest.param("ppo", marks=needs_mlagents), "bridge_ppo"])
 def test_a_file_may_leave_the_build_to_the_command_line(checked, trainer):
     text = BASE.replace("bridge_ppo", trainer) + "env_settings: {num_envs: 4}\nenvironment_parameters: {hard: true}"
     assert checked(text)[0]["env_settings"]["env_path"] is None
@@ -123,6 +127,7 @@ Maze: {trainer: sac, use_recurrent: true, memory_size: 16, reward_signals: {curi
 OLD_LESSONS = "curriculum: {Ball: {measure: progress, thresholds: [0.5], parameters: {size: [1, 2]}}}"
 
 
+@needs_mlagents
 def test_the_command_that_is_advised_for_an_old_config_converts_it(checked, tmp_path, capsys):
     def upgraded(text, new):
         with pytest.raises(SystemExit) as raised:
@@ -157,6 +162,7 @@ def test_every_sample_can_be_run():
         assert resolved_settings(path)["behaviors"]
 
 
+@needs_mlagents
 def test_unitys_own_configs_pass_with_no_warning(shared, caplog):
     paths = list((shared / "unity" / "configs").glob("*/*.yaml"))
     assert all(resolved_settings(path)["behaviors"] for path in paths)

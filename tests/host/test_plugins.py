@@ -49,3 +49,28 @@ def test_a_seam_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path)
     assert run.output.count("does not recognise this ML-Agents' run_training") == 1
     assert checkpoint_of(run)["step"] == 500
     assert_fed_once(run)
+
+
+ALL_CHANGED = """
+import inspect
+from mlagents.trainers import learn
+from unity_bridge.host import seams
+
+for seam in (*seams._reading_seams(), *seams._running_seams()):
+    (owner,) = seams._owners(seam)
+    if seam.parameters:
+        changed = (lambda original: lambda *args, **kwargs: original(*args, **kwargs))(getattr(owner, seam.name))
+        is_static = isinstance(inspect.getattr_static(owner, seam.name), staticmethod)
+        setattr(owner, seam.name, staticmethod(changed) if is_static else changed)
+import mlagents.trainers.trainer.rl_trainer as moved
+del moved.RLTrainer
+"""
+
+
+def test_a_host_in_which_every_signature_has_changed_and_a_class_has_moved_still_trains(tmp_path):
+    (tmp_path / "plain.yaml").write_text(json.dumps(scripted(max_steps=500)), "utf-8")
+    run = Learn(tmp_path, "plain.yaml", "--env", launch_of(tmp_path, "Scripted").build, command=after(ALL_CHANGED))
+    (warning,) = [line for line in run.finish().output.splitlines() if "does not recognise" in line]
+    assert all(name in warning for name in ("load_config", "run_training", "_checkpoint", "unity-bridge train"))
+    assert checkpoint_of(run)["step"] == 500
+    assert (run.folder / "Scripted.onnx").is_file()

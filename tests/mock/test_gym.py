@@ -8,12 +8,11 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
-from mlagents_envs.base_env import ActionTuple
 
 from tests.mock.gym_tasks import PICTURE
-from tests.mock.test_protocol import playing
 from tests.support import reading
-from tests.support.commands import ROOT, Learn, behavior
+from tests.support.commands import ROOT, Learn, behavior, playing
+from tests.support.optional import from_mlagents
 from unity_bridge.cli.main import main
 from unity_bridge.mock.catalog import MockError
 from unity_bridge.mock.launcher import resolve_env, write_launcher
@@ -29,9 +28,9 @@ def _players_find_the_tasks(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "sent", "received"),
     [
-        ("Box", ActionTuple(np.float32([[-0.5, 7]])), [2.5, 2]),
-        ("Discrete", ActionTuple(None, np.int32([[2]])), [1, 1]),
-        ("MultiDiscrete", ActionTuple(None, np.int32([[1, 3]])), [6, 3]),
+        ("Box", [np.float32([[-0.5, 7]])], [2.5, 2]),
+        ("Discrete", [None, np.int32([[2]])], [1, 1]),
+        ("MultiDiscrete", [None, np.int32([[1, 3]])], [6, 3]),
     ],
 )
 def test_spaces_become_sensors_and_actions_and_a_time_limit_interrupts(tmp_path, kind, sent, received):
@@ -49,7 +48,7 @@ def test_spaces_become_sensors_and_actions_and_a_time_limit_interrupts(tmp_path,
         np.testing.assert_allclose(rgba[0] * 255, PICTURE.transpose(2, 0, 1), atol=1e-3)
         np.testing.assert_allclose(grey[0, 0] * 255, PICTURE[..., 0], atol=1e-3)
         for _ in range(3):
-            env.set_actions(name, sent)
+            env.set_actions(name, from_mlagents("mlagents_envs.base_env").ActionTuple(*sent))
             env.step()
         fresh, ended = env.get_steps(name)
         assert (ended.interrupted.tolist(), ended.reward.tolist()) == ([True], [30])
@@ -57,7 +56,7 @@ def test_spaces_become_sensors_and_actions_and_a_time_limit_interrupts(tmp_path,
         assert (fresh.obs[0].tolist(), fresh.reward.tolist()) == ([[1, 0, 0, 0]], [0])
         if kind == "Discrete":  # a true ending, which counts even where the time is up as well
             for choice in (2, 2, 0):
-                env.set_actions(name, ActionTuple(None, np.int32([[choice]])))
+                env.set_actions(name, from_mlagents("mlagents_envs.base_env").ActionTuple(None, np.int32([[choice]])))
                 env.step()
             assert env.get_steps(name)[1].interrupted.tolist() == [False]
 

@@ -1,6 +1,5 @@
 """The mock's process, driven by ML-Agents' own `UnityEnvironment`."""
 
-import contextlib
 import subprocess
 import sys
 
@@ -8,11 +7,10 @@ import numpy as np
 import pytest
 from mlagents_envs import env_utils
 from mlagents_envs.base_env import ActionTuple
-from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
-from tests.support.commands import free_ports
+from tests.support.commands import playing
 from unity_bridge.cli.main import main
 from unity_bridge.mock.catalog import SCENES
 from unity_bridge.mock.launcher import write_launcher
@@ -20,18 +18,6 @@ from unity_bridge.mock.scenes import ball_physics
 from unity_bridge.mock.world import World
 
 BALL = "3DBall?team=0"
-
-
-@contextlib.contextmanager
-def playing(folder, scene, **arguments):
-    env = UnityEnvironment(str(write_launcher(scene, folder)), base_port=free_ports(), **arguments)
-    process = env._process
-    try:
-        env.reset()
-        yield env
-    finally:
-        env.close()
-    assert process.returncode == 0
 
 
 def test_3dball_speaks_as_unity_does(tmp_path):

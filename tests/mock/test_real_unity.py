@@ -4,14 +4,16 @@ import json
 
 import numpy as np
 import pytest
-from mlagents.trainers.demo_loader import load_demonstration
 
+from tests.support.optional import from_mlagents
 from unity_bridge.cli.main import main
 from unity_bridge.mock.scenes import ball_physics
 
 
 def test_the_expert_demo_replays(shared):
-    _, records, _ = load_demonstration(str(shared / "unity" / "demos" / "Expert3DBall.demo"))
+    _, records, _ = from_mlagents("mlagents.trainers.demo_loader").load_demonstration(
+        str(shared / "unity" / "demos" / "Expert3DBall.demo")
+    )
     seen = np.array([record.agent_info.observations[0].float_data.data for record in records])
     z, x = seen[0, :2]
     rotation, ball = np.array([[x, 0, z, np.sqrt(1 - x * x - z * z)]]), np.zeros((1, 9))

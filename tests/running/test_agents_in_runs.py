@@ -10,6 +10,7 @@ from tests.running.test_learner import trained
 from tests.support import reading
 from tests.support.commands import ROOT, Learn, behavior
 from tests.support.experience import spec_of
+from tests.support.optional import needs_mlagents
 from tests.support.running import api_train, read_config
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.cli.main import main
@@ -96,6 +97,7 @@ def test_a3cs_workers_all_write_to_the_one_model(tmp_path):
     main(["check", str(run.folder / "Scripted.onnx")])
 
 
+@needs_mlagents
 def test_off_policy_agents_and_another_packages_train_on_the_host_loop(tmp_path):
     # The docs' example, installed as far as an entry point needs.
     (tmp_path / "my_agents.py").write_text(

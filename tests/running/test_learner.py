@@ -147,6 +147,6 @@ def test_force_clears_only_what_a_trainer_wrote(tmp_path):
 @pytest.mark.windows
 def test_two_runs_cannot_hold_one_folder(tmp_path):
     lock = run_folder.claim(tmp_path)
-    with pytest.raises(BridgeError, match="Another mlagents-learn"):
+    with pytest.raises(BridgeError, match="Another training run"):
         run_folder.claim(tmp_path)
     lock.release()

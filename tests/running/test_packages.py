@@ -8,6 +8,7 @@ import torch
 import yaml
 
 from tests.support.commands import ROOT, Learn
+from tests.support.optional import needs_mlagents
 from tests.support.running import make_run, train
 from unity_bridge.checkpoints.image_layout import CORRECTED
 from unity_bridge.cli.main import main
@@ -85,6 +86,7 @@ def test_a_recording_with_an_empty_sensor_is_played_and_imitated(tmp_path, capsy
     assert run_on(tmp_path / "next", "3.0.0", with_auxiliaries).updates
 
 
+@needs_mlagents
 def test_the_host_loop_warns_of_what_it_cannot_correct(tmp_path):
     config = {"default_settings": SETTINGS | {"trainer_type": "ppo", "max_steps": 40}, "behaviors": {"Lokout": {}}}
     flags = ["--timeout-wait", "0", "--env", "mock:Lookout", "--env-args", "--agents", "2"]

@@ -14,6 +14,9 @@ from pathlib import Path
 import psutil
 import yaml
 
+from tests.support.optional import HAS_MLAGENTS, from_mlagents
+from unity_bridge.mock.launcher import write_launcher
+
 ROOT = Path(__file__).parents[2]
 TIMEOUT = 240
 
@@ -36,6 +39,20 @@ def free_ports(count=4):
     raise RuntimeError("no free ports")
 
 
+@contextlib.contextmanager
+def playing(folder, scene, **arguments):
+    """The mock, driven by ML-Agents' own client."""
+    client = from_mlagents("mlagents_envs.environment").UnityEnvironment
+    env = client(str(write_launcher(scene, folder)), base_port=free_ports(), **arguments)
+    process = env._process
+    try:
+        env.reset()
+        yield env
+    finally:
+        env.close()
+    assert process.returncode == 0
+
+
 def behavior(trainer_type="bridge_ppo", **changes):
     """Small and quick."""
     return {
@@ -53,8 +70,12 @@ def without_playoff(config):
     return config | {"bridge": {"playoff": False, **(config.get("bridge") or {})}}
 
 
+TRAIN = [*installed("unity-bridge"), "train"]
+LEARN = installed("mlagents-learn") if HAS_MLAGENTS else TRAIN
+
+
 class Learn:
-    """One `mlagents-learn`, started in `folder` with the run id "run"."""
+    """One `mlagents-learn`, or without ML-Agents one `unity-bridge train`, in `folder` with the run id "run"."""
 
     def __init__(self, folder, config, *flags, env=None, command=None, encoding="utf-8"):
         if isinstance(config, dict):
@@ -65,7 +86,7 @@ class Learn:
         self._mark = uuid.uuid4().hex
         self.process = subprocess.Popen(
             [
-                *(command or installed("mlagents-learn")),
+                *(command or LEARN),
                 str(config),
                 "--run-id",
                 "run",

@@ -18,8 +18,8 @@ from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.demonstrations import Demonstrations
 from unity_bridge.running.runner import Runner
+from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions
-from unity_bridge.wire.process import find_build
 
 
 def read_config(text, source="test.yaml"):

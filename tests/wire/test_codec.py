@@ -9,15 +9,13 @@ import pytest
 from google.protobuf.internal.decoder import _DecodeVarint32
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
-from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
-from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
-from mlagents_envs.rpc_utils import behavior_spec_from_proto, steps_from_proto
 from PIL import Image
 
+from tests.support.optional import from_mlagents
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Actions
 from unity_bridge.experience.tables import as_floats, map_arrays, take
+from unity_bridge.protocol.messages import AgentInfo, BrainParameters, UnityMessage
 from unity_bridge.wire.codec import Connection, parse
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.packed_reading import PackedReader
@@ -31,7 +29,7 @@ RANDOM = np.random.default_rng(0)
 
 def connection(version="1.5.0", hybrid=True):
     hello = {"communication_version": version, "capabilities": {"hybridActions": hybrid}}
-    return Connection(2, UnityMessageProto(unity_output={"rl_initialization_output": hello}))
+    return Connection(2, UnityMessage(unity_output={"rl_initialization_output": hello}))
 
 
 def pngs(count, height=6, width=8):
@@ -57,7 +55,7 @@ def floats(shape, values=None, **fields):
 
 
 def message_of(*entries):
-    message = UnityMessageProto()
+    message = UnityMessage()
     spec = {"num_continuous_actions": 1, "num_discrete_actions": 2, "discrete_branch_sizes": [2, 3]}
     message.unity_output.rl_initialization_output.brain_parameters.add(brain_name=NAME, action_spec=spec)
     for entry in entries:
@@ -66,7 +64,7 @@ def message_of(*entries):
 
 
 def as_a_later_step(message):
-    later = UnityMessageProto(header={"status": 200})
+    later = UnityMessage(header={"status": 200})
     later.unity_output.rl_output.CopyFrom(message.unity_output.rl_output)
     return later.SerializeToString()
 
@@ -109,8 +107,11 @@ def test_steps_equal_the_hosts(kind):
     message = message_of(*({**entry, "observations": [make(), floats([2], observation_type=1)]} for entry in entries))
     ((_, spec, steps),) = read_both_ways(message, packed="png" not in kind and kind != "mapped")
     infos = message.unity_output.rl_output.agentInfos[NAME].value
-    host_spec = behavior_spec_from_proto(message.unity_output.rl_initialization_output.brain_parameters[0], infos[0])
-    deciding, ended = steps_from_proto(infos, host_spec)
+    host = from_mlagents("mlagents_envs.rpc_utils")
+    host_spec = host.behavior_spec_from_proto(
+        message.unity_output.rl_initialization_output.brain_parameters[0], infos[0]
+    )
+    deciding, ended = host.steps_from_proto(infos, host_spec)
 
     assert (spec.name, spec.sensors[1].goal, steps.observations.sensors[0].dtype) == ("a/b?c", True, dtype)
     for theirs, ending in ((deciding, CONTINUES), (ended, TRUNCATED)):
@@ -173,13 +174,13 @@ def test_entries_that_unity_wrote_are_read_as_bytes(shared, name):
     """A demonstration holds them as C# serialised them."""
     content = next(shared.rglob(name)).read_bytes()
     size, place = _DecodeVarint32(content, 33)
-    brain, place, entries = BrainParametersProto.FromString(content[place : place + size]), place + size, []
+    brain, place, entries = BrainParameters.FromString(content[place : place + size]), place + size, []
     while place < len(content):
         size, place = _DecodeVarint32(content, place)
         length, start = _DecodeVarint32(content, place + 1)
         entries.append(content[start : start + length])
         place += size
-    parsed, packed = [*map(AgentInfoProto.FromString, entries)], b"".join(field(b"\n", each) for each in entries)
+    parsed, packed = [*map(AgentInfo.FromString, entries)], b"".join(field(b"\n", each) for each in entries)
     spec = read_spec("any", brain, parsed[0], "")
     steps = PackedReader(spec, parsed[0], 0).read(packed, (0, len(packed)), 1)
     map_arrays(np.testing.assert_array_equal, read_steps(spec, parsed, 0, 1), steps)
@@ -200,7 +201,7 @@ def test_large_pictures_are_decoded_in_order_whatever_their_kind():
 @pytest.mark.parametrize("side_channels", [b"", b"x" * 200])
 def test_actions_go_out_as_protobuf_would_write_them(hybrid, continuous, branches, side_channels):
     actions = Actions(RANDOM.normal(size=(3, continuous)), np.array([[1, 300], [0, 0], [128, 2]])[:, :branches])
-    expected = UnityMessageProto(header={"status": 200}, unity_input={"rl_input": {"side_channel": side_channels}})
+    expected = UnityMessage(header={"status": 200}, unity_input={"rl_input": {"side_channel": side_channels}})
     assert connection().step({}, side_channels) == expected.SerializeToString()
     for own, choices in zip(*(each.tolist() for each in actions), strict=True):
         fields = {"continuous_actions": own, "discrete_actions": choices}

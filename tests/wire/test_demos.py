@@ -2,14 +2,12 @@ import shutil
 
 import numpy as np
 import pytest
-from mlagents.trainers.buffer import BufferKey
-from mlagents.trainers.demo_loader import demo_to_buffer
-from mlagents.trainers.trajectory import ObsUtil
 
 from tests.agents.probes import make_agent
 from tests.networks.test_export import opinionated_actor
 from tests.support.commands import ROOT
 from tests.support.experience import BUFFER, GOAL, irregular_experience, spec_of
+from tests.support.optional import from_mlagents
 from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.experience import tables
@@ -61,10 +59,14 @@ def test_what_we_write_reads_back_here_and_in_ml_agents(tmp_path):
         )
     np.testing.assert_equal((read.action, read.reward, read.ending), (data.action, data.reward, data.ending))
 
-    buffer = demo_to_buffer(str(path), 1)[1]  # it takes an episode's last observation for a decision too
-    np.testing.assert_array_equal(np.array(buffer[BufferKey.DISCRETE_ACTION])[read.obs_index], data.action.discrete)
+    loader = from_mlagents("mlagents.trainers.demo_loader")
+    # it takes an episode's last observation for a decision too
+    buffer = loader.demo_to_buffer(str(path), 1)[1]
+    np.testing.assert_array_equal(
+        np.array(buffer[loader.BufferKey.DISCRETE_ACTION])[read.obs_index], data.action.discrete
+    )
     np.testing.assert_allclose(
-        np.array(buffer[ObsUtil.get_name_at(1)])[read.obs_index] * 255,
+        np.array(buffer[loader.ObsUtil.get_name_at(1)])[read.obs_index] * 255,
         read.observations.sensors[1][read.obs_index],
         atol=1e-3,
     )

@@ -2,17 +2,14 @@
 
 import numpy as np
 import pytest
-from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
-from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
-from mlagents_envs.communicator_objects.demonstration_meta_pb2 import DemonstrationMetaProto
-from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
-from mlagents_envs.rpc_utils import behavior_spec_from_proto, steps_from_proto
 
+from tests.support.optional import from_mlagents
 from tests.wire.test_codec import NAME, as_a_later_step, compressed, floats, message_of
 from unity_bridge.common.errors import SceneError
 from unity_bridge.common.files import safe_name
 from unity_bridge.experience.tables import as_floats
 from unity_bridge.mock.packages import Package, stacked_mapping
+from unity_bridge.protocol.messages import BrainParameters, DemoHeader, DemoRecord, UnityMessage
 from unity_bridge.wire.codec import Connection
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, TRUE_IMAGES, expert_for, read_demos
 from unity_bridge.wire.varints import varint
@@ -66,7 +63,7 @@ def scene(package):
 
 def talk(package, learned_as_sent=()):
     hello = {"communication_version": "1.5.0", "package_version": package}
-    return Connection(0, UnityMessageProto(unity_output={"rl_initialization_output": hello}), learned_as_sent)
+    return Connection(0, UnityMessage(unity_output={"rl_initialization_output": hello}), learned_as_sent)
 
 
 def assert_pictures(sensors, pictures):
@@ -91,7 +88,8 @@ def test_a_behaviour_that_learned_on_images_as_sent_gets_what_ml_agents_reads():
     message = message_of({"observations": scene("4.0.0")[0][:4]})
     brain = message.unity_output.rl_initialization_output.brain_parameters[0]
     infos = message.unity_output.rl_output.agentInfos[NAME].value
-    hosts = steps_from_proto(infos, behavior_spec_from_proto(brain, infos[0]))[0].obs
+    host = from_mlagents("mlagents_envs.rpc_utils")
+    hosts = host.steps_from_proto(infos, host.behavior_spec_from_proto(brain, infos[0]))[0].obs
     (team,) = talk("4.0.0", {safe_name("a/b?c")}).read(message).teams
     assert_pictures(team.steps.observations.sensors, [each[0] for each in hosts])
     assert hosts[2].max() == pytest.approx(1 / 3)
@@ -106,9 +104,9 @@ def test_a_grey_camera_stays_a_mean_and_a_fixed_package_may_lack_no_png():
 
 def write_demo(path, observations, marks=(), steps=2):
     actions = {"num_continuous_actions": 1, "num_discrete_actions": 2, "discrete_branch_sizes": [2, 3]}
-    brain = BrainParametersProto(brain_name=NAME, action_spec=actions, vector_action_descriptions_deprecated=marks)
-    record = AgentInfoActionPairProto(agent_info={"observations": observations})
-    parts = [each.SerializeToString() for each in (DemonstrationMetaProto(number_steps=steps), brain, record, record)]
+    brain = BrainParameters(brain_name=NAME, action_spec=actions, vector_action_descriptions_deprecated=marks)
+    record = DemoRecord(agent_info={"observations": observations})
+    parts = [each.SerializeToString() for each in (DemoHeader(number_steps=steps), brain, record, record)]
     header, *rest = (varint(len(part)) + part for part in parts)
     path.write_bytes(b"".join([header.ljust(HEADER_BYTES, b"\0"), *rest]))
     return read_demos(str(path))

@@ -43,9 +43,7 @@ def claim(folder: Path) -> FileLock:
         (folder / LOGS).mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise BridgeError(
-            f"Another mlagents-learn is writing to {folder}. End it, or choose another --run-id."
-        ) from None
+        raise BridgeError(f"Another training run is writing to {folder}. End it, or choose another --run-id.") from None
     except OSError as error:
         raise BridgeError(f"Cannot write to {folder}: {error.strerror}. Check --results-dir and --run-id.") from error
     return lock

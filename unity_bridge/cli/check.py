@@ -5,8 +5,13 @@ import contextlib
 import json
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from unity_bridge.common import ml_agents
 from unity_bridge.common.console import log_to
+
+if TYPE_CHECKING:
+    from unity_bridge.config.document import Node
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +24,17 @@ def run(arguments: argparse.Namespace) -> None:
     (_check_config if is_config else _check_model)(arguments.file, arguments.json)
 
 
+def resolved_settings(path: Path, changed: "Node | None" = None) -> dict[str, Any]:
+    """Only ML-Agents can check a stock trainer's settings."""
+    if ml_agents.is_usable():
+        from unity_bridge.host.checking import resolved_settings as resolve
+    else:
+        from unity_bridge.api.checking import resolved_settings as resolve
+    return resolve(path, changed)
+
+
 def _check_config(path: Path, as_json: bool) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # where the plugin's and the host's warnings then go
-        from unity_bridge.host.checking import resolved_settings
-
         settings = resolved_settings(path)
     log_to(sys.stderr)
     trainers = ", ".join(f"{name}: {each['trainer_type']}" for name, each in settings["behaviors"].items())

@@ -1,19 +1,20 @@
 """Test this installation, from its versions to a short run on the mock. Exits with 1 if anything fails."""
 
 import argparse
+import importlib.util
 import json
 import os
-import platform
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 
+from unity_bridge.cli import doctor_versions
+from unity_bridge.common import ml_agents
 from unity_bridge.common.errors import BridgeError
 
-REINSTALL = "Install unity-bridge again into a fresh Python 3.10 environment: uv venv --python 3.10"
+REINSTALL = "Install unity-bridge again into a fresh environment: uv venv"
 RUN_SECONDS = 300
 
 
@@ -21,35 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--torch-device", metavar="DEVICE", help="test this one; default: the GPU if there is one")
 
 
-def _versions(device: str | None) -> str:
-    from packaging.requirements import Requirement
+def _server(device: str | None) -> str:
+    from unity_bridge.wire.server import private_layer_fault
 
-    found = [f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"]
-    wanted = [Requirement(line) for line in metadata.requires("unity-bridge") or ()]
-    misfits = [] if sys.version_info[:2] == (3, 10) else ["ML-Agents needs Python 3.10"]
-    for requirement in (each for each in wanted if not each.marker or each.marker.evaluate({"extra": ""})):
-        try:
-            version = metadata.version(requirement.name)
-        except metadata.PackageNotFoundError:
-            misfits.append(f"{requirement.name} is missing")
-            continue
-        found.append(f"{requirement.name} {version}")
-        if not requirement.specifier.contains(version, prereleases=True):
-            misfits.append(f"{requirement.name} is {version}, and must be {requirement.specifier}")
-    if misfits:
-        raise BridgeError(f"{'; '.join(misfits)}.")
-    return ", ".join([*found, *(f"{name} {metadata.version(name)}" for name in ("grpcio", "protobuf"))])
-
-
-def _plugin(device: str | None) -> str:
-    from unity_bridge.agents.registry import agent_types
-
-    for group in ("mlagents.trainer_type", "mlagents.stats_writer"):
-        ours = [each for each in metadata.entry_points(group=group) if each.value.startswith("unity_bridge.")]
-        if not ours:
-            raise BridgeError(f"ML-Agents finds no entry point of ours in {group}.")
-        ours[0].load()
-    return ", ".join(agent_types())
+    if fault := private_layer_fault():
+        return f"grpcio's public one, which is slower, because the quick one fails with this grpcio: {fault}"
+    return "the quick one works with this grpcio"
 
 
 def _device(device: str | None) -> str:
@@ -76,7 +54,10 @@ def _export(device: str | None) -> str:
     actor = Actor(
         BehaviorSpec("Trial", sensors, ActionSpec(1, (2,))), NetworkSettings(memory=MemorySettings()), GaussianHead
     )
-    if problems := check_model(export_onnx(actor)).objections:
+    content = export_onnx(actor)
+    if importlib.util.find_spec("onnxruntime") is None:
+        return "it works, but without onnxruntime, which this Python may have no wheel of, no model can be played here"
+    if problems := check_model(content).objections:
         raise BridgeError(" ".join(problems))
     return "a model with a camera, memory and both kinds of action meets Unity's rules"
 
@@ -84,6 +65,7 @@ def _export(device: str | None) -> str:
 def _mock_run(device: str | None) -> str:
     from unity_bridge.wire.ports import any_free_port
 
+    command = "mlagents-learn" if ml_agents.is_usable() else "unity-bridge train"
     settings = {
         "trainer_type": "bridge_ppo",
         "hyperparameters": {"batch_size": 64, "buffer_size": 256},
@@ -102,7 +84,7 @@ def _mock_run(device: str | None) -> str:
             *(["--torch-device", device] if device else []),
         ]
         done = subprocess.run(
-            [sys.executable, "-m", "mlagents.trainers.learn", "doctor.yaml", *flags],
+            [*ml_agents.training_command(), "doctor.yaml", *flags],
             cwd=folder,
             env={**os.environ, "PYTHONUTF8": "1"},
             stdout=subprocess.PIPE,
@@ -113,16 +95,21 @@ def _mock_run(device: str | None) -> str:
         )
         if done.returncode or not Path(folder, "results", "ppo", "Basic.onnx").is_file():
             raise BridgeError(
-                "mlagents-learn ended with:\n" + "\n".join(f"      {x}" for x in done.stdout.splitlines()[-8:])
+                f"{command} ended with:\n" + "\n".join(f"      {x}" for x in done.stdout.splitlines()[-8:])
             )
-    return f"mlagents-learn trained mock:Basic on the {'direct' if 'direct loop runs' in done.stdout else 'host'} loop"
+    return f"{command} trained mock:Basic on the {'direct' if 'direct loop runs' in done.stdout else 'host'} loop"
 
 
 _CHECKS: list[tuple[str, Callable[[str | None], str], str]] = [
-    ("Versions", _versions, REINSTALL),
-    ("Plugin", _plugin, "Install unity-bridge with pip or uv, where mlagents is; a folder on the path is not enough."),
+    ("Versions", lambda device: doctor_versions.versions(), REINSTALL),
+    (
+        "Plugin",
+        lambda device: doctor_versions.plugin(),
+        f"`unity-bridge train` needs no ML-Agents. {ml_agents.HOW_TO_GET}",
+    ),
+    ("Server", _server, REINSTALL),
     ("Device", _device, "Install a PyTorch build for your GPU and driver, or train with --torch-device cpu."),
-    ("Export", _export, 'Install versions that can write opset 9: uv pip install "torch<2.15" onnx==1.15.0'),
+    ("Export", _export, 'Install versions that can write opset 9: uv pip install "torch<2.17"'),
     (
         "Mock run",
         _mock_run,

@@ -17,6 +17,7 @@ from unity_bridge.cli import (
     record,
     report,
     sweep,
+    train,
     translate,
     upgrade,
 )
@@ -26,6 +27,7 @@ from unity_bridge.mock.catalog import MockError
 
 _COMMANDS = {
     "init": init,
+    "train": train,
     "doctor": doctor,
     "mock": mock,
     "check": check,
@@ -41,7 +43,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("unity-bridge", description="Tools around training. To train, run mlagents-learn.")
+    parser = argparse.ArgumentParser("unity-bridge", description="Training, and the tools around it.")
     parser.add_argument("--version", action="version", version=version("unity-bridge"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
@@ -52,6 +54,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         _COMMANDS[arguments.command].run(arguments)
     except (BridgeError, MockError) as error:
+        if getattr(arguments, "debug", False):
+            raise
+        sys.stdout.flush()
         sys.exit(f"[ERROR] {error}")
     except KeyboardInterrupt:
         sys.exit(130)

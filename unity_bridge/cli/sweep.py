@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_bridge.cli import compare
+from unity_bridge.cli.check import resolved_settings
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.common.files import safe_name, write_atomically
@@ -30,7 +31,6 @@ def _checked(path: Path) -> "Sweep":
     with contextlib.redirect_stdout(sys.stderr):
         from unity_bridge.config.behavior import with_demos_found
         from unity_bridge.config.sweep import read_sweep
-        from unity_bridge.host.checking import resolved_settings
 
         sweep = read_sweep(path)
         sweep = dataclasses.replace(sweep, base=with_demos_found(sweep.base, sweep.config_path))
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.cluster.ray_session import prepare_ray, ray_running
     from unity_bridge.mock.catalog import find_scene
     from unity_bridge.mock.launcher import SCHEME, is_mock
-    from unity_bridge.wire.process import find_build
+    from unity_bridge.wire.builds import find_build
 
     sweep = _checked(arguments.sweep)
     settings, folder = sweep.settings, arguments.results_dir / safe_name(arguments.run_id or arguments.sweep.stem)

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from unity_bridge.host.upgrading import upgraded
+    from unity_bridge.config.upgrading import upgraded
 
     text, new = upgraded(arguments.old, arguments.curriculum, arguments.sampler), arguments.new
     if new.is_file():

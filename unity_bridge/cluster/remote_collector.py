@@ -22,9 +22,9 @@ from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.mock.launcher import resolve_env
 from unity_bridge.networks.actor import Snapshot
+from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_ports
-from unity_bridge.wire.process import find_build
 
 EPISODES_PER_PLAYER = 2**40  # so that no two collectors number an episode alike
 

@@ -1,4 +1,4 @@
-"""One trial of a sweep: an ordinary `mlagents-learn`, whose curve is passed on to Ray Tune as it grows.
+"""One trial of a sweep: an ordinary run, whose curve is passed on to Ray Tune as it grows.
 
 Its process only watches that run, so this file imports nothing that loads torch.
 """
@@ -8,13 +8,13 @@ import math
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ray import tune
 
 from unity_bridge.common.files import safe_name
+from unity_bridge.common.ml_agents import training_command
 from unity_bridge.metrics.event_files import event_files, read_rows
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
 from unity_bridge.wire.ports import free_port_range
@@ -57,7 +57,7 @@ class Trial(tune.Trainable):
         arguments = [str(folder / f"{name}.yaml"), "--env", env, *where, *["--resume"] * (folder / name).is_dir()]
         with self._log.open("ab") as output:
             process = subprocess.Popen(
-                [sys.executable, "-u", "-m", "mlagents.trainers.learn", *arguments, *flags],
+                [*training_command(), *arguments, *flags],
                 cwd=cwd,
                 env={"WANDB_RUN_GROUP": folder.name, **os.environ, "PYTHONUTF8": "1"},
                 stdin=subprocess.DEVNULL,

@@ -24,7 +24,8 @@ from unity_bridge.metrics.run_metrics import WandbSettings
 log = logging.getLogger(__name__)
 
 DEFAULTS = "default_settings"
-STOCK_TYPES = ("ppo", "sac", "poca")
+EQUIVALENTS = {"ppo": "bridge_ppo", "sac": "bridge_sac", "poca": "bridge_mappo"}  # of the stock trainers
+STOCK_TYPES = tuple(EQUIVALENTS)
 HOST_SECTIONS = (*options.SECTIONS, parameters.SECTION)
 SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
 

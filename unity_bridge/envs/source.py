@@ -18,9 +18,9 @@ from unity_bridge.envs import require_gymnasium
 from unity_bridge.envs.pool import EnvPool
 from unity_bridge.mock.catalog import GYM, MockError
 from unity_bridge.mock.launcher import is_mock, resolve_env
+from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_ports
-from unity_bridge.wire.process import find_build
 from unity_bridge.wire.side_channels import Engine, encode_parameters
 
 MAX_PLAYERS = 1024

@@ -18,7 +18,7 @@ from unity_bridge.host.configuration import config_of
 from unity_bridge.host.plugin_writers import PluginWriters, add_plugin_writers
 from unity_bridge.mock.launcher import is_mock
 from unity_bridge.running.signals import interrupt_on_signals
-from unity_bridge.wire.process import find_build
+from unity_bridge.wire.builds import find_build
 
 log = logging.getLogger(__name__)
 

@@ -8,21 +8,15 @@ import functools
 import gc
 import inspect
 import logging
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from mlagents.trainers import learn, settings
 from mlagents.trainers.cli_utils import DetectDefault
 from mlagents.trainers.exception import TrainerError, UnityTrainerException
-from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
-from mlagents.trainers.stats import TensorboardWriter
-from mlagents.trainers.torch_entities.model_serialization import ModelSerializer
-from mlagents.trainers.trainer.rl_trainer import RLTrainer
-from mlagents.trainers.trainer_controller import TrainerController
-from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.exception import UnityException
 
 from unity_bridge.common.console import log_to
@@ -40,38 +34,69 @@ _MARK = "_unity_bridge_seam"
 _just_read: list[RunConfig] = []
 
 
+class _Seam(NamedTuple):
+    owner: str  # a module under mlagents.trainers, or a class in one
+    name: str
+    parameters: str | None  # None if any will do
+    replacement: Callable[..., Any]
+
+
+def _reading_seams() -> list[_Seam]:
+    """Neither works without the other."""
+    return [
+        _Seam("settings", "load_config", "config_path", _load_config),
+        _Seam("settings:RunOptions", "from_argparse", "args", _from_argparse),
+    ]
+
+
+def _running_seams() -> list[_Seam]:
+    saver, controller = "model_saver.torch_model_saver:TorchModelSaver", "trainer_controller:TrainerController"
+    writer, serializer = "stats:TensorboardWriter", "torch_entities.model_serialization:ModelSerializer"
+    records = ("run_options", "timing_tree", "training_status")
+    return [
+        _Seam("learn", "run_training", "run_seed options num_areas", _run_training),
+        _Seam("learn", "create_environment_factory", None, _create_environment_factory),
+        _Seam("learn", "validate_existing_directories", None, _folder_seam("validate_directories")),
+        *(_Seam("learn", f"write_{record}", None, _folder_seam("write_record")) for record in records),
+        _Seam("training_status:GlobalTrainingStatus", "load_state", "path", _folder_seam("load_state")),
+        _Seam("trainer.rl_trainer:RLTrainer", "_checkpoint", None, _folder_seam("checkpoint")),
+        _Seam(saver, "_load_model", "self load_path policy reset_global_steps", _folder_seam("load_model")),
+        _Seam(writer, "_maybe_create_summary_writer", "self category", _folder_seam("create_summary_writer")),
+        _Seam(controller, "_create_trainers_and_managers", "self env_manager behavior_ids", _create_trainers),
+        _Seam(controller, "start_learning", None, _start_learning),
+        _Seam(serializer, "export_policy_model", "self output_filepath", _export_policy_model),
+    ]
+
+
+def _owners(seam: _Seam) -> list[Any]:
+    """Empty if the host has moved or changed the function."""
+    name, main = f"mlagents.trainers.{seam.owner}", sys.modules["__main__"]
+    try:
+        owner = pkgutil.resolve_name(name if ":" in name else f"{name}:")
+        parameters = " ".join(inspect.signature(getattr(owner, seam.name)).parameters)
+    except (ImportError, AttributeError, TypeError):
+        return []
+    # Under `python -m mlagents.trainers.learn`, the module that runs is a second copy.
+    copies = [main] if getattr(getattr(main, "__spec__", None), "name", "") == name else []
+    return [owner, *copies] if seam.parameters in (None, parameters) else []
+
+
+def unrecognised() -> list[str]:
+    return [seam.name for seam in (*_reading_seams(), *_running_seams()) if not _owners(seam)]
+
+
 def install() -> None:
     log_to(sys.stdout)
-    if _fits(settings.RunOptions, "from_argparse", ["args"]) and _fits(settings, "load_config", ["config_path"]):
-        _replace(settings, "load_config", _load_config)
-        _replace(settings.RunOptions, "from_argparse", _from_argparse)
-    # Under `python -m mlagents.trainers.learn`, the module that runs is a second copy.
-    main = sys.modules["__main__"]
-    for module in (learn, main) if getattr(getattr(main, "__spec__", None), "name", "") == learn.__name__ else (learn,):
-        if _fits(module, "run_training", ["run_seed", "options", "num_areas"]):
-            _replace(module, "run_training", _run_training)
-        if _fits(module, "create_environment_factory", None):
-            _replace(module, "create_environment_factory", _create_environment_factory)
-        for name, replacement in (
-            ("validate_existing_directories", "validate_directories"),
-            *((f"write_{record}", "write_record") for record in ("run_options", "timing_tree", "training_status")),
-        ):
-            if _fits(module, name, None):
-                _replace(module, name, _folder_seam(replacement))
-    for owner, name, parameters, replacement in (
-        (GlobalTrainingStatus, "load_state", ["path"], "load_state"),
-        (RLTrainer, "_checkpoint", None, "checkpoint"),
-        (TorchModelSaver, "_load_model", ["self", "load_path", "policy", "reset_global_steps"], "load_model"),
-        (TensorboardWriter, "_maybe_create_summary_writer", ["self", "category"], "create_summary_writer"),
-    ):
-        if _fits(owner, name, parameters):
-            _replace(owner, name, _folder_seam(replacement))
-    if _fits(TrainerController, "_create_trainers_and_managers", ["self", "env_manager", "behavior_ids"]):
-        _replace(TrainerController, "_create_trainers_and_managers", _create_trainers)
-    if _fits(TrainerController, "start_learning", None):
-        _replace(TrainerController, "start_learning", _start_learning)
-    if _fits(ModelSerializer, "export_policy_model", ["self", "output_filepath"]):
-        _replace(ModelSerializer, "export_policy_model", _export_policy_model)
+    if unknown := unrecognised():
+        log.warning(
+            "Unity Bridge does not recognise this ML-Agents' %s, and leaves that alone. 1.1.0 is the tested version. "
+            "`unity-bridge train` runs bridge trainers without it.",
+            ", ".join(unknown),
+        )
+    reading = _reading_seams() if all(map(_owners, _reading_seams())) else []
+    for seam in (*reading, *_running_seams()):
+        for owner in _owners(seam):
+            _replace(owner, seam.name, seam.replacement)
 
 
 def _folder_seam(name: str) -> Callable[..., Any]:
@@ -83,16 +108,6 @@ def _folder_seam(name: str) -> Callable[..., Any]:
         return getattr(folder_seams, name)(*args, **kwargs)
 
     return call
-
-
-def _fits(owner: Any, name: str, parameters: list[str] | None) -> bool:
-    function = getattr(owner, name, None)
-    if callable(function) and parameters in (None, list(inspect.signature(function).parameters)):
-        return True
-    log.warning(
-        "Unity Bridge does not recognise this ML-Agents' %s, and leaves it alone. 1.1.0 is the tested version.", name
-    )
-    return False
 
 
 def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:

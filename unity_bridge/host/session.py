@@ -52,7 +52,6 @@ class HostSession(Session):
         return get_timer_tree()
 
     def _write_records(self) -> None:
-        self._write_configuration()  # now with the behaviours that took default_settings
         if self.config.stock or not self.config.ours:  # a bridge trainer writes it with each checkpoint
             self.status.write()
         super()._write_records()

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from mlagents_envs.communicator_objects import command_pb2
-from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
 from unity_bridge.mock.agents import Agents
 from unity_bridge.mock.encoding import EntryEncoder
 from unity_bridge.mock.packages import Package
 from unity_bridge.mock.world import World
+from unity_bridge.protocol.messages import QUIT, RESET, UnityMessage
 
 Exchange = Callable[[Any], Any]
 
@@ -20,13 +19,13 @@ class Quit(Exception):
 
 
 def _message() -> Any:
-    message = UnityMessageProto()
+    message = UnityMessage()
     message.header.status = 200
     return message
 
 
 def _input_of(reply: Any) -> Any:
-    if reply.header.status != 200 or reply.unity_input.rl_input.command == command_pb2.QUIT:
+    if reply.header.status != 200 or reply.unity_input.rl_input.command == QUIT:
         raise Quit
     return reply.unity_input
 
@@ -99,7 +98,7 @@ class Academy:
 
     def _obey(self, command: Any, decided: dict[str, np.ndarray]) -> None:
         self._world.receive(command.side_channel)
-        if command.command == command_pb2.RESET:
+        if command.command == RESET:
             self._reset()
             return
         for name, agents in self._behaviors.items():

@@ -5,10 +5,10 @@ import struct
 from typing import Any
 
 import numpy as np
-from mlagents_envs.communicator_objects.observation_pb2 import PNG, ObservationProto
 
 from unity_bridge.mock.agents import Agents, Entries, Sensor
 from unity_bridge.mock.packages import Package, stacked_mapping
+from unity_bridge.protocol.messages import PNG, Observation
 
 _DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}
 # Each field's key, from agent_info.proto and observation.proto.
@@ -32,7 +32,7 @@ def _description(sensor: Sensor, package: Package) -> bytes:
     if len(shape) == 3 and package.declares_channels_last:
         shape, properties = [*shape[1:], shape[0]], [2, 2, 1]
     is_mapped = sensor.grid and sensor.stacks > 1
-    return ObservationProto(
+    return Observation(
         name=sensor.name,
         shape=shape,
         dimension_properties=properties,

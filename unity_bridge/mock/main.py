@@ -11,13 +11,13 @@ from typing import Any
 from urllib.parse import unquote
 
 import grpc
-from mlagents_envs.communicator_objects.unity_to_external_pb2_grpc import UnityToExternalProtoStub
 
 from unity_bridge.mock.academy import Academy, Quit, handshake
 from unity_bridge.mock.arguments import MAX_AGENTS, parse_arguments
 from unity_bridge.mock.catalog import MockError, find_scene
 from unity_bridge.mock.faults import hang, inject
 from unity_bridge.mock.world import World
+from unity_bridge.protocol.messages import EXCHANGE, UnityMessage
 
 
 def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
@@ -35,7 +35,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
         hang()
     build = scene.load()
     channel = grpc.insecure_channel(f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", 0)])
-    call = UnityToExternalProtoStub(channel).Exchange
+    call = channel.unary_unary(EXCHANGE, UnityMessage.SerializeToString, UnityMessage.FromString)
     initialization, first_command = handshake(call, options.package_version)
     count = (options.agents or scene.agents) * max(initialization.num_areas, 1)
     if count > MAX_AGENTS:

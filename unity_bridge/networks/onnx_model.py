@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from unity_bridge.common.errors import BridgeError, SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
@@ -42,8 +41,21 @@ def _without_unfed_outputs(content: bytes) -> bytes:
     return proto.SerializeToString()
 
 
+def runtime() -> Any:
+    """Training needs none, so a Python that it has no wheel for still trains."""
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as error:
+        raise BridgeError(
+            "Playing or checking a model needs onnxruntime: pip install onnxruntime. If pip finds none for this "
+            "Python, use Python 3.14 or earlier."
+        ) from error
+    return onnxruntime
+
+
 class OnnxModel:
     def __init__(self, content: bytes, seed: int | None = None) -> None:
+        onnxruntime = runtime()
         if seed is not None:
             onnxruntime.set_seed(seed)
         onnxruntime.disable_telemetry_events()

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from unity_bridge.common.errors import BridgeError
 from unity_bridge.networks import tensor_names as names
 from unity_bridge.networks.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel, fed_outputs
 from unity_bridge.networks.package_rules import package_problems
@@ -48,6 +49,8 @@ def check_model(content: bytes) -> Verdict:
         return Verdict(problems, [], in_some_packages)
     try:
         model = OnnxModel(content)
+    except BridgeError as error:  # it is not installed
+        return Verdict([], [], in_some_packages, str(error))
     except Exception as error:  # onnxruntime's errors share no base class
         why = f"onnxruntime, which plays models here, cannot run it on all-zero inputs: {error}"
         return Verdict(

@@ -132,7 +132,10 @@ class Session:
             self._write_configuration()
 
     def _configuration(self) -> dict[str, Any]:
-        return dataclasses.replace(self.config, options=self.config.options.with_values(seed=self.run.seed)).as_dict()
+        """With the behaviours that took default_settings, as in ML-Agents. Its `mlagents-push-to-hf` needs one."""
+        config = self.config
+        ours = config.ours | {name: config.settings_for(name) for name in self.status.behaviors}
+        return dataclasses.replace(config, ours=ours, options=config.options.with_values(seed=self.run.seed)).as_dict()
 
     def _write_configuration(self) -> None:
         if not self.only_watches:
@@ -156,6 +159,7 @@ class Session:
 
     def _write_records(self) -> None:
         run = self.run
+        self._write_configuration()  # now with every behaviour
         timers = {**self._timers(), "seconds_by_activity": run.time_spent()}
         run.renewals.write(run.folder / run_folder.LOGS / run_folder.TIMERS_FILE, json.dumps(timers, indent=4))
         run.renewals.retry()

@@ -5,16 +5,14 @@ import uuid
 from collections.abc import Collection, Mapping
 from typing import Any
 
-import mlagents_envs
 from google.protobuf.message import DecodeError
-from mlagents_envs.communicator_objects.command_pb2 import RESET
-from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
 from unity_bridge.common.errors import SceneError
 from unity_bridge.common.files import safe_name
 from unity_bridge.experience.reports import Report, Stat, Team
 from unity_bridge.experience.specs import BehaviorSpec, split_team
 from unity_bridge.experience.steps import Actions
+from unity_bridge.protocol.messages import RESET, UnityMessage
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.packed_reading import PackedReader, open_envelope
 from unity_bridge.wire.packed_writing import step_message
@@ -23,8 +21,9 @@ from unity_bridge.wire.side_channels import STATS_CHANNEL, frames, read_stat
 log = logging.getLogger(__name__)
 
 PROTOCOL = "1.5.0"
+TRAINER_VERSION = "1.1.0"  # of the ML-Agents that we speak like
 OK, CLOSING = 200, 400
-FAREWELL = UnityMessageProto(header={"status": CLOSING}).SerializeToString()
+FAREWELL = UnityMessage(header={"status": CLOSING}).SerializeToString()
 # All but training analytics: nothing about a run is passed on to Unity's analytics.
 _CAPABILITIES = (
     "baseRLCapabilities",
@@ -38,7 +37,7 @@ _CAPABILITIES = (
 
 def parse(content: bytes) -> Any:
     try:
-        return UnityMessageProto.FromString(content)
+        return UnityMessage.FromString(content)
     except DecodeError as error:
         raise SceneError("A player sent a message that is not ML-Agents' protocol.") from error
 
@@ -48,7 +47,7 @@ def is_greeting(message: Any) -> bool:
 
 
 def _answer() -> Any:
-    message = UnityMessageProto()
+    message = UnityMessage()
     message.header.status = OK
     return message
 
@@ -76,7 +75,7 @@ class Connection:
         message = _answer()
         hello = message.unity_input.rl_initialization_input
         hello.seed, hello.num_areas = seed % 2**31, areas
-        hello.communication_version, hello.package_version = PROTOCOL, mlagents_envs.__version__
+        hello.communication_version, hello.package_version = PROTOCOL, TRAINER_VERSION
         for name in _CAPABILITIES:
             setattr(hello.capabilities, name, True)
         return message.SerializeToString()
@@ -135,7 +134,7 @@ class Connection:
             elif channel not in self._unknown_channels:
                 self._unknown_channels.add(channel)
                 log.warning(
-                    "The scene sends on side channel %s, which mlagents-learn does not read.",
+                    "The scene sends on side channel %s, which no trainer reads.",
                     uuid.UUID(bytes_le=channel),
                 )
         return stats

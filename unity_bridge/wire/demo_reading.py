@@ -14,9 +14,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
-from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
-from mlagents_envs.communicator_objects.demonstration_meta_pb2 import DemonstrationMetaProto
 
 from unity_bridge.common.errors import ConfigError, SceneError, did_you_mean
 from unity_bridge.common.files import spellings_of
@@ -26,6 +23,7 @@ from unity_bridge.experience.sanitizer import absurd_rows
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, Actions
 from unity_bridge.experience.transitions import Groups, Transitions
+from unity_bridge.protocol.messages import BrainParameters, DemoHeader, DemoRecord
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.packages import interleaves_raw_images
 
@@ -99,12 +97,10 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
         raise ConfigError(f"{path} is only a Git LFS pointer. Fetch the demonstration with: git lfs pull")
     body = _messages(content, HEADER_BYTES)
     try:
-        header = DemonstrationMetaProto.FromString(next(_messages(content, 0)))
-        brain = BrainParametersProto.FromString(next(body))
+        header = DemoHeader.FromString(next(_messages(content, 0)))
+        brain = BrainParameters.FromString(next(body))
         # Unity leaves stray bytes after the last record, and counts the steps only when it closes the file.
-        records = [
-            AgentInfoActionPairProto.FromString(r) for r in itertools.islice(body, max(header.number_steps, 0) or None)
-        ]
+        records = [DemoRecord.FromString(r) for r in itertools.islice(body, max(header.number_steps, 0) or None)]
     except (DecodeError, StopIteration):
         raise damaged("it is damaged, or no .demo file") from None
     if header.api_version not in VERSIONS:

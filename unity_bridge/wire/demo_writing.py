@@ -4,10 +4,6 @@ import io
 from typing import Any
 
 import numpy as np
-from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
-from mlagents_envs.communicator_objects.brain_parameters_pb2 import BrainParametersProto
-from mlagents_envs.communicator_objects.demonstration_meta_pb2 import DemonstrationMetaProto
-from mlagents_envs.communicator_objects.observation_pb2 import PNG
 from PIL import Image
 
 from unity_bridge.common.errors import BridgeError
@@ -15,6 +11,7 @@ from unity_bridge.experience import transitions
 from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import TRUNCATED
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.protocol.messages import PNG, BrainParameters, DemoHeader, DemoRecord
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES, TRUE_IMAGES
 from unity_bridge.wire.varints import varint
 
@@ -43,7 +40,7 @@ def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:
 
 
 def _record(spec: BehaviorSpec, data: Transitions, obs_index: int, reward: float, action_row: int) -> Any:
-    record = AgentInfoActionPairProto()
+    record = DemoRecord()
     record.agent_info.reward = reward
     for sensor, values in zip(spec.sensors, data.observations.sensors, strict=True):
         _observe(record.agent_info.observations.add(), sensor, values[obs_index])
@@ -63,14 +60,14 @@ def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
             last.agent_info.done, last.agent_info.max_step_reached = True, bool(data.ending[row] == TRUNCATED)
             records.append(last)
     scores = data.episode_return[data.ending != 0]
-    header = DemonstrationMetaProto(
+    header = DemoHeader(
         api_version=1,
         demonstration_name=spec.name.encode()[:MAX_NAME_BYTES].decode(errors="ignore"),
         number_steps=len(records),
         number_episodes=len(scores),
         mean_reward=scores.mean(),
     )
-    brain = BrainParametersProto(
+    brain = BrainParameters(
         brain_name=f"{spec.name}?team=0",
         vector_action_descriptions_deprecated=[ALIGNED, TRUE_IMAGES],
         action_spec={

@@ -15,7 +15,7 @@ from unity_bridge.wire.codec import Connection
 from unity_bridge.wire.packages import warn_if_it_cannot_load_models
 from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.process import PlayerProcess
-from unity_bridge.wire.server import Call, Servers
+from unity_bridge.wire.server import Call, open_servers
 from unity_bridge.wire.side_channels import Engine
 from unity_bridge.wire.watchdog import Watchdog
 
@@ -103,7 +103,7 @@ class Players:
         )
         self._parameters = parameters
         self._players = {number: _Player(number) for number in launch.numbers}
-        self._servers = Servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
+        self._servers = open_servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
         self._lost: list[int] = []
         self._next_watch = 0.0
         self._packages: set[str] = set()

@@ -1,31 +1,15 @@
-"""A player's process: finding the build, starting it, and making sure that it ends."""
+"""A player's process: starting it, and making sure that it ends."""
 
 import contextlib
-import os
 import subprocess
 from pathlib import Path
 
 import psutil
-from mlagents_envs.env_utils import validate_environment_path
 
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.wire.watchdog import kill_with_children
 
 LOG_TAIL_LINES = 8
-
-
-def find_build(env_path: str) -> str:
-    """The executable, by ML-Agents' rules. They mangle a path with `.app` or `[`, so an exact file comes first."""
-    exact = os.path.isfile(env_path) and os.access(env_path, os.X_OK)
-    found = env_path if exact else validate_environment_path(env_path)
-    if found is None:
-        raise PlayerError(
-            f"There is no Unity build at {Path(env_path).resolve()}. Give --env the path of the built player, or "
-            "mock:3DBall for the mock; leave --env out to train in the Editor."
-        )
-    if not os.access(found, os.X_OK):
-        raise PlayerError(f'The build {found} is not executable. Run: chmod +x "{found}"')
-    return os.path.abspath(found)
 
 
 class PlayerProcess:

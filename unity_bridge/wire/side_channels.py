@@ -5,14 +5,12 @@ import uuid
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig, EngineConfigurationChannel
-from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
-from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
-
 from unity_bridge.common.errors import SceneError
 from unity_bridge.config.parameters import Constant, Gaussian, MultiRangeUniform, ParameterSampler, Uniform
 from unity_bridge.experience.reports import Stat
 
+ENGINE_CHANNEL = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
+PARAMETERS_CHANNEL = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
 STATS_CHANNEL = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
 AGGREGATIONS = ("average", "most_recent", "sum", "histogram")
 
@@ -26,25 +24,41 @@ class Engine(NamedTuple):
     capture_frame_rate: int = 60
 
     def encode(self) -> bytes:
-        channel = EngineConfigurationChannel()
-        channel.set_configuration(EngineConfig(*self))
-        return bytes(SideChannelManager([channel]).generate_side_channel_messages())
+        """A message for each setting, which begins with that setting's number."""
+        screen, others = (
+            struct.pack("<3i", 0, self.width, self.height),
+            enumerate(zip("ifii", self[2:], strict=True), 1),
+        )
+        messages = [screen, *(struct.pack(f"<i{kind}", number, value) for number, (kind, value) in others)]
+        return b"".join(_frame(ENGINE_CHANNEL, each) for each in messages)
+
+
+def _sized(content: bytes) -> bytes:
+    return struct.pack("<i", len(content)) + content
+
+
+def _frame(channel: bytes, message: bytes) -> bytes:
+    return channel + _sized(message)
+
+
+def _sampler_bytes(sampler: ParameterSampler) -> bytes:
+    """0 and a value; or 1, a seed, the kind of sampler and its numbers."""
+    seed = sampler.seed if abs(sampler.seed) < 2**31 else sampler.seed % 2**31
+    match sampler:
+        case Constant():
+            return struct.pack("<if", 0, sampler.value)
+        case Uniform():
+            return struct.pack("<3i2f", 1, seed, 0, sampler.min_value, sampler.max_value)
+        case Gaussian():
+            return struct.pack("<3i2f", 1, seed, 1, sampler.mean, sampler.st_dev)
+    assert isinstance(sampler, MultiRangeUniform)
+    bounds = [bound for interval in sampler.intervals for bound in interval]
+    return struct.pack(f"<4i{len(bounds)}f", 1, seed, 2, len(bounds), *bounds)
 
 
 def encode_parameters(samplers: Mapping[str, ParameterSampler]) -> bytes:
-    channel = EnvironmentParametersChannel()
-    for name, sampler in samplers.items():
-        seed = sampler.seed if abs(sampler.seed) < 2**31 else sampler.seed % 2**31
-        match sampler:
-            case Constant():
-                channel.set_float_parameter(name, sampler.value)
-            case Uniform():
-                channel.set_uniform_sampler_parameters(name, sampler.min_value, sampler.max_value, seed)
-            case Gaussian():
-                channel.set_gaussian_sampler_parameters(name, sampler.mean, sampler.st_dev, seed)
-            case MultiRangeUniform():
-                channel.set_multirangeuniform_sampler_parameters(name, sampler.intervals, seed)
-    return bytes(SideChannelManager([channel]).generate_side_channel_messages())
+    messages = (_sized(name.encode("ascii")) + _sampler_bytes(sampler) for name, sampler in samplers.items())
+    return b"".join(_frame(PARAMETERS_CHANNEL, each) for each in messages)
 
 
 def frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:

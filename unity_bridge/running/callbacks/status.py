@@ -1,11 +1,9 @@
 """ML-Agents' training_status.json: the lessons, and each behaviour's checkpoints."""
 
-import contextlib
 import json
 import logging
 import time
 from collections.abc import Mapping
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import torch
 
 from unity_bridge.checkpoints.files import LESSONS, Saved, candidates_in, newest_of_ours
 from unity_bridge.checkpoints.run_folder import LOGS, STATUS_FILE
+from unity_bridge.common import ml_agents
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.learning.callback import Callback
@@ -35,6 +34,7 @@ class TrainingStatus(Callback):
     ) -> None:
         self._folder, self._renewals, self._lesson_counts = folder, renewals, lesson_counts
         self._path, self._state = folder / LOGS / STATUS_FILE, {} if state is None else state
+        self.behaviors: list[str] = []  # that have started
         for name, number in self.lessons().items():
             self.set_lesson(name, number)
 
@@ -60,12 +60,12 @@ class TrainingStatus(Callback):
             self.set_lesson(name, max(each.get(name, 0) for each in known))
 
     def write(self) -> None:
-        about = {"stats_format_version": FORMAT_VERSION, "mlagents_version": "", "torch_version": torch.__version__}
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            about["mlagents_version"] = metadata.version("mlagents")
+        versions = {"mlagents_version": ml_agents.installed_version() or "", "torch_version": torch.__version__}
+        about = {"stats_format_version": FORMAT_VERSION, **versions}
         self._renewals.write(self._path, json.dumps({**self._state, "metadata": about}, indent=4))
 
     def on_start(self, learner: Learner) -> None:
+        self.behaviors.append(learner.name)
         if not learner.finished:
             self._state.get(learner.name, {}).pop(_STOP_REASON, None)
 

@@ -1,36 +1,29 @@
-"""The gRPC servers that the players dial, driven from the loop's own thread.
+"""Servers that are driven from the loop's own thread.
 
 grpcio's public server hands each call over three threads and back, which takes longer than a small network's
 forward pass. The completion queue beneath it needs no thread. It is not public API, so
 all use of that layer is in this file.
 """
 
+import functools
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from grpc._cython import cygrpc
 
-from unity_bridge.common.errors import PlayerError
+from unity_bridge.protocol.messages import EXCHANGE
 from unity_bridge.wire.ports import free_addresses
+from unity_bridge.wire.server.calls import OPTIONS, Call, cannot_listen, targets_of
 
-_METHOD = b"/communicator_objects.UnityToExternalProto/Exchange"
-# No limit here: gRPC would drop a long message without a word.
-_OPTIONS = ((b"grpc.so_reuseport", 0), (b"grpc.max_receive_message_length", -1))
+_METHOD = EXCHANGE.encode()
 _ARRIVED, _RECEIVED, _SENT, _STOPPED = range(4)
-_IDLE_SECONDS = 1.0
+_IDLE_SECONDS, _STOP_SECONDS = 1.0, 10.0
 
 
-class Call(NamedTuple):
-    """A player's message. The player blocks until it gets a `reply`."""
-
-    player: int
-    content: bytes
-    handle: Any
-
-    def reply(self, content: bytes) -> None:
-        _finish(self.handle, cygrpc.StatusCode.ok, cygrpc.SendMessageOperation(content, 0))
+def _reply(handle: Any, content: bytes) -> None:
+    _finish(handle, cygrpc.StatusCode.ok, cygrpc.SendMessageOperation(content, 0))
 
 
 def _finish(handle: Any, status: int, *message: Any) -> None:
@@ -43,9 +36,7 @@ def _finish(handle: Any, status: int, *message: Any) -> None:
     handle.start_server_batch(operations, (_SENT, None, None))
 
 
-class Servers:
-    """One port per player, and one queue for all."""
-
+class PolledServers:
     def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
         self._queue = cygrpc.CompletionQueue()
         self._servers: dict[int, Any] = {}
@@ -62,14 +53,13 @@ class Servers:
         threading.Thread(target=self._tend, name="grpc-tender", daemon=True).start()
 
     def _open(self, player: int, port: int, addresses: list[str]) -> None:
-        server = cygrpc.Server(_OPTIONS, False)
+        server = cygrpc.Server(tuple((name.encode(), value) for name, value in OPTIONS), False)
         server.register_completion_queue(self._queue)
-        targets = [f"[{address}]:{port}" if ":" in address else f"{address}:{port}" for address in addresses]
-        bound = [server.add_http2_port(target.encode()) for target in targets]
+        bound = [server.add_http2_port(target.encode()) for target in targets_of(addresses, port)]
         server.start()
         self._servers[player] = server
         if not all(bound):
-            raise PlayerError(f"Cannot listen on port {port} of {', '.join(addresses)}. Try another --base-port.")
+            raise cannot_listen(addresses, port)
         self._unattended.append(player)
 
     def _attend(self) -> None:
@@ -79,7 +69,6 @@ class Servers:
             self._servers[player].request_call(self._queue, self._queue, (_ARRIVED, player, None))
 
     def receive(self, seconds: float) -> list[Call]:
-        """All calls that are ready, waiting up to `seconds` for the first."""
         with self._lock:
             self._attend()
             deadline = time.time() + seconds
@@ -116,7 +105,7 @@ class Servers:
             if (content := event.batch_operations[0].message()) is None:
                 handle.cancel()
             else:
-                self._calls.append(Call(player, content, handle))
+                self._calls.append(Call(player, content, functools.partial(_reply, handle)))
         return True
 
     def close(self) -> None:
@@ -128,6 +117,7 @@ class Servers:
             for player, server in self._servers.items():
                 server.shutdown(self._queue, (_STOPPED, player, None))
                 server.cancel_all_calls()
-            while self._servers:
+            deadline = time.monotonic() + _STOP_SECONDS
+            while self._servers and time.monotonic() < deadline:
                 self._poll(time.time() + _IDLE_SECONDS)
                 self._calls.clear()  # a server stops only when its calls are let go

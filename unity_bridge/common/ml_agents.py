@@ -1,0 +1,34 @@
+"""Whether ML-Agents is installed beside us, and what follows from that. It is never imported here."""
+
+import importlib.util
+import sys
+from importlib import metadata
+
+from packaging.specifiers import SpecifierSet
+
+SUPPORTED = SpecifierSet(">=1.1.0.dev0,<1.3", prereleases=True)
+HOW_TO_GET = (
+    "ML-Agents comes with this package's `mlagents` extra, in a Python 3.10 environment: "
+    'uv venv --python 3.10, then uv pip install "unity-bridge[mlagents] @ PATH_OR_GIT_URL"'
+)
+
+
+def installed_version() -> str | None:
+    try:
+        return metadata.version("mlagents") if importlib.util.find_spec("mlagents") else None
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def is_usable() -> bool:
+    return (version := installed_version()) is not None and version in SUPPORTED
+
+
+def training_command() -> list[str]:
+    """Only ML-Agents' own runs stock trainers too, and feeds other plugins."""
+    return [
+        sys.executable,
+        "-u",
+        "-m",
+        *(["mlagents.trainers.learn"] if is_usable() else ["unity_bridge.cli", "train"]),
+    ]

@@ -1,0 +1,55 @@
+"""The gRPC servers that the players dial: the quick kind if it works with this grpcio, or else the public one."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+
+import grpc
+
+from unity_bridge.protocol.messages import EXCHANGE
+from unity_bridge.wire.ports import any_free_port
+from unity_bridge.wire.server.calls import Call, Servers
+from unity_bridge.wire.server.threaded import ThreadedServers
+
+__all__ = ["Call", "Servers", "open_servers", "private_layer_fault"]
+
+log = logging.getLogger(__name__)
+
+_TRIAL_SECONDS = 5
+
+
+def _polled_servers(ports: Mapping[int, int], listen: Sequence[str] | None) -> Servers:
+    from unity_bridge.wire.server.polled import PolledServers  # even its imports may fail
+
+    return PolledServers(ports, listen)
+
+
+@functools.cache
+def private_layer_fault() -> str | None:
+    """Found by one whole exchange on loopback."""
+    port = any_free_port()
+    try:
+        with (
+            contextlib.closing(_polled_servers({0: port}, ["127.0.0.1"])) as servers,
+            grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel,
+        ):
+            answer = channel.unary_unary(EXCHANGE).future(b"question", timeout=_TRIAL_SECONDS)
+            for call in servers.receive(_TRIAL_SECONDS):
+                call.reply(call.content.upper())
+            while not answer.done():
+                servers.receive(0.001)
+            return None if answer.result() == b"QUESTION" else "a message came back changed"
+    except Exception as error:  # a changed layer fails in any way at all
+        return repr(error)[:200]
+
+
+def open_servers(ports: Mapping[int, int], listen: Sequence[str] | None) -> Servers:
+    if (fault := private_layer_fault()) is None:
+        return _polled_servers(ports, listen)
+    log.warning(
+        "The quick server does not work with grpcio %s (%s). Training goes on with the public one, which is slower.",
+        grpc.__version__,
+        fault,
+    )
+    return ThreadedServers(ports, listen)

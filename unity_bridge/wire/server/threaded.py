@@ -1,0 +1,61 @@
+"""Servers on grpcio's public API, for a version whose private layer has changed."""
+
+import contextlib
+import queue
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import grpc
+
+from unity_bridge.protocol.messages import EXCHANGE
+from unity_bridge.wire.ports import free_addresses
+from unity_bridge.wire.server.calls import OPTIONS, Call, cannot_listen, targets_of
+
+_THREADS = 4  # for each port: a player that starts again may call while its last call is still open
+_LAST_REPLY_SECONDS = 0.2
+
+
+class ThreadedServers:
+    def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
+        self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
+        self._servers: list[Any] = []
+        try:
+            for player, port in ports.items():
+                self._open(player, port, free_addresses(listen, port))
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, player: int, port: int, addresses: list[str]) -> None:
+        def exchange(content: bytes, context: Any) -> bytes:
+            reply: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+            if not context.add_callback(lambda: reply.put(b"")):  # which frees this thread if the call is cut off
+                return b""
+            self._calls.put(Call(player, content, reply.put))
+            return reply.get()
+
+        _, service, method = EXCHANGE.split("/")
+        handler = grpc.method_handlers_generic_handler(service, {method: grpc.unary_unary_rpc_method_handler(exchange)})
+        server = grpc.server(ThreadPoolExecutor(_THREADS, "grpc"), [handler], options=OPTIONS)
+        self._servers.append(server)
+        try:
+            for target in targets_of(addresses, port):
+                server.add_insecure_port(target)
+        except RuntimeError as error:
+            raise cannot_listen(addresses, port) from error
+        finally:
+            server.start()  # only one that has started gives its ports back
+
+    def receive(self, seconds: float) -> list[Call]:
+        calls = []
+        with contextlib.suppress(queue.Empty):
+            calls.append(self._calls.get(timeout=seconds))
+            while True:
+                calls.append(self._calls.get_nowait())
+        return calls
+
+    def close(self) -> None:
+        servers, self._servers = self._servers, []
+        for stopped in [server.stop(_LAST_REPLY_SECONDS) for server in servers]:
+            stopped.wait()
