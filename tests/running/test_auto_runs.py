@@ -64,8 +64,7 @@ def test_it_plays_itself_through_a_curriculum(tmp_path, threaded):
         api_train(tmp_path, config, "mock:RockPaperScissors").folder / "RockPaperScissors" / "canonical"
     )
     assert found["train/lesson/p"][-1] == (1200, 1)
-    # With a thread, the clock decides where batches are cut.
-    assert found[schema.TRAIN_UPDATES][-1][1] in ((109, 110) if threaded else (110,))
+    assert found[schema.TRAIN_UPDATES][-1][1] == 110
     assert schema.DIAG_ELO in found
 
 

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the players need theirs
+ROUNDING = 1e-9  # ten tenths of an update must make one, however the decisions were cut into batches
 SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than learning from them
 
 
@@ -98,8 +99,7 @@ class ReplayFeed(Feed):
         self._seen += decisions
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
         self._owed += min(max(past_warm_up, 0), decisions) / self._ratio.steps_per_update
-        while self._owed >= 1 and replay.size:
-            count = min(int(self._owed), self._batches_per_draw)
+        while replay.size and (count := min(int(self._owed + ROUNDING), self._batches_per_draw)):
             sample = self._draw(count, progress)
             drawn = self._batch(sample, progress, record)
             for batch in tables.split(drawn, [settings.batch_size] * count) if count > 1 else [drawn]:
