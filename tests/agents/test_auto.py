@@ -37,7 +37,9 @@ def test_it_sizes_itself_from_the_scene():
     small, large, camera, gridded = (
         settings_of().for_scene(spec_of(sensor)) for sensor in (VECTOR, SensorSpec("rays", (600,)), CAMERA, grid)
     )
-    assert small.network_settings.normalize and small.network_settings.layer_norm and small.threaded
+    assert small.network_settings.normalize and small.threaded
+    actors = (settings_of().for_scene(spec_of(actions=ActionSpec(joints))).network_settings for joints in (2, 3))
+    assert [each.layer_norm for each in actors] == [False, True]
     assert small.hyperparameters.critic_units < large.hyperparameters.critic_units
     assert camera.hyperparameters.buffer_size * CAMERA.size == pytest.approx(2**30, rel=0.06)
     assert [each.network_settings.vis_encode_type for each in (camera, gridded)] == ["simple", "match3"]

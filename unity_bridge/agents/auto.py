@@ -80,7 +80,6 @@ class Auto(OffPolicyAgent):
     settings: AutoSettings
     defaults: ClassVar[Mapping[str, Any]] = {
         "network_settings.normalize": True,
-        "network_settings.layer_norm": True,
         "threaded": True,
     }
     chosen_keys = (*SIZED_KEYS, GAMMA_KEY, RATIO_KEY)

@@ -103,8 +103,8 @@ class BehaviorSettings:
 
     def as_dict(self) -> dict[str, Any]:
         """As a config that means the same. ML-Agents' own reader would refuse our network keys, even unused."""
-        defaults = agent_types()[self.trainer_type].defaults
-        omitted = [key for key in OWN_KEYS if f"network_settings.{key}" not in defaults]
+        chosen = agent_types()[self.trainer_type].chosen_keys
+        omitted = [key for key in OWN_KEYS if f"network_settings.{key}" not in chosen]
         values = dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k not in omitted})
         for *sections, key in (each.split(".") for each in values.pop("unset")):
             del functools.reduce(dict.__getitem__, sections, values)[key]
