@@ -6,8 +6,6 @@ import re
 import sysconfig
 from unittest import mock
 
-import nbclient
-import nbformat
 import pytest
 
 from tests.support.commands import ROOT, behavior
@@ -27,6 +25,7 @@ def pushed(folder, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_notebook_balances_the_ball_and_leaves_a_folder_for_the_hub(tmp_path, monkeypatch):
+    nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))  # Wine has only part of the dev group
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"])
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(ROOT / "notebooks" / "colab.ipynb", 4)

@@ -12,6 +12,7 @@ from tests.command.test_faults import MOCK, checkpoint_of
 from tests.support import reading
 from tests.support.commands import LEARN, TRAIN, Learn
 from tests.support.optional import from_mlagents, needs_mlagents
+from tests.support.running import api_train
 from unity_bridge.cli import train
 from unity_bridge.cli.main import main
 from unity_bridge.common import ml_agents
@@ -95,6 +96,18 @@ def test_stock_trainers_get_one_message(tmp_path, monkeypatch, version, command,
     )
     assert otherwise in message
     assert not (tmp_path / "results").exists()
+
+
+def test_without_onnxruntime_it_trains_and_what_would_play_the_model_says_what_is_missing(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    model = str(api_train(tmp_path, scripted(max_steps=200)).models["Scripted"])
+    with pytest.raises(SystemExit, match="pip install onnxruntime"):
+        main(["eval", model, *MOCK])
+    with pytest.raises(SystemExit, match="1"):
+        main(["check", model])
+    assert "could not be checked in full.\n- Playing or checking" in capsys.readouterr().out
 
 
 def test_without_a_config_it_says_how_to_get_one():

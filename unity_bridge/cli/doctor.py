@@ -54,11 +54,10 @@ def _export(device: str | None) -> str:
     actor = Actor(
         BehaviorSpec("Trial", sensors, ActionSpec(1, (2,))), NetworkSettings(memory=MemorySettings()), GaussianHead
     )
-    content = export_onnx(actor)
+    if problems := check_model(export_onnx(actor), needs_trial=False).objections:
+        raise BridgeError(" ".join(problems))
     if importlib.util.find_spec("onnxruntime") is None:
         return "it works, but without onnxruntime, which this Python may have no wheel of, no model can be played here"
-    if problems := check_model(content).objections:
-        raise BridgeError(" ".join(problems))
     return "a model with a camera, memory and both kinds of action meets Unity's rules"
 
 

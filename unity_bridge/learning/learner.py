@@ -81,7 +81,7 @@ class Learner:
         self.first_step = self._saved_at = self._summarized_at = self.step
         if not self.settings.max_steps and resumed is None:
             self._saved_at = -1  # so that the run's folder has every behaviour's model
-        if problems := check_model(model := export_onnx(self.agent.actor)).objections:
+        if problems := check_model(model := export_onnx(self.agent.actor), needs_trial=False).objections:
             raise BridgeError(f"The trial export of '{self.name}' failed its check: {' '.join(problems)}")
         log.info("%s: %s on %s; %s.", self.name, self.settings.trainer_type, self.agent.device, spec.in_words())
         if chosen := run.config.settings_for(spec.name).choices_in_words(spec):

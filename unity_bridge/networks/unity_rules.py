@@ -35,7 +35,8 @@ class Verdict(NamedTuple):
         return [*self.problems, *self.in_some_packages, *filter(None, [self.not_run])]
 
 
-def check_model(content: bytes) -> Verdict:
+def check_model(content: bytes, needs_trial: bool = True) -> Verdict:
+    """Unless it `needs_trial`, the graph's rules will do where onnxruntime is not installed."""
     try:
         proto = onnx.load_from_string(content)
     except DecodeError:
@@ -50,7 +51,7 @@ def check_model(content: bytes) -> Verdict:
     try:
         model = OnnxModel(content)
     except BridgeError as error:  # it is not installed
-        return Verdict([], [], in_some_packages, str(error))
+        return Verdict([], [], in_some_packages, str(error) if needs_trial else None)
     except Exception as error:  # onnxruntime's errors share no base class
         why = f"onnxruntime, which plays models here, cannot run it on all-zero inputs: {error}"
         return Verdict(
