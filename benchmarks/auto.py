@@ -37,7 +37,7 @@ TASKS = {
     "3dballhard": Task("3DBallHard", "3DBallHard", 20_000, 90, 50),
     "basic": Task("Basic", "Basic", 10_000, 0.92, 50),
     "cartpole": Task("CartPole", "CartPole", 20_000, 475, 50),
-    "pendulum": Task("gym:Pendulum-v1", "Pendulum", 20_000, -200, 100),
+    "pendulum": Task("gym:Pendulum-v1", "Pendulum", 15_000, -200, 100),
     "recall": Task("Recall", "Recall", 15_000, 0.95, 500, {"network_settings": {"memory": {}}}),
     "workshop": Task("Workshop", "Workshop", 20_000, 0.9, 500),
     "gridworld": Task("GridWorld", "GridWorld", 100_000, 0.8, 500),

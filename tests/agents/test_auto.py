@@ -38,8 +38,6 @@ def test_it_sizes_itself_from_the_scene():
         settings_of().for_scene(spec_of(sensor)) for sensor in (VECTOR, SensorSpec("rays", (600,)), CAMERA, grid)
     )
     assert small.network_settings.normalize and small.threaded
-    actors = (settings_of().for_scene(spec_of(actions=ActionSpec(joints))).network_settings for joints in (2, 3))
-    assert [each.layer_norm for each in actors] == [False, True]
     assert small.hyperparameters.critic_units < large.hyperparameters.critic_units
     assert camera.hyperparameters.buffer_size * CAMERA.size == pytest.approx(2**30, rel=0.06)
     assert [each.network_settings.vis_encode_type for each in (camera, gridded)] == ["simple", "match3"]
@@ -54,15 +52,7 @@ def test_a_key_that_is_given_holds_even_at_its_usual_default():
     assert settings.unset <= {"network_settings.vis_encode_type"}
 
 
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {},
-        {"hyperparameters": {"critic_units": 7}},
-        {"reward_signals": {"rnd": {}}},
-        {"network_settings": {"layer_norm": False}},
-    ],
-)
+@pytest.mark.parametrize("keys", [{}, {"hyperparameters": {"critic_units": 7}}, {"reward_signals": {"rnd": {}}}])
 def test_its_written_config_leaves_the_same_choices_open(keys):
     settings = settings_of(**keys)
     assert settings_of(**settings.as_dict()) == settings
@@ -84,16 +74,6 @@ def test_the_range_of_returns_goes_on_past_a_time_limit(ending, peak):
     returns, data = ReturnRange(), played(timing_out(ending), episodes=8)
     returns.update(data, data.reward, GAMMA)
     assert returns.unit.item() == pytest.approx(peak / PEAK_IN_UNITS, rel=1e-3)
-
-
-@pytest.mark.parametrize(("ending", "expected"), [(TRUNCATED, 2), (TERMINATED, 1)])
-def test_the_lower_critic_counts_only_where_an_episode_can_truly_end(ending, expected):
-    probe, values = timing_out(ending), torch.tensor([[1.0], [3.0]])
-    agent = make_agent("bridge_auto", probe.spec)
-    agent.notice(played(probe))
-    resumed = make_agent("bridge_auto", probe.spec)
-    resumed.load_state_dict(agent.state_dict())
-    assert resumed._agreed(values.amin(dim=0), values).item() == expected
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1e4])

@@ -30,7 +30,7 @@ class Keep(Callback):
 def test_its_type_and_steps_are_a_whole_config_and_it_resumes_from_its_own_record(tmp_path, caplog):
     config, kept = {"behaviors": {"Workshop": {"trainer_type": "bridge_auto", "max_steps": 1200}}}, Keep()
     result = api_train(tmp_path, config, "mock:Workshop", callbacks=[kept])
-    assert "Workshop: it chose hidden_units: 128, layer_norm: false, critic_units: 128" in caplog.text
+    assert "Workshop: it chose hidden_units: 128, critic_units: 128, learning_rate: 0.001" in caplog.text
     assert "Unity goes on during updates" in caplog.text
     assert not [each for each in caplog.records if each.levelname == "WARNING"]
     assert check_model(result.models["Workshop"].read_bytes()) == Verdict([], [], [])

@@ -78,10 +78,7 @@ def _branch_gain(log_probs: Tensor, values: Tensor, allowed: Tensor, alpha: Tens
 class Auto(OffPolicyAgent):
     Settings = AutoSettings
     settings: AutoSettings
-    defaults: ClassVar[Mapping[str, Any]] = {
-        "network_settings.normalize": True,
-        "threaded": True,
-    }
+    defaults: ClassVar[Mapping[str, Any]] = {"network_settings.normalize": True, "threaded": True}
     chosen_keys = (*SIZED_KEYS, GAMMA_KEY, RATIO_KEY)
 
     @classmethod
@@ -133,18 +130,14 @@ class Auto(OffPolicyAgent):
         sensors = (images[str(i)](x) if str(i) in images else x for i, x in enumerate(observed.sensors))
         return observed._replace(sensors=tuple(sensors))
 
-    def _agreed(self, cautious: Tensor, of_both: Tensor) -> Tensor:
-        """Where no mistake ends an episode, caution only slows the search, so the critics' mean counts (SimbaV2)."""
-        return torch.where(self.returns.can_end, cautious, of_both.mean(dim=0))
-
     @torch.no_grad()
     def _targets(self, batch: ReplayBatch) -> tuple[Tensor, Tensor]:
-        """[rows, points], and the share of them that fell off the scale."""
+        """By the more cautious target critic: [rows, points], and the share of them that fell off the scale."""
         critic, later = self.target.network, self.encoded(batch.later)
         continuous, discrete = self.actor.head.to_unity(self.actor(later).sample())
         chances = critic.logits(critic(critic.features(later), continuous), self.one_hot(discrete)).softmax(dim=2)
         values = chances @ critic.points
-        chances = self._agreed(torch.where((values[0] < values[1])[:, None], chances[0], chances[1]), chances)
+        chances = torch.where((values[0] < values[1])[:, None], chances[0], chances[1])
         targets, moved = critic.projected(chances, batch.reward / self.returns.unit, batch.discount)
         return targets, (chances * (moved.abs() > LARGEST)).sum(dim=1)
 
@@ -186,8 +179,7 @@ class Auto(OffPolicyAgent):
         outputs, chosen = critic(features, unsquashed.tanh()), self.one_hot(discrete)
         gains, parts = [], []
         if policy.gaussian:
-            values = critic.values(critic.logits(outputs, chosen))
-            gains.append(self._agreed(values.amin(dim=0), values).mean())
+            gains.append(critic.values(critic.logits(outputs, chosen)).amin(dim=0).mean())
             parts.append(-policy.gaussian.log_prob(unsquashed)[:, None])
         if policy.branches:  # exact over each branch's choices, with the other branches as they were drawn
             sizes = self.blueprint.spec.actions.branches

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
+from unity_bridge.experience.steps import CONTINUES, TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 
 PEAK_IN_UNITS = 4.0  # of the critic's 5, which leaves room for a policy that is better than any so far
@@ -22,12 +22,10 @@ class ReturnRange(nn.Module):
     """
 
     unit: Tensor
-    can_end: Tensor  # whether any episode has ended otherwise than by a time limit
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("unit", torch.ones(()))
-        self.register_buffer("can_end", torch.tensor(False))
         self.longest_episode, self.peak = 0, 0.0
         self._sums = np.zeros(3)  # of 1, G and its square
         self._open: dict[int, float] = {}
@@ -36,8 +34,6 @@ class ReturnRange(nn.Module):
     def notice_lengths(self, data: Transitions) -> None:
         """An episode that is still open counts too."""
         self.longest_episode = max(self.longest_episode, int(data.step.max()) + 1)
-        if (data.ending == TERMINATED).any():
-            self.can_end.fill_(True)
 
     def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
         returns, interrupted = [], self._interrupted

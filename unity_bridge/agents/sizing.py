@@ -10,7 +10,6 @@ from unity_bridge.networks.settings import NetworkSettings
 
 SIZED_KEYS = (
     "network_settings.hidden_units",
-    "network_settings.layer_norm",
     "network_settings.vis_encode_type",
     "hyperparameters.critic_units",
     "hyperparameters.learning_rate",
@@ -23,7 +22,6 @@ SIZED_KEYS = (
     "checkpoint_interval",
 )
 UNITS = 128
-JOINTS_OF_A_BODY = 3
 SMALL_SCENE = 512  # inputs, plus 8 for each action
 REPLAY_BYTES, MOST_OBSERVATIONS = 2**30, 1_000_000
 SEQUENCES_PER_BATCH = 8
@@ -37,8 +35,6 @@ def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> d
     fitting = REPLAY_BYTES // replay_bytes(spec, 0, network.memory_size, prioritized=False)
     sizes: dict[str, Any] = {
         "network_settings.hidden_units": UNITS if is_small else 2 * UNITS,
-        # It helps a body to refine its gait. On a balancing task, it lets a solved policy drift.
-        "network_settings.layer_norm": actions.continuous >= JOINTS_OF_A_BODY,
         "hyperparameters.critic_units": UNITS if is_small else 2 * UNITS,
         # Adam moves each weight alike, so a layer's output moves by more the more inputs it has.
         "hyperparameters.learning_rate": _rounded(min(6e-3 / math.sqrt(inputs), 1e-3)),

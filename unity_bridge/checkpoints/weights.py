@@ -30,8 +30,6 @@ def design_of(agent: Agent) -> dict[str, Any]:
     """What fixes the meaning of the actor's weights, under the names that a user knows."""
     network = dataclasses.asdict(agent.blueprint.network)
     del network["deterministic"], network["memory"], network["critic_only"]
-    if not network["layer_norm"]:  # as in checkpoints from before there was such a key
-        del network["layer_norm"]
     if agent.actor.ignored:
         network["critic_only"] = [f"sensor {index}" for index in agent.actor.ignored]
     kinds = {sensor.kind for sensor in agent.blueprint.spec.sensors}

@@ -21,7 +21,7 @@ from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.networks.settings import OWN_KEYS, NetworkSettings
+from unity_bridge.networks.settings import NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -102,10 +102,10 @@ class BehaviorSettings:
         return Blueprint(spec, *shape, device, max_steps=own.max_steps, unset=own.unset)
 
     def as_dict(self) -> dict[str, Any]:
-        """As a config that means the same. ML-Agents' own reader would refuse our network keys, even unused."""
-        chosen = agent_types()[self.trainer_type].chosen_keys
-        omitted = [key for key in OWN_KEYS if f"network_settings.{key}" not in chosen]
-        values = dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k not in omitted})
+        """As a config that means the same. ML-Agents' own reader would refuse an unused `critic_only`."""
+        values = dataclasses.asdict(
+            self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"}
+        )
         for *sections, key in (each.split(".") for each in values.pop("unset")):
             del functools.reduce(dict.__getitem__, sections, values)[key]
         return values

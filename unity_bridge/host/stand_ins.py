@@ -11,7 +11,6 @@ from mlagents.trainers.settings import NetworkSettings, TrainerSettings
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
-from unity_bridge.networks.settings import OWN_KEYS
 
 _SHARED_KEYS = ("trainer_type", "init_path", "keep_checkpoints", "time_horizon", "summary_freq")
 
@@ -37,7 +36,7 @@ def __getattr__(name: str) -> type:
 
 def stand_in(settings: BehaviorSettings) -> Any:
     values = settings.as_dict()
-    shared = {key: value for key, value in values["network_settings"].items() if key not in ("memory", *OWN_KEYS)}
+    shared = {key: value for key, value in values["network_settings"].items() if key not in ("memory", "critic_only")}
     network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),

@@ -83,7 +83,7 @@ class Body(nn.Module):
         self.senses = ObservationEncoder(spec, network, ignored)
         width, depth = network.hidden_units, network.num_layers
         by_goal = self.senses.goal_size > 0 and network.goal_conditioning_type == "hyper"
-        self.layers = hidden_layers(self.senses.size, width, depth - by_goal, network.layer_norm)
+        self.layers = hidden_layers(self.senses.size, width, depth - by_goal)
         self.by_goal = (
             HyperLayer(width if depth > 1 else self.senses.size, self.senses.goal_size, width) if by_goal else None
         )

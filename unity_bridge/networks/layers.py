@@ -20,10 +20,10 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     return layer
 
 
-def hidden_layers(inputs: int, width: int, depth: int, layer_norm: bool = False) -> nn.Sequential:
+def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index in range(depth):
-        layers += [linear(width if index else inputs, width), *[nn.LayerNorm(width)] * layer_norm, nn.SiLU()]
+        layers += [linear(width if index else inputs, width), nn.SiLU()]
     return nn.Sequential(*layers)
 
 

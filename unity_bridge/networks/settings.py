@@ -6,7 +6,6 @@ from typing import Literal
 from unity_bridge.common.settings import SettingsConflict, setting
 
 ImageEncoderType = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
-OWN_KEYS = ("critic_only", "layer_norm")  # which ML-Agents does not have
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,6 @@ class NetworkSettings:
     critic_only: list[str] | None = setting(
         None, "Names of sensors that only the critic reads. The exported model takes them, and ignores them."
     )
-    layer_norm: bool = setting(False, "Layer normalisation in the actor's hidden layers, and in an on-policy critic's.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # as ML-Agents builds it

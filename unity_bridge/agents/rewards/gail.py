@@ -69,7 +69,7 @@ class Discriminator(LearnedReward):
         self._expert, network = expert, settings.network
         self.senses = ObservationEncoder(self.spec, network)
         inputs = self.senses.size + (self.action_size + 1) * settings.use_actions
-        self.layers = hidden_layers(inputs, network.hidden_units, network.num_layers, network.layer_norm)
+        self.layers = hidden_layers(inputs, network.hidden_units, network.num_layers)
         self.bottleneck = Bottleneck(network.hidden_units) if settings.use_vail else None
         self.verdict = linear(CODE_SIZE if settings.use_vail else network.hidden_units, 1, gain=0.1)
         self.train_these(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
