@@ -50,7 +50,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        output_of("uv", "build", "--wheel", "--out-dir", folder, ROOT, folder=folder)
+        output_of("uv", "build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT, folder=folder)
         (wheel,) = folder.glob("*.whl")
         (folder / "wanted.txt").write_text(f"unity-bridge[cluster,gym] @ {wheel.as_uri()}", "utf-8")
         for platform in PLATFORMS:
