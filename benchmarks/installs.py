@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from harness import next_port
+
 ROOT = Path(__file__).parents[1]
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin")
@@ -37,7 +39,9 @@ def trained(python: str, source: str, with_pip: bool) -> str:
         has_host = any(scripts.glob("mlagents-learn*"))
         command = [scripts / "mlagents-learn"] if has_host else [scripts / "unity-bridge", "train"]
         output_of(scripts / "unity-bridge", "init", "--agent", "ppo", "--scene", "3DBall", folder=folder)
-        log = output_of(*command, "ppo.yaml", "--env", "mock:3DBall", "--seed", "1", folder=folder)
+        log = output_of(
+            *command, "ppo.yaml", "--env", "mock:3DBall", "--seed", "1", "--base-port", str(next_port()), folder=folder
+        )
         version = output_of(scripts / "python", "--version", folder=folder).split()[1]
     score = re.findall(r"It scored ([\d.]+)", log)[0]
     return f"| {version} | {'mlagents-learn' if has_host else 'unity-bridge train'} | {score} |"
