@@ -74,6 +74,43 @@ def unitys_gridworld_config(trainer_type: str, max_steps: int, summary_freq: int
     return {"behaviors": {"GridWorld": settings}}
 
 
+def unitys_walker_config(trainer_type: str, max_steps: int, summary_freq: int = 30_000) -> dict[str, Any]:
+    """Unity's for Walker. PPO has Crawler's 512 units, which is the widest that Unity's scenes come."""
+    if trainer_type.endswith("sac"):
+        hidden_units, hyperparameters = 256, {"batch_size": 1024, "buffer_size": 2_000_000, "steps_per_update": 30.0}
+    else:
+        hidden_units, hyperparameters = 512, {"batch_size": 2048, "buffer_size": 20_480, "num_epoch": 3}
+    settings = {
+        "trainer_type": trainer_type,
+        "hyperparameters": hyperparameters,
+        "network_settings": {"normalize": True, "hidden_units": hidden_units, "num_layers": 3},
+        "reward_signals": {"extrinsic": {"gamma": 0.995}},
+        "max_steps": max_steps,
+        "time_horizon": 1000,
+        "summary_freq": summary_freq,
+    }
+    return {"behaviors": {"Walker": settings}}
+
+
+def unitys_hallway_config(trainer_type: str, max_steps: int, summary_freq: int = 10_000) -> dict[str, Any]:
+    """Unity's for Hallway, which has rays and memory, given to the mock's scene with rays."""
+    memory = {"sequence_length": 64, "memory_size": 128}
+    settings = {
+        "trainer_type": trainer_type,
+        "hyperparameters": {"batch_size": 128, "buffer_size": 1024, "beta": 0.03, "num_epoch": 3},
+        "network_settings": {"hidden_units": 128, "num_layers": 2, "memory": memory},
+        "max_steps": max_steps,
+        "time_horizon": 64,
+        "summary_freq": summary_freq,
+    }
+    return {"behaviors": {"Forage": settings}}
+
+
+def share_own_tasks() -> None:
+    """Lets trainers and their players import the Gymnasium tasks in this folder."""
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)]))
+
+
 def sample(name: str) -> dict[str, Any]:
     """`3dball/adp:design=hdp,tau=1` is that sample config, with those hyperparameters changed."""
     name, _, changes = name.partition(":")

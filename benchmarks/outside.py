@@ -10,7 +10,6 @@ and `scaled` does so with the rewards multiplied. `defaults` sets nothing but th
 """
 
 import argparse
-import os
 import re
 import statistics
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness import evaluate, hardware, learn, remembered, sample
+from harness import evaluate, hardware, learn, remembered, sample, share_own_tasks
 
 TASKS = {
     "cartpole": "CartPole-v1",
@@ -183,8 +182,7 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("results/outside"))
     parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_args()
-    # For `wide_humanoid`, which the trainer and its players import.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)]))
+    share_own_tasks()
     print(hardware())
     with ThreadPoolExecutor(arguments.jobs) as pool:
 

@@ -13,15 +13,22 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import harness
 import numpy as np
 import yaml
-from harness import curve, hardware, learn_command, next_port, unitys_3dball_config, unitys_gridworld_config
+from harness import curve, hardware, learn_command, next_port, share_own_tasks
 from watching import TALLY, watching
 
 from unity_bridge.metrics import schema
 
 CONTENDERS = Path(__file__).parent / "contenders"
-CONFIGS = {"3DBall": unitys_3dball_config, "GridWorld": unitys_gridworld_config}
+WALKER = "gym:walker_sized:Walker-v0"
+CONFIGS = {
+    "3DBall": harness.unitys_3dball_config,
+    "GridWorld": harness.unitys_gridworld_config,
+    "Forage": harness.unitys_hallway_config,
+    WALKER: harness.unitys_walker_config,
+}
 EDITOR = ("--step-ms", "4")
 STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, not threaded", "limit"
 
@@ -44,6 +51,9 @@ CASES = {
     "editor-4": Case(env_args=EDITOR, players=4, threaded=True),
     "editor-8": Case(env_args=EDITOR, players=8, threaded=True),
     "camera": Case((STOCK, OURS), scene="GridWorld", cycle=1024),
+    "walker": Case(scene=WALKER, cycle=20_480, env_args=("--agents", "10")),
+    "walker-sac": Case(trainer="sac", scene=WALKER, cycle=1200, env_args=("--agents", "10")),
+    "lstm": Case(scene="Forage", cycle=1024),
 }
 
 
@@ -57,7 +67,7 @@ class Measurement(NamedTuple):
 def config_for(case: Case, contender: str) -> dict[str, Any]:
     trainer = f"bridge_{case.trainer}" if contender in (OURS, IN_TURNS) else case.trainer
     config = CONFIGS[case.scene](trainer, 10**8, case.cycle // 2 if case.cycle > 2000 else 2 * case.cycle)
-    settings = config["behaviors"][case.scene]
+    (settings,) = config["behaviors"].values()
     settings["hyperparameters"]["learning_rate"] = 1e-9
     settings["threaded"] = case.threaded and contender != IN_TURNS
     return config
@@ -90,7 +100,8 @@ def measure(case: Case, contender: str, run: Path, seed: int, seconds: float) ->
     with watching(command_for(case, contender, run, seed), run, case.players) as watched:
         while (speeds := whole_cycles(tallies := watched.tallies(), case.cycle, seconds)) is None:
             watched.wait(2)
-    counts = curve(run / case.scene, schema.TRAIN_UPDATES) if contender not in (SB3, LIMIT) else []
+    (behavior,) = config_for(case, contender)["behaviors"]
+    counts = curve(run / behavior, schema.TRAIN_UPDATES) if contender not in (SB3, LIMIT) else []
     work = f", {counts[-1].value:,.0f} gradient steps by step {counts[-1].step:,}" if counts else ""
     return Measurement(*speeds, tallies[0, 0] - watched.launched, work)
 
@@ -121,6 +132,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"{unknown.pop()} is none of {', '.join(CASES)}")
+    share_own_tasks()
     print(hardware())
     results: dict[str, dict[str, list[Measurement]]] = {}
     for name in arguments.cases:

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from harness import hardware, learn_command
+from harness import hardware, learn_command, share_own_tasks
 from mlagents.trainers import learn
 from speed import CASES, OURS, config_for
 
@@ -62,7 +62,9 @@ def main() -> None:
     arguments = parser.parse_args()
     case = CASES[arguments.case]
     config = config_for(case, OURS)
-    config["behaviors"][case.scene]["max_steps"] = arguments.steps
+    (settings,) = config["behaviors"].values()
+    settings["max_steps"] = arguments.steps
+    share_own_tasks()
     for part, functions in PARTS.items():
         for owner, name in functions:
             time_as(part, owner, name)
