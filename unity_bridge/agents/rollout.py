@@ -84,4 +84,10 @@ def gather(
 
 
 def _select(table: tables.Table, rows: Tensor) -> tables.Table:
-    return tables.map_arrays(lambda column: column.index_select(0, rows), table)
+    return tables.map_arrays(lambda column: _rows_of(column, rows), table)
+
+
+def _rows_of(column: Tensor, rows: Tensor) -> Tensor:
+    if column.ndim == 4:  # so that an image's channels stay last in memory
+        return column.permute(0, 2, 3, 1).index_select(0, rows).permute(0, 3, 1, 2)
+    return column.index_select(0, rows)

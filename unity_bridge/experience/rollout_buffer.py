@@ -7,20 +7,25 @@ from unity_bridge.experience.transitions import Transitions
 
 
 class _Column:
-    """Rows in one block that grows. Joining chunks at the end would hold every observation twice."""
+    """Rows in one block that grows. Joining chunks at the end would hold every observation twice.
+
+    Images are kept with their channels last, as a convolution wants them.
+    """
 
     def __init__(self, first: np.ndarray) -> None:
         self._bytes, self._kind, self._shape = bytearray(), first.dtype, first.shape[1:]
-        self._rows = 0
+        self._rows, self._axes = 0, (0, 2, 3, 1) if first.ndim == 4 else tuple(range(first.ndim))
 
     def add(self, rows: np.ndarray) -> None:
         if self._kind == np.uint8 and rows.dtype != np.uint8:  # a grid whose values no byte can hold
-            self._bytes, self._kind = bytearray(tables.as_floats(self.array())), rows.dtype
-        self._bytes += np.ascontiguousarray(rows if rows.dtype == self._kind else tables.as_floats(rows)).data
+            self._bytes, self._kind = bytearray(tables.as_floats(np.frombuffer(self._bytes, np.uint8))), rows.dtype
+        rows = rows if rows.dtype == self._kind else tables.as_floats(rows)
+        self._bytes += np.ascontiguousarray(rows.transpose(self._axes)).data
         self._rows += len(rows)
 
     def array(self) -> np.ndarray:
-        return np.frombuffer(self._bytes, self._kind).reshape(self._rows, *self._shape)
+        shape = np.take([self._rows, *self._shape], self._axes)
+        return np.frombuffer(self._bytes, self._kind).reshape(shape).transpose(np.argsort(self._axes))
 
 
 class RolloutBuffer:

@@ -97,9 +97,10 @@ def decode_all(
 ) -> np.ndarray:
     """[observations, channels, height, width] bytes, from each one's data and channel mapping.
 
-    Raises ValueError with what does not fit.
+    In memory the channels come last, as a PNG has them and a convolution wants them. Raises ValueError with what does
+    not fit.
     """
-    images = np.empty((len(observations), *shape), np.uint8)
+    images = np.empty((len(observations), *shape[1:], shape[0]), np.uint8).transpose(0, 3, 1, 2)
 
     def decode(first: int, stride: int = _THREADS) -> None:
         """Rows that are laid out alike, as nearly all are, have their channels mapped together."""
