@@ -23,6 +23,7 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.body import Observed
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
+from unity_bridge.networks.precision import features_of
 from unity_bridge.networks.team import TeamBody
 
 MEMBERS_PER_PASS = 2048
@@ -131,4 +132,5 @@ class MAPPO(PPO):
 
     def evaluate(self, batch: TeamBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
         predicted = self.critic(self.team_features(batch.observations, batch.member_rows))
-        return self.actor(batch.observed), nn.functional.mse_loss(predicted, batch.team_value)
+        features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
+        return self.actor.head(features, batch.observed.mask), nn.functional.mse_loss(predicted, batch.team_value)

@@ -31,6 +31,7 @@ from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.heads import GaussianHead
+from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
 _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images takes
 
@@ -43,6 +44,9 @@ class OnPolicySettings(AgentSettings):
     beta: float = setting(5e-3, "Weight of the entropy bonus.")
     beta_schedule: Schedule | None = setting(None, "`linear` decays to 1e-5. Unset, it follows the learning rate's.")
     shared_critic: bool = setting(False, "The critic reads the actor's features; cheaper with cameras.")
+    precision: Precision = setting(
+        "auto", "Of gradient steps on a CPU. `auto` takes [bfloat16](speed.md#bfloat16) where that is quicker."
+    )
 
     def doubts(self) -> dict[str, str]:
         return {"beta": "beta is below 0, so exploring is punished."} if self.beta < 0 else {}
@@ -65,6 +69,8 @@ class OnPolicyAgent(Agent):
         self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
         self._open_episodes: dict[int, Tensor] = {}  # the critic's memory, for episodes that outlast a rollout
+        rows = getattr(self.settings, "batch_size", self.settings.buffer_size)
+        self.in_bfloat16 = self.device.type == "cpu" and chooses_bfloat16(self.settings.precision, self.actor, rows)
 
     def new_critic(self) -> ValueCritic:
         own_body = None if self.settings.shared_critic else Body(self.blueprint.spec, self.blueprint.network)
@@ -93,10 +99,11 @@ class OnPolicyAgent(Agent):
 
     def evaluate(self, batch: RolloutBatch) -> tuple[HybridDistribution, Tensor]:
         """The policy, and the critic's loss."""
-        features = self.actor.body(batch.observed)
+        features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
         policy = self.actor.head(features, batch.observed.mask)
         if self.critic.body is not None:
-            features = self.critic.body(batch.observed._replace(memory=batch.critic_memory))
+            observed = batch.observed._replace(memory=batch.critic_memory)
+            features = features_of(self.critic.body, observed, self.in_bfloat16)
         return policy, nn.functional.mse_loss(self.critic(features), batch.targets.value)
 
     def policy_gradient_step(self, batch: RolloutBatch, progress: float) -> Update:
