@@ -24,13 +24,16 @@ from unity_bridge.networks.capture import steps
 from unity_bridge.networks.settings import NetworkSettings
 
 BALL = BehaviorSpec("Ball", (SensorSpec("state", (8,)),), ActionSpec(2))
+CHEETAH = BehaviorSpec("Cheetah", (SensorSpec("state", (17,)),), ActionSpec(6))
 WALKER = BehaviorSpec("Walker", (SensorSpec("state", (243,)),), ActionSpec(39))
 CAMERA = BehaviorSpec("Grid", (SensorSpec("camera", (3, 64, 84), "image"),), ActionSpec(0, (5,)))
 CASES = {  # the agent, its scene, hidden units, layers and batch size
     "PPO, 2 x 128, batch 64": ("ppo", BALL, 128, 2, 64),
     "SAC, 2 x 64, batch 64": ("sac", BALL, 64, 2, 64),
+    "Auto, 2 x 128, batch 128": ("auto", CHEETAH, 128, 2, 128),
     "DQN, 2 x 128, batch 128": ("dqn", BALL, 128, 2, 128),
     "PPO, 3 x 512, batch 2,048": ("ppo", WALKER, 512, 3, 2048),
+    "SAC, 3 x 256, batch 1,024": ("sac", WALKER, 256, 3, 1024),
     "PPO, camera, batch 32": ("ppo", CAMERA, 128, 1, 32),
     "SAC, camera, batch 128": ("sac", CAMERA, 128, 1, 128),
 }
@@ -66,24 +69,26 @@ def experience(spec: BehaviorSpec, rows: int, random: np.random.Generator) -> Tr
 
 def milliseconds(case: str, device: torch.device, seconds: float) -> float:
     name, spec, width, depth, batch_size = CASES[case]
-    agent_type, network = agent_types()[f"bridge_{name}"], NetworkSettings(hidden_units=width, num_layers=depth)
+    agent_type, network = agent_types()[f"bridge_{name}"], NetworkSettings(True, hidden_units=width, num_layers=depth)
     rows = BATCHES * batch_size
     pace = {"buffer_size": rows} if issubclass(agent_type, OnPolicyAgent) else {"steps_per_update": batch_size}
+    pace |= {"critic_units": width} if name == "auto" else {}
     settings = agent_type.Settings(batch_size=batch_size, learning_rate=1e-6, **{"buffer_size": 4 * rows, **pace})
     random = np.random.default_rng(0)
-    feed = feed_for(agent_type.build(Blueprint(spec, settings, network, device=device)), random)
+    agent = agent_type.build(Blueprint(spec, settings, network, device=device))
+    feed = feed_for(agent, random)
     data = experience(spec, rows, random)
 
     def deliver() -> int:
-        count = sum(1 for _ in feed.learn(data, 0.0, lambda measured: None))
+        with devices.update_threads(devices.is_heavy(spec, network), True, steps.mostly_plays_captures(agent)):
+            count = sum(1 for _ in feed.learn(data, 0.0, lambda measured: None))
         torch.ones(1, device=device).item()  # waits for the device
         return count
 
-    with devices.update_threads(devices.is_heavy(spec, network), players_wait=True):
-        deliver(), deliver()
-        count, start = 0, time.perf_counter()
-        while (spent := time.perf_counter() - start) < seconds:
-            count += deliver()
+    deliver(), deliver()
+    count, start = 0, time.perf_counter()
+    while (spent := time.perf_counter() - start) < seconds:
+        count += deliver()
     return 1000 * spent / count
 
 

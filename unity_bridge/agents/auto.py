@@ -147,6 +147,9 @@ class Auto(OffPolicyAgent):
         targets, clipped = self._targets(batch)
         now = self.encoded(batch.now)
         features = critic.features(now)
+        # Both learn from the other as it was before this step, so that two cores can share it.
+        detached = now._replace(sensors=tuple(each.detach() for each in now.sensors))
+        of_the_actor = self._actor_step(detached, features.detach(), rate, progress) if with_actor else dict
         logits = critic.logits(
             critic(features, batch.action.continuous, learns=True), self.one_hot(batch.action.discrete)
         )
@@ -155,8 +158,6 @@ class Auto(OffPolicyAgent):
         self.critic_optimizer.step(((losses + MEAN_WEIGHT * errors.square()) @ batch.weight).sum() / len(targets), rate)
         critic.keep_unit_weights()
         self.target.follow(self.settings.tau)
-        now = now._replace(sensors=tuple(each.detach() for each in now.sensors))
-        of_the_actor = self._actor_step(now, features.detach(), rate, progress) if with_actor else dict
 
         def measure() -> Measurements:
             predicted = critic.values(logits).mean(dim=0) * unit

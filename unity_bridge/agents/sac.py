@@ -120,11 +120,8 @@ class SAC(OffPolicyAgent):
             soft_values = self.later_values(batch, later) + (later.entropies @ scaled_alpha)[:, None]
             target = self.targets(batch, soft_values)
         features = self.features(batch)
-        losses, predicted = self.critic_errors(features, batch, target)
-        critic_losses = (losses * batch.weight).mean(dim=1)
-        self.critic_optimizer.step(critic_losses.sum(), rate)
-        self.target.follow(self.settings.tau)
 
+        # Both learn from the other as it was before this step, as in ML-Agents. So two cores can share the step.
         draw = self.draw(batch.now)
         entropies = draw.entropies.mean(dim=0)
         actor_loss = -self.q_value(features.detach(), draw).mean() - entropies @ scaled_alpha
@@ -133,6 +130,11 @@ class SAC(OffPolicyAgent):
         penalty, penalty_parts = self.penalties(batch, draw)
         self.actor_optimizer.step(actor_loss + alpha_loss + penalty, rate)
         self.temperature.pull_into_range(alpha, excess_entropy, self.value_scale)
+
+        losses, predicted = self.critic_errors(features, batch, target)
+        critic_losses = (losses * batch.weight).mean(dim=1)
+        self.critic_optimizer.step(critic_losses.sum(), rate)
+        self.target.follow(self.settings.tau)
 
         def measure() -> Measurements:
             loss_unit = unit if self.has_quantiles else unit.square()

@@ -55,13 +55,15 @@ def torch_for_a_run() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def update_threads(heavy: bool, players_wait: bool) -> Iterator[None]:
-    """A heavy update has all the cores, or all but one if the players go on."""
-    before = torch.get_num_threads()
+def update_threads(heavy: bool, players_wait: bool, in_lanes: bool = False) -> Iterator[None]:
+    """A heavy update has all the cores, or all but one if the players go on. Two lanes have half of those each."""
+    before = wanted = torch.get_num_threads()
     if heavy:
-        torch.set_num_threads(max(min(_cores() - (not players_wait), MAX_THREADS), 1))
+        wanted = max(min((_cores() - (not players_wait)) // (1 + in_lanes), MAX_THREADS), 1)
+    if wanted != before:  # setting them empties oneDNN's cache
+        torch.set_num_threads(wanted)
     try:
         yield
     finally:
-        if heavy:
+        if wanted != before:
             torch.set_num_threads(before)

@@ -36,6 +36,7 @@ from unity_bridge.learning.run import Run
 from unity_bridge.learning.summaries import Summaries
 from unity_bridge.metrics import pace, schema
 from unity_bridge.networks.actor import Snapshot
+from unity_bridge.networks.capture.steps import mostly_plays_captures
 from unity_bridge.networks.export import export_onnx
 from unity_bridge.networks.optimizer import optimizers_in
 from unity_bridge.networks.unity_rules import check_model
@@ -227,7 +228,7 @@ class Learner:
         with (
             self._during_update() as players_go_on,
             self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
-            devices.update_threads(self._heavy, players_wait=not players_go_on),
+            devices.update_threads(self._heavy, not players_go_on, mostly_plays_captures(self.agent)),
         ):
             for update in self._feed.learn(fresh, self.progress, self.summaries.record):
                 self.updates += 1

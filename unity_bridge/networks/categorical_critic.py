@@ -38,10 +38,12 @@ class _NormalizedLayer(nn.Module):
             x = torch.addmm(x @ self.weight[:, : x.shape[1]].T, extra, self.weight[:, x.shape[1] :].T)
         else:
             x = torch.cat([x, extra], dim=1) @ self.weight.T
-        by_batch = learns and len(x) > 1
-        return nn.functional.batch_norm(
-            x, self.mean, self.variance, self.gain, self.shift, by_batch, MOMENTUM, EPSILON
-        ).relu_()
+        if learns and len(x) > 1:
+            x = nn.functional.batch_norm(x, self.mean, self.variance, self.gain, self.shift, True, MOMENTUM, EPSILON)
+            return x.relu_()
+        # Written out: it is quicker, and its backward pass does not hold up the next change of the statistics.
+        scale = self.gain * (self.variance + EPSILON).rsqrt()
+        return torch.addcmul(self.shift - self.mean * scale, x, scale).relu_()
 
 
 def _standardized(features: Tensor) -> Tensor:

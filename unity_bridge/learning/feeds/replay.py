@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the players need theirs
 ROUNDING = 1e-9  # ten tenths of an update must make one, however the decisions were cut into batches
-SMALLEST_CHUNK = 32  # handing over fewer decisions at a time costs more than learning from them
+SMALLEST_CHUNK = 64  # handing over fewer decisions at a time costs more than learning from them
 
 
 class ReplayFeed(Feed):

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import torch
 
+from unity_bridge.networks.capture.lanes import playback_in_lanes
 from unity_bridge.networks.capture.playback import playback
 from unity_bridge.networks.capture.tape import Tape
 
@@ -14,15 +15,17 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
-MOST_BYTES = 64 * 2**20  # kept by all captures of one function
+MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20  # kept by all captures of one function
 
 
 class Capturer:
     has_warned = False  # in this process
 
-    def __init__(self, device: torch.device, may_capture: bool = True) -> None:
+    def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
+        self._in_lanes = in_lanes
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
-        self.bytes_left = MOST_BYTES if may_capture and device.type == "cpu" and not is_off else 0
+        most = MOST_BYTES_IN_LANES if in_lanes else MOST_BYTES
+        self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
 
     def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
         """What it returns, and a way to play it again if there is one."""
@@ -38,7 +41,9 @@ class Capturer:
             self.bytes_left = 0
             return result, None
         try:
-            play = playback(tape)
+            if tape.failure is not None:
+                raise tape.failure
+            play = (playback_in_lanes if self._in_lanes else playback)(tape.operations)
         except Exception as error:
             self.give_up(error)
             return result, None

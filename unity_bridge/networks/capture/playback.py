@@ -1,13 +1,13 @@
 """A tape as one call, which holds no GIL while it runs. All use of TorchScript's private graph API is in this file."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from unity_bridge.networks.capture.tape import Operation, Tape, tensors_in
+from unity_bridge.networks.capture.tape import Operation, tensors_in
 
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # what an `out` tensor settles by itself
 _TENSOR = torch._C.TensorType.get()
@@ -36,7 +36,7 @@ def _writing_form(operator: Any) -> Any:
 class _Script:
     """A TorchScript graph whose one input is the list of all tensors."""
 
-    def __init__(self, operations: list[Operation]) -> None:
+    def __init__(self, operations: Sequence[Operation]) -> None:
         graph: Any = torch._C.Graph()
         self.graph = graph
         self.tensors: list[Tensor] = []
@@ -101,11 +101,8 @@ class _Script:
                     self._call(_aten.copy_.default, {"self": kept, "src": new})
 
 
-def playback(tape: Tape) -> Callable[[], None]:
-    """Of a tape with no refusal."""
-    if tape.failure is not None:
-        raise tape.failure
-    script = _Script(tape.operations)
+def playback(operations: Sequence[Operation]) -> Callable[[], None]:
+    script = _Script(operations)
     function, tensors = torch._C._create_function_from_graph("play", script.graph), script.tensors
 
     def play() -> None:

@@ -47,10 +47,11 @@ class CapturedStep(Generic[Result]):
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
         self._step, self._device = step, device
-        self._capturer = Capturer(device, may_capture)
+        self._capturer = Capturer(device, may_capture, in_lanes=True)
         self._dials: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.captures: dict[Hashable, _Capture] = {}
+        self.share_played = 0.0  # of about the last PATIENCE steps, those that a capture made
 
     def __call__(self, batch: tuple, *settings: float | bool) -> Result:
         dialled = [each if isinstance(each, bool) else self._dial(i, each) for i, each in enumerate(settings)]
@@ -59,6 +60,7 @@ class CapturedStep(Generic[Result]):
         if not _gather(batch, tensors, signature):
             return self._step(batch, *dialled)
         key = tuple(signature)
+        self.share_played += ((key in self.captures) - self.share_played) / PATIENCE
         if (capture := self.captures.get(key)) is not None:
             torch._foreach_copy_(capture.inputs, tensors)
             try:
@@ -93,3 +95,8 @@ class CapturedStep(Generic[Result]):
 def captured(method: Callable[..., Result]) -> "functools.cached_property[CapturedStep[Result]]":
     """Makes a method a CapturedStep. Its object has a `device`, and `may_capture` if it keeps the rules."""
     return functools.cached_property(lambda self: CapturedStep(method.__get__(self), self.device, self.may_capture))
+
+
+def mostly_plays_captures(owner: object) -> bool:
+    """Whether one of its captured methods does."""
+    return any(each.share_played > 0.5 for each in vars(owner).values() if isinstance(each, CapturedStep))

@@ -29,7 +29,7 @@ def _as_it_is_now(value: Any) -> Any:
     return value.detach() if isinstance(value, Tensor) else value
 
 
-def _address(tensor: Tensor) -> int:
+def address_of(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
@@ -71,8 +71,8 @@ class Tape(TorchDispatchMode):
         elif "rnn" in name or "lstm" in name:
             self.refusal = f"{name} has memory of its own"
         elif not (torch.Tag.inplace_view in operator.tags or name.startswith(("aten::empty", "aten::new_empty"))):
-            known = {_address(tensor) for tensor in given}
-            new = [tensor for tensor in made if tensor.numel() and _address(tensor) not in known]
+            known = {address_of(tensor) for tensor in given}
+            new = [tensor for tensor in made if tensor.numel() and address_of(tensor) not in known]
             if new or in_place:
                 results = [] if in_place else _as_it_is_now(result if isinstance(result, (list, tuple)) else [result])
                 noted = {key: _as_it_is_now(value) for key, value in arguments.items()}

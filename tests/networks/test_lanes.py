@@ -1,0 +1,76 @@
+"""A step that is shared between two cores gives, bit for bit, what it gives on one."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unity_bridge.networks.capture import lanes
+from unity_bridge.networks.capture.dependencies import dependencies_of
+from unity_bridge.networks.capture.lanes import Lanes
+from unity_bridge.networks.capture.stages import Stage, stages_of
+from unity_bridge.networks.capture.tape import Tape
+
+
+@st.composite
+def graphs(draw):
+    costs = draw(st.lists(st.sampled_from([1, 30, 500]), min_size=1, max_size=40))
+    return [
+        draw(st.sets(st.integers(0, index - 1), max_size=2)) if index else set() for index in range(len(costs))
+    ], costs
+
+
+@given(graphs())
+def test_each_operation_runs_once_and_after_all_that_it_needs(graph):
+    dependencies, costs = graph
+    done = []
+    for stage in stages_of(dependencies, costs):
+        for lane in stage:
+            assert all(dependencies[index] <= {*done, *lane[:place]} for place, index in enumerate(lane))
+        done += stage.main + stage.beside
+    assert sorted(done) == list(range(len(costs)))
+
+
+def test_two_chains_with_a_shared_start_and_end_get_a_lane_each_if_that_pays():
+    dependencies = [set(), {0}, {0}, {1}, {2}, {3, 4}]
+    assert stages_of(dependencies, [1, 600, 500, 600, 500, 1]) == [
+        Stage([0], []),
+        Stage([1, 3], [2, 4]),
+        Stage([5], []),
+    ]
+    assert stages_of(dependencies, [1, 6, 5, 6, 5, 1]) == [Stage([0, 1, 2, 3, 4, 5], [])]
+
+
+def test_what_an_operation_changes_in_passing_counts():
+    x, mean, variance = torch.ones(4, 2), torch.zeros(2), torch.ones(2)
+    with Tape(2**20) as tape:
+        first = torch.randn(2)
+        scaled = mean * 2
+        torch.nn.functional.batch_norm(x, mean, variance, training=True)
+        torch.randn_like(scaled)
+        first[:1].add_(variance[:1])
+    assert dependencies_of(tape.operations) == [set(), set(), {1}, {0}, {0, 2}]
+
+
+def test_it_keeps_to_one_core_while_that_is_quicker_and_then_goes_back(monkeypatch):
+    now, shared, seconds_if_shared = [0.0], [], 3
+
+    def beside():
+        shared.append(threading.current_thread() is not threading.main_thread())
+        now[0] += seconds_if_shared if shared[-1] else 2
+
+    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(lanes, "_CORES", 1024)
+    play = Lanes([(lambda: None, beside)])
+    for seconds_if_shared, wanted in ((3, False), (1, True), (3, False)):  # noqa: B007
+        for _ in range(150):
+            play()
+        assert shared[-100:].count(wanted) >= 95
+
+
+def test_an_error_in_the_other_lane_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        Lanes([(lambda: None, lambda: 1 / 0)]).play(shares=True)
