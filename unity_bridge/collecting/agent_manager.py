@@ -12,6 +12,7 @@ from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.memories import Memories
 from unity_bridge.experience.sanitizer import Sanitizer
 from unity_bridge.experience.specs import BehaviorSpec, split_team
+from unity_bridge.experience.stacks import StaleFrames
 from unity_bridge.experience.steps import CONTINUES, EVALUATION, OPPONENT, TRAIN, Actions, Choices, Observations, Steps
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.actor import Decisions
@@ -35,7 +36,7 @@ class AgentManager:
         self.policies: dict[str, Policy] = {}  # by the name on the wire, which includes the team
         self.assembler = Assembler()
         self.first_episode_since_reset = 0
-        self.sanitizer = Sanitizer(spec)
+        self.sanitizer, self._stale_frames = Sanitizer(spec), StaleFrames(spec)
         state_size = self._policy(wire_name).state_size
         self._memories = Memories(state_size) if state_size else None
         self._requests: list[_Request] = []
@@ -47,6 +48,7 @@ class AgentManager:
         return self.policies[wire_name]
 
     def see(self, player: int, wire_name: str, steps: Steps) -> None:
+        self._stale_frames.clear(player, steps)
         invalid = self.sanitizer.clean(steps.reward, steps.group_reward, steps.observations.sensors, steps.ending)
         if invalid is not None:
             steps = steps._replace(invalid=invalid)
@@ -107,6 +109,7 @@ class AgentManager:
 
     def abandon(self, player: int) -> None:
         self._finished.append(self.assembler.abandon(player))
+        self._stale_frames.note_reset(player)
         self.first_episode_since_reset = self.assembler.next_episode_id
         self._requests = [request for request in self._requests if request.player != player]
         if self._memories is not None:

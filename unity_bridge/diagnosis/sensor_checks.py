@@ -69,8 +69,8 @@ def _stillness(seen: SensorRange, evidence: Evidence) -> Iterator[Sign]:
         if any(evidence.effects) or False not in evidence.effects:  # or else it is the agent that stands still
             yield (warning if is_sure else note_if_flat)("frozen-sensor", text, seen.index)
     elif "VectorSensor" in sensor.name and sensor.kind == "vector":
-        used = np.flatnonzero(((seen.low != 0) | (seen.high != 0)).reshape(seen.stack, -1).any(axis=0))
-        if (zeros := sensor.size // seen.stack - 1 - used[-1]) > 0:
+        used = np.flatnonzero(((seen.low != 0) | (seen.high != 0)).reshape(sensor.stacks, -1).any(axis=0))
+        if (zeros := sensor.size // sensor.stacks - 1 - used[-1]) > 0:
             text = (
                 f"sensor {sensor} is always 0 from index {used[-1] + 1} on. Unity pads with zeros, so Space Size may "
                 f"be {zeros} more than CollectObservations adds. Is an observation missing?"

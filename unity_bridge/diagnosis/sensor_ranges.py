@@ -1,6 +1,5 @@
 """What one sensor has sent."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -21,11 +20,9 @@ class SensorRange:
         self.rows, self.changes_in_episodes = 0, False
         self.low, self.high = (np.full(sensor.shape, end, np.float32) for end in (np.inf, -np.inf))
         self.rows_past = dict.fromkeys((LARGE, HUGE), 0)
-        stack = re.match(r"StackingSensor_size([0-9]{1,3})_", sensor.name)
-        self.stack = int(stack[1]) if stack and int(stack[1]) and sensor.size % int(stack[1]) == 0 else 1
 
     def add(self, data: Transitions) -> None:
-        full, sent = data.step >= self.stack - 1, data.observations.sensors[self.index]
+        full, sent = data.step >= self.sensor.stacks - 1, data.observations.sensors[self.index]
         if not full.any():
             return
         values = sent[data.obs_index[full]]

@@ -33,6 +33,12 @@ class SensorSpec:
         return math.prod(self.shape)
 
     @property
+    def stacks(self) -> int:
+        """Its frames, oldest first. Only its name tells."""
+        named = re.match(r"StackingSensor_size([1-9][0-9]{0,2})_", self.name)
+        return int(named[1]) if named and self.size % int(named[1]) == 0 else 1
+
+    @property
     def is_camera(self) -> bool:
         """Only its name tells a camera from the image sensors that need no rendering."""
         return self.kind == "image" and not re.search("grid|match3", self.name, re.IGNORECASE)

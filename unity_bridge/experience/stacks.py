@@ -1,0 +1,45 @@
+"""Unity clears stacked observations when an episode ends, but not when the trainer resets the scene.
+
+The first decisions after a reset would see the end of another episode, which no shipped model ever does.
+"""
+
+from collections import Counter, defaultdict
+
+from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.steps import CONTINUES, Steps
+
+MOST_ENTRIES = 200_000  # that are followed after a reset
+
+
+class StaleFrames:
+    """Of vector sensors. A player that is met for the first time may just have been reset by someone else."""
+
+    def __init__(self, spec: BehaviorSpec) -> None:
+        self._stacks = {
+            index: (each.stacks, each.size // each.stacks)
+            for index, each in enumerate(spec.sensors)
+            if each.stacks > 1 and len(each.shape) == 1
+        }
+        self._deepest = max((frames for frames, _ in self._stacks.values()), default=1)
+        self._sound_frames: dict[int, Counter[int]] = defaultdict(Counter)  # by player and agent
+        self._settled: set[int] = set()
+        self._entries = 0
+
+    def note_reset(self, player: int) -> None:
+        self._settled.discard(player)
+        self._entries = 0
+        self._sound_frames.pop(player, None)
+
+    def clear(self, player: int, steps: Steps) -> None:
+        if player in self._settled:
+            return
+        sound, self._entries = self._sound_frames[player], self._entries + len(steps.agent)
+        for row, (agent, ending) in enumerate(zip(steps.agent.tolist(), steps.ending.tolist(), strict=True)):
+            sound[agent] += 1
+            for index, (frames, size) in self._stacks.items():
+                steps.observations.sensors[index][row, : max(frames - sound[agent], 0) * size] = 0
+            if ending != CONTINUES:
+                sound[agent] = self._deepest
+        # The second is for agents that vanish with no ending, or that never stop coming.
+        if min(sound.values()) >= self._deepest or self._entries > MOST_ENTRIES:
+            self._settled.add(player)
