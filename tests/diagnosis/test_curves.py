@@ -73,6 +73,12 @@ def test_episodes_that_are_too_good_to_have_ended_count():
     assert kind(few_ended, -0.1) == kind(100, 0.1) == "never learned"
 
 
+@pytest.mark.parametrize("normalizes", [False, True])
+def test_a_collapse_advises_normalising_only_where_it_is_off(normalizes):
+    verdict = judge(windows(np.r_[RISE[:15], [2] * 5]), UNTRAINED, Setup(20_000, normalizes=normalizes))
+    assert ("set normalize: true" in str(verdict)) != normalizes
+
+
 def test_a_scene_without_endings_is_judged_by_its_reward_per_step():
     steps = [Window(1000 * (i + 1), {schema.ROLLOUT_REWARD_PER_STEP: x}) for i, x in enumerate(RISE)]
     assert str(judge(steps, None, SETUP)) == "learned. Its reward per step went from 0 to 10."

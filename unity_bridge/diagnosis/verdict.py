@@ -121,7 +121,7 @@ def judge(
         return Verdict(
             "collapsed",
             f"Its {curve.name} was {peak.mean:.4g} at step {peak.step:,}, and fell to {last.mean:.4g}. Do not ship "
-            "the last model. Lower learning_rate, and set normalize: true.",
+            f"the last model. Lower learning_rate{'' if setup.normalizes else ', and set normalize: true'}.",
         )
     rise = f"Its {curve.name} went from {start.mean:.4g} to {last.mean:.4g}"
     if len(recent) > 1 and last == peak and last.exceeds(recent[-2], LIKELY, by=0.02 * (best.mean - start.mean)):
