@@ -87,15 +87,15 @@ def unrecognised() -> list[str]:
 
 def install() -> None:
     log_to(sys.stdout)
-    if unknown := unrecognised():
+    reading, running = ([(seam, _owners(seam)) for seam in each] for each in (_reading_seams(), _running_seams()))
+    if unknown := [seam.name for seam, owners in reading + running if not owners]:
         log.warning(
             "Unity Bridge does not recognise this ML-Agents' %s, and leaves that alone. 1.1.0 is the tested version. "
             "`unity-bridge train` runs bridge trainers without it.",
             ", ".join(unknown),
         )
-    reading = _reading_seams() if all(map(_owners, _reading_seams())) else []
-    for seam in (*reading, *_running_seams()):
-        for owner in _owners(seam):
+    for seam, owners in (reading if all(owners for _, owners in reading) else []) + running:
+        for owner in owners:
             _replace(owner, seam.name, seam.replacement)
 
 
