@@ -4,7 +4,7 @@
 
 The players' own tallies are the clock. A measurement spans whole cycles of collecting and updating, and leaves the
 start-up out. The learning rate is next to 0: the work is the same, and so are the episodes' lengths, which decide how
-many messages a step takes.
+many messages a step takes. A second table has the limit that each case's arithmetic sets.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import arithmetic
 import harness
 import numpy as np
 import yaml
@@ -47,10 +48,11 @@ CASES = {
     "ppo": Case((STOCK, SB3, OURS, LIMIT)),
     "ppo-256": Case(env_args=("--agents", "256")),
     "sac": Case((STOCK, OURS), "sac", cycle=1200),
+    "sac-threaded": Case((STOCK, OURS), "sac", cycle=1200, threaded=True),
     "editor": Case((STOCK, IN_TURNS, OURS, LIMIT), env_args=EDITOR, threaded=True),
     "editor-4": Case(env_args=EDITOR, players=4, threaded=True),
     "editor-8": Case(env_args=EDITOR, players=8, threaded=True),
-    "camera": Case((STOCK, OURS), scene="GridWorld", cycle=1024),
+    "camera": Case(scene="GridWorld", cycle=1024),
     "walker": Case(scene=WALKER, cycle=20_480, env_args=("--agents", "10")),
     "walker-sac": Case(trainer="sac", scene=WALKER, cycle=1200, env_args=("--agents", "10")),
     "lstm": Case(scene="Forage", cycle=1024),
@@ -122,6 +124,16 @@ def table(results: dict[str, dict[str, list[Measurement]]]) -> str:
     return "\n".join(lines)
 
 
+def arithmetic_table(names: list[str], folder: Path) -> str:
+    peak = arithmetic.peak_speed()
+    lines = [f"| Case | Million operations per step | Steps/s at {peak / 1e9:.0f} GFLOPS |", "|---|---|---|"]
+    for name, case in ((name, CASES[name]) for name in names if not CASES[name].threaded):
+        run = folder / f"{name}-counted"
+        each = arithmetic.operations_per_step(config_for(case, OURS), case.scene, case.env_args, run)
+        lines.append(f"| {name} | {each / 1e6:.3g} | {peak / each:,.0f} |")
+    return "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(CASES), metavar="CASE", help=", ".join(CASES))
@@ -142,7 +154,9 @@ def main() -> None:
                 run = arguments.results.resolve() / f"{name}-{index}-{seed}"
                 measured.append(last := measure(CASES[name], contender, run, seed, arguments.seconds))
                 print(f"{name}, {contender}: {last.steps:,.0f} steps/s{last.work}", flush=True)
-    print(table(results))
+    print(table(results), flush=True)
+    if LIMIT not in arguments.without:
+        print(arithmetic_table(arguments.cases, arguments.results.resolve()))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ class _Cut(NamedTuple):
 
 def stages_of(dependencies: Sequence[Collection[int]], costs: Sequence[float]) -> list[Stage]:
     """Each operation depends on earlier ones only. Costs are in microseconds."""
-    stages, left = [], list(range(len(costs)))
+    stages: list[Stage] = []
+    left = list(range(len(costs)))
     while left:
         finishes: dict[int, float] = {}
         for index in left:
