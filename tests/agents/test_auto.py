@@ -60,13 +60,25 @@ def test_its_written_config_leaves_the_same_choices_open(keys):
 
 @pytest.mark.parametrize(
     ("signals", "length", "gamma"),
-    [({}, 3, 0.95), ({}, 100, 0.98), ({}, 300, 0.99), ({"extrinsic": {"gamma": 0.8}}, 100, 0.8)],
+    [({}, 3, 0.95), ({}, 100, 0.98), ({}, 200, 0.99), ({"extrinsic": {"gamma": 0.8}}, 100, 0.8)],
 )
 def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, gamma):
     probe, settings = Probe(lambda sign, age, actions: 1.0, length), settings_of(reward_signals=signals)
     agent = type(make_agent("bridge_auto", probe.spec))(settings.blueprint(probe.spec, CPU))
     agent.notice(played(probe))
     assert agent.gammas[0] == pytest.approx(gamma)
+
+
+@pytest.mark.parametrize(("ending", "gamma"), [(TRUNCATED, 0.99), (TERMINATED, 0.995)])
+def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_resuming(ending, gamma):
+    probe = Probe(lambda sign, age, actions: 1.0, 500, ending=ending)
+    first, resumed = (
+        type(make_agent("bridge_auto", probe.spec))(settings_of().blueprint(probe.spec, CPU)) for _ in "ab"
+    )
+    first.notice(played(probe))
+    resumed.load_state_dict(first.state_dict())
+    resumed.notice(played(timing_out(TRUNCATED)))
+    assert [first.gammas[0], resumed.gammas[0]] == pytest.approx([gamma, gamma])
 
 
 @pytest.mark.parametrize(("ending", "peak"), [(TRUNCATED, 1 / (1 - GAMMA)), (TERMINATED, 1 + GAMMA)])

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unity_bridge.experience.steps import CONTINUES, TRUNCATED
+from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 
 PEAK_IN_UNITS = 4.0  # of the critic's 5, which leaves room for a policy that is better than any so far
@@ -26,7 +26,7 @@ class ReturnRange(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("unit", torch.ones(()))
-        self.longest_episode, self.peak = 0, 0.0
+        self.longest_episode, self.has_true_endings, self.peak = 0, False, 0.0
         self._sums = np.zeros(3)  # of 1, G and its square
         self._open: dict[int, float] = {}
         self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
@@ -34,6 +34,7 @@ class ReturnRange(nn.Module):
     def notice_lengths(self, data: Transitions) -> None:
         """An episode that is still open counts too."""
         self.longest_episode = max(self.longest_episode, int(data.step.max()) + 1)
+        self.has_true_endings |= bool((data.ending == TERMINATED).any())
 
     def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
         returns, interrupted = [], self._interrupted
@@ -60,8 +61,8 @@ class ReturnRange(nn.Module):
         self._interrupted.clear()
 
     def get_extra_state(self) -> Tensor:
-        return torch.from_numpy(np.array([self.longest_episode, self.peak, *self._sums]))
+        return torch.from_numpy(np.array([self.longest_episode, self.peak, *self._sums, self.has_true_endings]))
 
     def set_extra_state(self, state: Any) -> None:
-        longest, self.peak, *sums = state.tolist()
-        self.longest_episode, self._sums = int(longest), np.array(sums)
+        longest, self.peak, *rest = state.tolist()
+        self.longest_episode, self._sums, self.has_true_endings = int(longest), np.array(rest[:3]), any(rest[3:])
