@@ -54,7 +54,7 @@ CASES = {
     "editor-8": Case(env_args=EDITOR, players=8, threaded=True),
     "camera": Case(scene="GridWorld", cycle=1024),
     "walker": Case(scene=WALKER, cycle=20_480, env_args=("--agents", "10")),
-    "walker-sac": Case(trainer="sac", scene=WALKER, cycle=1200, env_args=("--agents", "10")),
+    "walker-sac": Case(trainer="sac", scene=WALKER, cycle=3000, env_args=("--agents", "10")),
     "lstm": Case(scene="Forage", cycle=1024),
 }
 

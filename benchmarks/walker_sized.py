@@ -3,7 +3,8 @@
 import gymnasium
 import numpy as np
 
-OBSERVATIONS, ACTIONS, EPISODE = 243, 39, 1000
+OBSERVATIONS, ACTIONS = 243, 39
+EPISODE = 100  # stock learns only from finished trajectories, so long ones would bunch its updates
 
 
 class WalkerSized(gymnasium.Env):

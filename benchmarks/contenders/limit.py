@@ -12,7 +12,8 @@ import numpy as np
 from unity_bridge.experience.steps import Actions
 from unity_bridge.mock.launcher import write_launcher
 from unity_bridge.wire import codec
-from unity_bridge.wire.process import PlayerProcess, find_build
+from unity_bridge.wire.builds import find_build
+from unity_bridge.wire.process import PlayerProcess
 from unity_bridge.wire.server import open_servers
 
 

@@ -74,7 +74,7 @@ def test_a_demonstration_is_one_key(tmp_path, network):
     config = auto(300, demo | {"prioritized_replay": bool(network)}, network_settings=network)
     api_train(tmp_path, config, "mock:3DBall", callbacks=[kept])
     assert kept.learner.updates == 20
-    assert kept.learner.agent.returns.longest_episode > 300
+    assert kept.learner.agent.gammas[0] >= 0.99  # by its episodes, which are far longer than the run's
     with pytest.raises(SceneError, match=r"balance\.demo has sensors"):
         api_train(tmp_path, config, "mock:Basic", force=True)
 

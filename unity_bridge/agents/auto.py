@@ -35,8 +35,6 @@ from unity_bridge.networks.settings import NetworkSettings
 
 MEAN_WEIGHT = 3.0  # of the error in the mean; cross-entropy alone does not know which points are near each other
 REVIVAL = 0.1  # the chance that an underrated choice counts as having, beside its own
-HORIZONS_PER_EPISODE, LOWEST_GAMMA, HIGHEST_GAMMA = 2, 0.95, 0.99
-GAMMA_WITH_ENDINGS = 0.995  # the highest there; with less, going fast and falling later pays as well as staying up
 LAST_RATE = 0.3  # of the first, under the linear schedule
 
 
@@ -104,8 +102,7 @@ class Auto(OffPolicyAgent):
         super().notice(data)
         self.returns.notice_lengths(data)
         if GAMMA_KEY in self.blueprint.unset:
-            highest = GAMMA_WITH_ENDINGS if self.returns.has_true_endings else HIGHEST_GAMMA
-            self.gammas[0] = min(max(1 - HORIZONS_PER_EPISODE / self.returns.longest_episode, LOWEST_GAMMA), highest)
+            self.gammas[0] = self.returns.fitting_gamma
         self.returns.update(data, data.rewards @ self.strengths, float(self.gammas[0]))
 
     def notice_demonstrations(self, expert: Transitions) -> None:

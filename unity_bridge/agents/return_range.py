@@ -12,6 +12,9 @@ from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 
 PEAK_IN_UNITS = 4.0  # of the critic's 5, which leaves room for a policy that is better than any so far
+HORIZONS_PER_EPISODE = 2
+# The lengths that count. With true endings, a short horizon pays running and falling as well as staying up.
+SHORTEST, LONGEST, LONGEST_WITH_ENDINGS = 40, 200, 400
 MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
 
 
@@ -26,15 +29,20 @@ class ReturnRange(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("unit", torch.ones(()))
-        self.longest_episode, self.has_true_endings, self.peak = 0, False, 0.0
+        self._counted_length, self._has_true_endings, self.peak = 0, False, 0.0
         self._sums = np.zeros(3)  # of 1, G and its square
         self._open: dict[int, float] = {}
         self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
 
     def notice_lengths(self, data: Transitions) -> None:
         """An episode that is still open counts too."""
-        self.longest_episode = max(self.longest_episode, int(data.step.max()) + 1)
-        self.has_true_endings |= bool((data.ending == TERMINATED).any())
+        self._has_true_endings |= bool((data.ending == TERMINATED).any())
+        length = min(int(data.step.max()) + 1, LONGEST_WITH_ENDINGS if self._has_true_endings else LONGEST)
+        self._counted_length = max(self._counted_length, length)
+
+    @property
+    def fitting_gamma(self) -> float:
+        return 1 - HORIZONS_PER_EPISODE / min(max(self._counted_length, SHORTEST), LONGEST_WITH_ENDINGS)
 
     def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
         returns, interrupted = [], self._interrupted
@@ -61,8 +69,8 @@ class ReturnRange(nn.Module):
         self._interrupted.clear()
 
     def get_extra_state(self) -> Tensor:
-        return torch.from_numpy(np.array([self.longest_episode, self.peak, *self._sums, self.has_true_endings]))
+        return torch.from_numpy(np.array([self._counted_length, self.peak, *self._sums]))
 
     def set_extra_state(self, state: Any) -> None:
-        longest, self.peak, *rest = state.tolist()
-        self.longest_episode, self._sums, self.has_true_endings = int(longest), np.array(rest[:3]), any(rest[3:])
+        longest, self.peak, *sums = state.tolist()
+        self._counted_length, self._sums = int(longest), np.array(sums)
