@@ -1,5 +1,6 @@
 """The steps per second that this machine would make if only the networks' matrix products took time."""
 
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -49,6 +50,7 @@ def operations_per_step(config: dict[str, Any], scene: str, env_args: tuple[str,
 
         return mock.patch.object(owner, name, wrapped)
 
+    logging.disable(logging.WARNING)
     torch.backends.mkldnn.enabled = False  # the counter cannot see into its LSTM
     with (
         mock.patch.dict(os.environ, {SWITCH: "0"}),

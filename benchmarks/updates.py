@@ -37,6 +37,7 @@ CASES = {  # the agent, its scene, hidden units, layers and batch size
     "PPO, camera, batch 32": ("ppo", CAMERA, 128, 1, 32),
     "SAC, camera, batch 128": ("sac", CAMERA, 128, 1, 128),
 }
+WARM_UP = 32  # steps, in which the captures are made
 BATCHES = 8  # in each delivery of experience
 
 
@@ -85,7 +86,8 @@ def milliseconds(case: str, device: torch.device, seconds: float) -> float:
         torch.ones(1, device=device).item()  # waits for the device
         return count
 
-    deliver(), deliver()
+    for _ in range(WARM_UP // deliver() + 1):
+        deliver()
     count, start = 0, time.perf_counter()
     while (spent := time.perf_counter() - start) < seconds:
         count += deliver()

@@ -71,6 +71,21 @@ def test_it_keeps_to_one_core_while_that_is_quicker_and_then_goes_back(monkeypat
         assert shared[-100:].count(wanted) >= 95
 
 
+def test_a_slow_first_play_or_a_hiccup_does_not_cost_the_second_core(monkeypatch):
+    now, shared = [0.0], []
+
+    def beside():
+        shared.append(threading.current_thread() is not threading.main_thread())
+        now[0] += 50 if len(shared) in (1, 10, 11) else 1 if shared[-1] else 2
+
+    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    monkeypatch.setattr(lanes, "_CORES", 1024)
+    play = Lanes([(lambda: None, beside)])
+    for _ in range(30):
+        play()
+    assert shared.count(False) == 1
+
+
 def test_an_error_in_the_other_lane_is_raised():
     with pytest.raises(ZeroDivisionError):
         Lanes([(lambda: None, lambda: 1 / 0)]).play(shares=True)

@@ -6,7 +6,6 @@ clock free to choose, and it keeps to one core while the other is busy.
 
 import functools
 import os
-import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -20,7 +19,7 @@ from unity_bridge.networks.capture.stages import stages_of
 from unity_bridge.networks.capture.tape import Operation
 
 Play = Callable[[], None]
-REMEMBERED = 3  # plays of each way, whose median counts
+REMEMBERED = 3  # plays of each way, whose quickest counts
 RETRY_ONE_CORE, RETRY_TWO_CORES = 200, 20  # plays between trials; one core may be twice as slow, and two hardly slower
 _CORES = os.cpu_count() or 1
 
@@ -51,7 +50,9 @@ class Lanes:
     def _next_way(self) -> bool:
         """The quicker one, and now and then the other."""
         self._plays += 1
-        shares = min(self._seconds, key=lambda way: statistics.median(self._seconds[way] or [0]))
+        if self._plays <= REMEMBERED:  # the helper's first play also sets up its thread and kernels
+            return True
+        shares = min(self._seconds, key=lambda way: min(self._seconds[way], default=0))
         return shares != (self._plays % (RETRY_ONE_CORE if shares else RETRY_TWO_CORES) == 0)
 
     def play(self, shares: bool) -> None:
