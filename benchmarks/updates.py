@@ -86,8 +86,9 @@ def milliseconds(case: str, device: torch.device, seconds: float) -> float:
         torch.ones(1, device=device).item()  # waits for the device
         return count
 
-    for _ in range(WARM_UP // deliver() + 1):
-        deliver()
+    warm = 0
+    while warm < WARM_UP:
+        warm += deliver()
     count, start = 0, time.perf_counter()
     while (spent := time.perf_counter() - start) < seconds:
         count += deliver()
