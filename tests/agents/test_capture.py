@@ -178,11 +178,16 @@ def broken(*_):
 
 @pytest.mark.parametrize(
     ("part", "replacement"),
-    [("Tape", broken), ("Tape._note", broken), ("playback", broken), ("playback", lambda _: broken)],
+    [
+        ("Tape", broken),
+        ("Tape._note", broken),
+        ("Scratch._share_out", broken),
+        ("playback_in_lanes", broken),
+        ("playback_in_lanes", lambda *_: broken),
+    ],
 )
 def test_any_failure_to_capture_gives_the_plain_results_and_one_warning(monkeypatch, caplog, part, replacement):
     monkeypatch.setattr(f"{capturer.__name__}.{part}", replacement)
-    monkeypatch.setattr(capturer, "playback_in_lanes", capturer.playback)
     monkeypatch.setattr(capturer.Capturer, "has_warned", False)
     monkeypatch.setattr(steps, "PATIENCE", 1)
     total = torch.zeros(1)

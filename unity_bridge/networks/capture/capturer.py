@@ -7,22 +7,24 @@ from typing import TypeVar
 
 import torch
 
+from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
 from unity_bridge.networks.capture.lanes import playback_in_lanes
-from unity_bridge.networks.capture.playback import playback
-from unity_bridge.networks.capture.tape import Tape
+from unity_bridge.networks.capture.scratch import Scratch
+from unity_bridge.networks.capture.stages import Stage, stages_of
+from unity_bridge.networks.capture.tape import Operation, Tape
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
-MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20  # kept by all captures of one function
+MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20  # of the results that one function's captures note
 
 
 class Capturer:
     has_warned = False  # in this process
 
     def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
-        self._in_lanes = in_lanes
+        self._in_lanes, self._scratch = in_lanes, Scratch()
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
         most = MOST_BYTES_IN_LANES if in_lanes else MOST_BYTES
         self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
@@ -43,12 +45,19 @@ class Capturer:
         try:
             if tape.failure is not None:
                 raise tape.failure
-            play = (playback_in_lanes if self._in_lanes else playback)(tape.operations)
+            play = self._playback(tape.operations)
         except Exception as error:
             self.give_up(error)
             return result, None
         self.bytes_left -= tape.bytes
         return result, play
+
+    def _playback(self, operations: list[Operation]) -> Callable[[], None]:
+        stages = [Stage(list(range(len(operations))), [])]
+        if self._in_lanes:
+            stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
+        self._scratch.move_in(operations, stages)
+        return playback_in_lanes(operations, stages)
 
     def give_up(self, error: Exception) -> None:
         self.bytes_left = 0

@@ -13,9 +13,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
 from unity_bridge.networks.capture.playback import playback
-from unity_bridge.networks.capture.stages import stages_of
+from unity_bridge.networks.capture.stages import Stage
 from unity_bridge.networks.capture.tape import Operation
 
 Play = Callable[[], None]
@@ -69,11 +68,10 @@ class Lanes:
                     beside()
 
 
-def playback_in_lanes(operations: Sequence[Operation]) -> Play:
+def playback_in_lanes(operations: Sequence[Operation], stages: Sequence[Stage]) -> Play:
     def play_of(indices: list[int]) -> Play:
         return playback([operations[each] for each in indices])
 
-    stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
     if not any(stage.beside for stage in stages):
-        return playback(operations)
+        return play_of([index for stage in stages for index in stage.main])
     return Lanes([(play_of(main), play_of(beside) if beside else None) for main, beside in stages])
