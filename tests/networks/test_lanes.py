@@ -55,37 +55,41 @@ def test_what_an_operation_changes_in_passing_counts():
     assert dependencies_of(tape.operations) == [set(), set(), {1}, {0}, {0, 2}]
 
 
-def test_it_keeps_to_one_core_while_that_is_quicker_and_then_goes_back(monkeypatch):
-    now, shared, seconds_if_shared = [0.0], [], 3
+def timed_lanes(monkeypatch, seconds_of):
+    """A step that takes `seconds_of(shared)`, where `shared` says which of its plays so far were on two cores."""
+    now, shared = [0.0], []
 
-    def beside():
+    def step():
         shared.append(threading.current_thread() is not threading.main_thread())
-        now[0] += seconds_if_shared if shared[-1] else 2
+        now[0] += seconds_of(shared)
 
     monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     monkeypatch.setattr(lanes, "_CORES", 1024)
-    play = Lanes([(lambda: None, beside)])
+    return Lanes([(lambda: None, step)], step), shared
+
+
+def test_it_keeps_to_one_core_while_that_is_quicker_and_then_goes_back(monkeypatch):
+    play, shared = timed_lanes(monkeypatch, lambda shared: seconds_if_shared if shared[-1] else 2)
     for seconds_if_shared, wanted in ((3, False), (1, True), (3, False)):  # noqa: B007
-        for _ in range(150):
+        for _ in range(250):
             play()
-        assert shared[-100:].count(wanted) >= 95
+        assert shared[-100:].count(wanted) >= 98
 
 
 def test_a_slow_first_play_or_a_hiccup_does_not_cost_the_second_core(monkeypatch):
-    now, shared = [0.0], []
-
-    def beside():
-        shared.append(threading.current_thread() is not threading.main_thread())
-        now[0] += 50 if len(shared) in (1, 10, 11) else 1 if shared[-1] else 2
-
-    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    monkeypatch.setattr(lanes, "_CORES", 1024)
-    play = Lanes([(lambda: None, beside)])
+    play, shared = timed_lanes(monkeypatch, lambda shared: 50 if len(shared) in (1, 10, 11) else 2 - shared[-1])
     for _ in range(30):
         play()
     assert shared.count(False) == 1
 
 
+def test_two_cores_that_are_quick_only_now_and_then_are_not_taken(monkeypatch):
+    play, shared = timed_lanes(monkeypatch, lambda shared: (4 if shared.count(True) % 3 else 1) if shared[-1] else 2)
+    for _ in range(500):
+        play()
+    assert shared.count(True) <= 10
+
+
 def test_an_error_in_the_other_lane_is_raised():
     with pytest.raises(ZeroDivisionError):
-        Lanes([(lambda: None, lambda: 1 / 0)]).play(shares=True)
+        Lanes([(lambda: None, lambda: 1 / 0)], lambda: None).play(shares=True)

@@ -6,6 +6,7 @@ clock free to choose, and it keeps to one core while the other is busy.
 
 import functools
 import os
+import statistics
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -18,8 +19,10 @@ from unity_bridge.networks.capture.stages import Stage
 from unity_bridge.networks.capture.tape import Operation
 
 Play = Callable[[], None]
-REMEMBERED = 3  # plays of each way, whose quickest counts
-RETRY_ONE_CORE, RETRY_TWO_CORES = 200, 20  # plays between trials; one core may be twice as slow, and two hardly slower
+REMEMBERED = 5  # plays of each way, whose median counts
+TRIAL_SHARE = 0.01  # of the time, that trying the slower way may cost
+FEWEST_BETWEEN_TRIALS, MOST_BETWEEN_TRIALS = 20, 100  # plays
+_CORES = 200, 20  # plays between trials; one core may be twice as slow, and two hardly slower
 _CORES = os.cpu_count() or 1
 
 
@@ -35,8 +38,9 @@ def _use_threads(count: int) -> None:
 
 
 class Lanes:
-    def __init__(self, stages: Sequence[tuple[Play, Play | None]]) -> None:
-        self._stages, self._plays = stages, 0
+    def __init__(self, stages: Sequence[tuple[Play, Play | None]], whole: Play) -> None:
+        """`whole` is for one core. It saves a tenth of a small step, and takes the GIL only once."""
+        self._stages, self._whole, self._since_trial = stages, whole, 0
         self._seconds: dict[bool, deque[float]] = {shares: deque(maxlen=REMEMBERED) for shares in (True, False)}
 
     def __call__(self) -> None:
@@ -48,30 +52,37 @@ class Lanes:
 
     def _next_way(self) -> bool:
         """The quicker one, and now and then the other."""
-        self._plays += 1
-        if self._plays <= REMEMBERED:  # the helper's first play also sets up its thread and kernels
+        if len(self._seconds[True]) < REMEMBERED:  # the helper's first play also sets up its thread and kernels
             return True
-        shares = min(self._seconds, key=lambda way: min(self._seconds[way], default=0))
-        return shares != (self._plays % (RETRY_ONE_CORE if shares else RETRY_TWO_CORES) == 0)
+        if not self._seconds[False]:
+            return False
+        two, one = (statistics.median_low(self._seconds[shares]) for shares in (True, False))
+        self._since_trial += 1
+        is_affordable = abs(two - one) <= TRIAL_SHARE * self._since_trial * min(two, one)
+        if self._since_trial < (FEWEST_BETWEEN_TRIALS if is_affordable else MOST_BETWEEN_TRIALS):
+            return two < one
+        self._since_trial = 0
+        return two >= one
 
     def play(self, shares: bool) -> None:
+        if not shares:
+            return self._whole()
         for main, beside in self._stages:
-            if beside is not None and shares:
-                running = _helper(torch.get_num_threads()).submit(beside)
-                try:
-                    main()
-                finally:
-                    running.result()
-            else:
+            if beside is None:
                 main()
-                if beside is not None:
-                    beside()
+                continue
+            running = _helper(torch.get_num_threads()).submit(beside)
+            try:
+                main()
+            finally:
+                running.result()
 
 
 def playback_in_lanes(operations: Sequence[Operation], stages: Sequence[Stage]) -> Play:
     def play_of(indices: list[int]) -> Play:
         return playback([operations[each] for each in indices])
 
+    whole = play_of([index for main, beside in stages for index in main + beside])
     if not any(stage.beside for stage in stages):
-        return play_of([index for stage in stages for index in stage.main])
-    return Lanes([(play_of(main), play_of(beside) if beside else None) for main, beside in stages])
+        return whole
+    return Lanes([(play_of(main), play_of(beside) if beside else None) for main, beside in stages], whole)
