@@ -22,7 +22,6 @@ Play = Callable[[], None]
 REMEMBERED = 5  # plays of each way, whose median counts
 TRIAL_SHARE = 0.01  # of the time, that trying the slower way may cost
 FEWEST_BETWEEN_TRIALS, MOST_BETWEEN_TRIALS = 20, 100  # plays
-_CORES = 200, 20  # plays between trials; one core may be twice as slow, and two hardly slower
 _CORES = os.cpu_count() or 1
 
 
