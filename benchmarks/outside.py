@@ -4,9 +4,11 @@
     uv run python benchmarks/outside.py published --jobs 2
     uv run python benchmarks/outside.py scaled --jobs 2
     uv run python benchmarks/outside.py defaults --jobs 2
+    uv run python benchmarks/outside.py precision --jobs 2
 
 `stock` gives both trainers one config, which differs in `trainer_type` alone. `published` trains the sample configs,
 and `scaled` does so with the rewards multiplied. `defaults` sets nothing but the trainer and its steps.
+`precision` trains a network of 3 x 512 in float32 and in bfloat16.
 """
 
 import argparse
@@ -136,6 +138,24 @@ def against_stock(names: list[str], start: Start) -> None:
         print(f"| {name} | {STOCK_STEPS[name] // 1000}k | {first:,.0f} | {models} | {ours / stock:.2f} | {training} |")
 
 
+def by_precision(names: list[str], start: Start) -> None:
+    print("| Task | Steps | float32 | bfloat16 |\n|---|---|---|---|")
+
+    def wide(name: str, precision: str) -> dict[str, Any]:
+        config = one_config_for_both(name, "bridge_ppo")
+        (settings,) = config["behaviors"].values()
+        settings["hyperparameters"] = {**settings["hyperparameters"], "learning_rate": 3e-4, "precision": precision}
+        settings["network_settings"] |= {"hidden_units": 512, "num_layers": 3}
+        return config
+
+    started = {
+        name: [start(name, precision, wide(name, precision)) for precision in ("float32", "bfloat16")]
+        for name in names or ("hopper/ppo", "widehumanoid/ppo")
+    }
+    for name, sides in started.items():
+        print(f"| {name} | {STOCK_STEPS[name] // 1000}k | {' | '.join(_listed(side('model')) for side in sides)} |")
+
+
 def against_published(names: list[str], start: Start) -> None:
     print("| Config | Steps | Exported model | Last tenth of training | Published |\n|---|---|---|---|---|")
     for name, runs in [(name, start(name, "sample", sample(name))) for name in names or PUBLISHED]:
@@ -172,6 +192,7 @@ def main() -> None:
         "published": against_published,
         "scaled": with_scaled_rewards,
         "defaults": on_defaults,
+        "precision": by_precision,
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=tables)
