@@ -43,6 +43,13 @@ def test_it_sizes_itself_from_the_scene():
     assert [each.network_settings.vis_encode_type for each in (camera, gridded)] == ["simple", "match3"]
 
 
+@pytest.mark.parametrize(("max_steps", "tau"), [(0, 0.06), (20_000, 0.06), (50_000, 0.04), (10**7, 0.02)])
+def test_a_short_runs_targets_follow_the_critics_sooner(max_steps, tau):
+    assert settings_of(max_steps=max_steps).for_scene(spec_of()).hyperparameters.tau == tau
+    given = settings_of(max_steps=max_steps, hyperparameters={"tau": 0.005})
+    assert given.for_scene(spec_of()).hyperparameters.tau == 0.005
+
+
 def test_a_key_that_is_given_holds_even_at_its_usual_default():
     given = {"network_settings": {"normalize": False, "vis_encode_type": "simple"}, "summary_freq": 50_000}
     given |= {"hyperparameters": {"critic_units": 256, "steps_per_update": 1}, "threaded": False}

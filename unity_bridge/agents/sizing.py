@@ -15,6 +15,7 @@ SIZED_KEYS = (
     "hyperparameters.learning_rate",
     "hyperparameters.batch_size",
     "hyperparameters.n_step",
+    "hyperparameters.tau",
     "hyperparameters.prioritized_replay",
     "hyperparameters.buffer_size",
     "hyperparameters.buffer_init_steps",
@@ -41,6 +42,8 @@ def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> d
         "hyperparameters.batch_size": max(32 if images else 128, SEQUENCES_PER_BATCH * length),
         # One odd choice can undo what led up to it, while continuous noise only blurs it.
         "hyperparameters.n_step": 1 if actions.branches else 3,
+        # A reward travels back by `n_step` decisions in 1 / tau updates, and a short run has few of those.
+        "hyperparameters.tau": _rounded(min(max(2000 / max(max_steps, 1), 0.02), 0.06)),
         "hyperparameters.prioritized_replay": bool(images),  # whose few, costly rows must be ones that teach
         "hyperparameters.buffer_size": min(int(_rounded(fitting)), MOST_OBSERVATIONS),
         "hyperparameters.buffer_init_steps": min(max(1000 * actions.continuous, 2000), 5000, max_steps // 4),
