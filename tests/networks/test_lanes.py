@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unity_bridge.learning import devices
 from unity_bridge.networks.capture import lanes
 from unity_bridge.networks.capture.dependencies import dependencies_of
 from unity_bridge.networks.capture.lanes import Lanes
@@ -88,6 +89,16 @@ def test_two_cores_that_are_quick_only_now_and_then_are_not_taken(monkeypatch):
     for _ in range(500):
         play()
     assert shared.count(True) <= 10
+
+
+@pytest.mark.parametrize(("players", "shares"), [(0, True), (3, True), (4, False), (8, False)])
+def test_the_second_core_is_left_to_players_that_fill_the_machine(monkeypatch, players, shares):
+    play, shared = timed_lanes(monkeypatch, lambda shared: 2 - shared[-1])
+    monkeypatch.setattr(devices, "_cores", lambda: 4)
+    with devices.update_threads(heavy=False, running_players=players):
+        play()
+    play()
+    assert shared == [shares, True]
 
 
 def test_an_error_in_the_other_lane_is_raised():

@@ -10,6 +10,7 @@ import torch
 
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.networks.capture.lanes import second_lane
 from unity_bridge.networks.settings import NetworkSettings
 
 WIDE = 512
@@ -55,15 +56,20 @@ def torch_for_a_run() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def update_threads(heavy: bool, players_wait: bool, in_lanes: bool = False) -> Iterator[None]:
-    """A heavy update has all the cores, or all but one if the players go on. Two lanes have half of those each."""
+def update_threads(heavy: bool, running_players: int, in_lanes: bool = False) -> Iterator[None]:
+    """A heavy update has all the cores, or all but one if players go on. Two lanes have half of those each.
+
+    There is no second lane while there is a running player for every core.
+    """
     before = wanted = torch.get_num_threads()
+    has_room = running_players < _cores()
     if heavy:
-        wanted = max(min((_cores() - (not players_wait)) // (1 + in_lanes), MAX_THREADS), 1)
+        wanted = max(min((_cores() - bool(running_players)) // (1 + (in_lanes and has_room)), MAX_THREADS), 1)
     if wanted != before:  # setting them empties oneDNN's cache
         torch.set_num_threads(wanted)
     try:
-        yield
+        with second_lane(has_room):
+            yield
     finally:
         if wanted != before:
             torch.set_num_threads(before)

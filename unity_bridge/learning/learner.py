@@ -225,10 +225,11 @@ class Learner:
         if not (self.learns and fresh.size):
             return data
         before, start = self.updates, time.perf_counter()
+        players = self._run.config.options.env_settings.num_envs
         with (
             self._during_update() as players_go_on,
             self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
-            devices.update_threads(self._heavy, not players_go_on, mostly_plays_captures(self.agent)),
+            devices.update_threads(self._heavy, players if players_go_on else 0, mostly_plays_captures(self.agent)),
         ):
             for update in self._feed.learn(fresh, self.progress, self.summaries.record):
                 self.updates += 1

@@ -4,13 +4,15 @@ The operations and their memory are the same on one core or two, and so is every
 clock free to choose, and it keeps to one core while the other is busy.
 """
 
+import contextlib
 import functools
 import os
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 
 import torch
 
@@ -23,6 +25,17 @@ REMEMBERED = 5  # plays of each way, whose median counts
 TRIAL_SHARE = 0.01  # of the time, that trying the slower way may cost
 FEWEST_BETWEEN_TRIALS, MOST_BETWEEN_TRIALS = 20, 100  # plays
 _CORES = os.cpu_count() or 1
+_is_allowed = ContextVar("second_lane", default=True)
+
+
+@contextlib.contextmanager
+def second_lane(allowed: bool) -> Iterator[None]:
+    """The clock sees what a second core saves the step, but not what it costs those who were using that core."""
+    before = _is_allowed.set(allowed)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(before)
 
 
 @functools.cache
@@ -43,7 +56,7 @@ class Lanes:
         self._seconds: dict[bool, deque[float]] = {shares: deque(maxlen=REMEMBERED) for shares in (True, False)}
 
     def __call__(self) -> None:
-        if 2 * torch.get_num_threads() > _CORES:
+        if not _is_allowed.get() or 2 * torch.get_num_threads() > _CORES:
             return self.play(shares=False)
         shares, start = self._next_way(), time.perf_counter()
         self.play(shares)
