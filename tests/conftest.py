@@ -1,6 +1,8 @@
+import atexit
 import gc
 import logging
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,9 @@ for name in [name for name in os.environ if name.startswith(("WANDB_", "UNITY_BR
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAY_worker_niceness="0")
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")  # the second keeps it on loopback
+_STATE = tempfile.TemporaryDirectory()  # Runs are noted as trusted here, and not in the user's home folder.
+atexit.register(_STATE.cleanup)
+os.environ.update(XDG_STATE_HOME=_STATE.name)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results

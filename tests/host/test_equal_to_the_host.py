@@ -64,11 +64,11 @@ def random_section(random):
             "behavior": "AB"[random.integers(2)],
             "measure": ["reward", "progress"][random.integers(2)],
             "min_lesson_length": int(random.integers(12)),
-            "signal_smoothing": bool(random.integers(2)),
             "threshold": float(random.random()),
             "require_reset": bool(random.integers(2)),
         }
         kept = {key: value for key, value in criteria.items() if key == "behavior" or random.random() < 0.8}
+        kept["signal_smoothing"] = False  # The host's smoothing starts from 0, and ours does not.
         return {"name": str(number), "value": SAMPLERS[random.integers(len(SAMPLERS))], "completion_criteria": kept}
 
     curricula = {name: {"curriculum": [*map(lesson, range(3)), {"name": "last", "value": 1}]} for name in "pq"}
@@ -90,7 +90,7 @@ def test_a_curriculum_sends_the_hosts_bytes_and_changes_lessons_when_it_does(tmp
     for step in range(1, 80):
         for name, learner in learners.items():
             returns, learner.step = random.normal(step / 50, 0.3, random.integers(4)), step
-            ours.on_batch(learner, SimpleNamespace(episode_return=returns, ending=np.ones(len(returns))))
+            ours.on_batch(learner, SimpleNamespace(episode_return=returns, ends_in_lesson=np.ones(len(returns), bool)))
             buffers[name].extendleft(returns)
         steps = [dict.fromkeys(learners, each) for each in (step, 60)]
         changed, must_reset = hosts.update_lessons(*steps, {name: list(each) for name, each in buffers.items()})

@@ -16,7 +16,7 @@ from tests.support.experience import irregular_experience, random_observations, 
 from tests.support.running import Parameters, launch_of, make_run, read_config, run_with, train
 from unity_bridge.checkpoints import run_folder
 from unity_bridge.common.errors import ConfigError, SceneError
-from unity_bridge.experience.scores import Score
+from unity_bridge.evaluation.episodes import Episode
 from unity_bridge.experience.steps import EVALUATION as EVALUATION_ROLE
 from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.onnx_model import OnnxModel
@@ -77,11 +77,15 @@ def test_training_outlasts_the_evaluations_player(tmp_path, caplog):
     assert (learner.step, "eval/episode_reward" in found) == (1300, False)
 
 
-def evaluated(folder, evaluations, bridge=None, **run):
-    """A Learner whose evaluations give these rewards, one per summary."""
+def evaluated(folder, evaluations, bridge=None, holder=None, **run):
+    """A Learner whose evaluations give these rewards, one per summary. A resumed run's best model gets `holder`."""
     run, left = make_run(folder, SETTINGS, {"evaluation": True, **(bridge or {})}, **run), list(evaluations)
     choice = ModelChoice(run)
-    evaluation = EvaluationCallback(run, lambda *_: [Score(reward, 1, 0, 0) for reward in left.pop(0)], choice.best)
+
+    def play(behavior, settings, candidate):
+        return [Episode(reward, 1) for reward in (holder if candidate else left.pop(0))]
+
+    evaluation = EvaluationCallback(run, play, choice.best)
     learner = Learner(spec_of(), run, [evaluation, EarlyStopCallback(run), choice])
     while left and not learner.finished:
         learner.learn(irregular_experience(learner.agent, ticks=20))
@@ -98,12 +102,27 @@ def test_the_best_model_is_not_a_lucky_one_and_outlives_pruning_and_a_resume(tmp
     evaluated(tmp_path, [[1] * 10, [2] * 10, [1] * 9 + [1000], [0] * 10, [0] * 10, [0] * 10])
     model = (tmp_path / "Test-best.onnx").read_bytes()
     assert best_step(tmp_path) == 200
-    evaluated(tmp_path, [[1.9] * 10], resume=True)
+    evaluated(tmp_path, [[1.9] * 10], holder=[2] * 10, resume=True)
     assert (best_step(tmp_path), (tmp_path / "Test-best.onnx").read_bytes()) == (200, model)
-    evaluated(tmp_path, [[2.1] * 10], resume=True)
+    evaluated(tmp_path, [[2.1] * 10], holder=[2] * 10, resume=True)
     assert best_step(tmp_path) == 800
+    assert (tmp_path / "Test" / "Test-former-best-2.onnx").read_bytes() == model
     run_folder.Leftovers(tmp_path, keep_checkpoints=False).delete()
-    assert not list(tmp_path.rglob("*-best.*"))
+    assert not list(tmp_path.rglob("*-best*"))
+
+
+@pytest.mark.parametrize(
+    ("holder", "newest", "step"),
+    [
+        ([20] * 10, [10] * 10, 100),  # The scene now pays ten times as much, and the old model is still the better.
+        ([0.2] * 10, [0.5] * 10, 200),  # It now pays a tenth, and the new model is the better.
+        ([2] * 7 + [0] * 3, [2] * 8 + [0] * 2, 100),  # The scene is the same, and the old model was unlucky.
+    ],
+)
+def test_after_a_resume_the_best_model_is_scored_again_in_the_scene_as_it_is_now(tmp_path, holder, newest, step):
+    evaluated(tmp_path, [[2] * 90 + [0] * 10])
+    evaluated(tmp_path, [newest], holder=holder, resume=True)
+    assert best_step(tmp_path) == step
 
 
 @pytest.mark.parametrize(

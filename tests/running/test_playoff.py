@@ -5,7 +5,6 @@ import json
 import re
 import signal
 import time
-from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -23,12 +22,10 @@ from tests.support.experience import irregular_experience, spec_of
 from tests.support.running import api_train, make_run, read_config
 from tests.support.tasks import Counter
 from unity_bridge.cli.main import main
-from unity_bridge.collecting import episodes
 from unity_bridge.common.errors import ConfigError
+from unity_bridge.evaluation import episodes, playoff, race
+from unity_bridge.evaluation.candidates import Candidates, Position
 from unity_bridge.learning.learner import Learner
-from unity_bridge.running.playoff import race
-from unity_bridge.running.playoff.candidates import Candidates
-from unity_bridge.running.playoff.race import Entrant, Race
 
 QUICK = {"batch_size": 50, "buffer_size": 100, "learning_rate": 0.03, "learning_rate_schedule": "constant"}
 UNHURRIED = {"playoff": {"min_seconds": 200}}
@@ -39,49 +36,22 @@ def _the_count_ends_a_playoff_and_not_the_clock(monkeypatch):
     monkeypatch.setattr(race, "MOST_EPISODES", 32)
 
 
-def raced(means, spread, seconds, seed=0):
-    """Each episode takes a second."""
-    random, now = np.random.default_rng(seed), [0.0]
-
-    def play(mean, count):
-        now[0] += count
-        return random.normal(mean, spread, count).tolist()
-
-    (done := Race([Entrant(mean) for mean in means], play, 10, seconds, lambda: now[0])).run()
-    return done, now[0]
-
-
-def test_a_race_drops_clear_losers_early_and_keeps_to_its_time():
-    done, spent = raced([0, 10, 9.5, 1, 2], 1, 200)
-    assert spent <= 200
-    assert [len(each.scores) for each in done.entrants if each.player < 9] == [10, 10, 10]
-    assert done.leader.player == 10
-    assert raced([0, 1], 1, 15)[0].leader is None
-
-
-def test_the_winners_score_has_none_of_the_luck_that_made_it_win():
-    winners = [raced([0] * 8, 1, 300, seed)[0].leader for seed in range(200)]
-    assert np.mean([each.mean for each in winners]) > 0.15
-    assert np.mean([np.mean(each.fresh_scores) for each in winners]) == pytest.approx(0, abs=0.04)
-
-
 def test_a_long_episode_counts_for_the_weights_that_played_it(tmp_path):
     """The one good episode runs from step 600 to 2400. Short, poor ones end all the time from step 1800 on."""
     agent = Learner(spec_of(), make_run(tmp_path, behavior())).agent
-    learner = SimpleNamespace(agent=agent, step=0, first_step=0, updates=0)
-    candidates, rows = Candidates(learner, None), irregular_experience(agent).rows(np.zeros(100, int))
-    for learner.step in range(100, 4001, 100):
-        learner.updates += 1
+    candidates, rows = Candidates(agent.actor, Position(0, 0, 0)), irregular_experience(agent).rows(np.zeros(100, int))
+    for step in range(100, 4001, 100):
         ids, steps, endings, returns = np.repeat([[-1], [1], [0], [0]], 100, axis=1)
-        if learner.step in (700, 2400):
-            ids[0], steps[0], endings[0], returns[0] = (7, 0, 0, 0) if learner.step == 700 else (7, 9, 1, 100)
-        if learner.step > 1800:
-            ids[1], steps[1], endings[1], returns[1] = learner.step, 0, 1, 1
-        candidates.add(rows._replace(episode_id=ids, step=steps, ending=endings, episode_return=returns), 0)
-    assert candidates.favourite_step() == 1000
-    assert Candidates(learner, candidates.state_dict()).favourite_step() == 1000
-    candidates.add(rows, 1)
-    assert candidates.favourite_step() == 4000
+        if step in (700, 2400):
+            ids[0], steps[0], endings[0], returns[0] = (7, 0, 0, 0) if step == 700 else (7, 9, 1, 100)
+        if step > 1800:
+            ids[1], steps[1], endings[1], returns[1] = step, 0, 1, 1
+        now = Position(step, step, 0)
+        candidates.add(rows._replace(episode_id=ids, step=steps, ending=endings, episode_return=returns), now)
+    for each in (candidates, Candidates(agent.actor, now, candidates.state_dict())):
+        assert each.by_training_reward()[0].origin == "the model of step 1000"
+    candidates.add(rows, now._replace(stage=1))
+    assert not candidates.by_training_reward()
 
 
 class Guess(Counter):
@@ -123,7 +93,7 @@ def score(folder, name, **keywords):
 def test_after_a_collapse_the_named_model_is_a_good_one_and_the_run_goes_on_from_the_last(tmp_path, caplog):
     result = collapsing(tmp_path)
     assert result.models["Guess"].name == "Guess-best.onnx"
-    assert re.search(r"Guess-best\.onnx\. It scored 1 \(95% interval 1 to 1\) over 32 episodes", caplog.text)
+    assert re.search(r"Guess-best\.onnx\. It scored 1 \(95% interval 0\.8\d+ to 1\) over 32 episodes", caplog.text)
     assert re.search(r"the last model, .*Guess\.onnx, scored 0 \(", caplog.text)
     assert (score(tmp_path, "Guess-best.onnx"), score(tmp_path, "Guess.onnx")) == (1, pytest.approx(0, abs=0.1))
 
@@ -180,9 +150,11 @@ class Endless(Counter):
         return self.count, float(action), False, False, {}
 
 
-def test_with_no_ending_it_goes_by_training_and_evaluation_is_not_silent(tmp_path, caplog, monkeypatch):
-    result = api_train(tmp_path, {"default_settings": behavior(), "bridge": UNHURRIED}, Endless)
-    assert "because no episode has ended. It is the model of step" in caplog.text
+def test_with_no_ending_it_scores_the_beginnings_and_evaluation_is_not_silent(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(playoff, "SHORTEST_CUT", 20)
+    config = {"default_settings": behavior(hyperparameters=QUICK), "bridge": UNHURRIED}
+    result = api_train(tmp_path, config, Endless, num_envs=8, seed=0)
+    assert re.search(r"It scored 0 .* episodes, cut off at 20 decisions", caplog.text)
     assert result.models["Endless"].name == "Endless-best.onnx"
     monkeypatch.setattr(episodes, "REPORT_SECONDS", 0)
     bridge = {"evaluation": {"episodes": 10, "max_length": 40}, "stop": {"minutes": 5}}
@@ -231,7 +203,7 @@ def test_the_latest_lesson_is_scored_and_eval_ranks_the_runs_models_in_any(tmp_p
     parameters["pay"]["curriculum"][0]["completion_criteria"]["threshold"] = 0.5  # two agents earn exactly 1
     config = scripted(checkpoint_interval=600) | {"environment_parameters": parameters, "bridge": UNHURRIED}
     run = api_train(tmp_path, config, env_args=["--agents", 2]).folder
-    assert "It scored 6 (95% interval 6 to 6)" in caplog.text  # four decisions at 1, and the group's 2
+    assert "It scored 6 (95% interval 5." in caplog.text  # four decisions at 1, and the group's 2
 
     def ranked(*arguments):
         main(["eval", *map(str, arguments), "--json", "--episodes", "4"])

@@ -16,7 +16,6 @@ from tests.support import reading
 from tests.support.commands import ROOT
 from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
 from tests.support.running import Parameters
-from unity_bridge.checkpoints.migrations import FORMAT
 from unity_bridge.checkpoints.weights import under
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.networks.onnx_model import OnnxModel
@@ -48,7 +47,7 @@ def assert_resumes_whole(folder, fixture, run):
     stored = torch.load(put(folder, fixture), weights_only=True)
     opened = trained(folder, 0, resume=True, **run)
     assert (opened.step, opened.updates) == (stored["step"], stored["updates"])
-    may_be_added = {"advantage_scale", "value_scale", "kl_control"} if stored["format"] < FORMAT else set()
+    may_be_added = {"advantage_scale", "value_scale", "kl_control"} if stored["format"] < 3 else set()
     for name, module in (("agent", opened.agent), ("aids", opened.auxiliaries)):
         weights, kept = module.state_dict(), stored.get(name, {})
         if stored["trainer_type"] == "bridge_a3c" and may_be_added:
@@ -167,7 +166,7 @@ def test_an_older_best_model_keeps_its_rank_and_now_plays_as_it_was_scored(tmp_p
     put(tmp_path, "format_2/after_best.checkpoint")
     put(tmp_path, "format_2/best.checkpoint", "Test-best.pt")
     old = OnnxModel(put(tmp_path, "format_2/best.model", "../Test-best.onnx").read_bytes())
-    evaluated(tmp_path, [[1.9] * 10], resume=True)
+    evaluated(tmp_path, [[1.9] * 10], holder=[2] * 10, resume=True)
     assert "Test-best.onnx. It scored at least 2 in evaluation at step 200." in caplog.text
     observations = random_observations(spec_of(), 50, np.random.default_rng(0))
     played = OnnxModel((tmp_path / "Test-best.onnx").read_bytes()).act(spec_of(), observations)[0]

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import functools
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,13 +12,17 @@ from typing import Any
 import numpy as np
 
 from unity_bridge.api.models import Model, load
-from unity_bridge.collecting.model_episodes import Episodes, ModelPlayer
+from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.console import logging_to_console
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.envs.source import Env, open_pool
+from unity_bridge.evaluation.episodes import game_result
+from unity_bridge.evaluation.model_player import Episodes, ModelPlayer
+from unity_bridge.evaluation.scores import mean_score
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.metrics.intervals import estimate
 from unity_bridge.networks.onnx_model import OnnxModel
+
+log = logging.getLogger(__name__)
 
 MAX_EPISODES = 100_000
 ModelOrPath = Model | str | os.PathLike
@@ -61,31 +67,54 @@ def playing(
     max_length: int,
     opponent: ModelOrPath | None = None,
     seed: int = 0,
+    lessons: Sequence[str] = (),
     **player: Any,
 ) -> Iterator[Play]:
-    """Every file is checked before the player starts."""
+    """Open the scene, and give a function that plays one of the models in it. Every file is checked first.
+
+    If the first model lies in a run's folder, the scene gets that run's environment parameters, and its other
+    behaviours get that run's models.
+    """
     if not 1 <= episodes <= MAX_EPISODES:
         raise BridgeError(f"--episodes must be from 1 to {MAX_EPISODES:,}.")
     loaded, other = list(map(_loaded, models)), None if opponent is None else _loaded(opponent)
+    run = StoredRun.around(loaded[0].path)
+    if lessons and run is None:
+        raise BridgeError(
+            f"--lesson needs the run's configuration.yaml, and there is none for {loaded[0].path}. Use --parameter."
+        )
+    if run is not None and not callable(env):
+        given = dict(player.get("environment_parameters") or {})
+        player["environment_parameters"] = run.parameters(lessons, leave_out=given) | given
+
+    @functools.cache
+    def companion_for(name: str) -> OnnxModel | None:
+        if run is None or (path := run.model_of(name)) is None:
+            log.info("%s has no model here, so its agents get actions of zero.", name)
+            return None
+        log.info("%s is played by %s.", name, path)
+        return OnnxModel(load(path).content, (seed + 2) % 2**31)
 
     def play(number: int, name: str | None, keep: Callable[[Transitions], None] | None) -> Episodes:
         own = OnnxModel(loaded[number].content, seed % 2**31)
         rival = None if other is None else OnnxModel(other.content, (seed + 1) % 2**31)  # or the two would draw alike
-        return ModelPlayer(own, name, deterministic, rival).play(pool, episodes, max_length, keep)
+        if name is None and (own_run := StoredRun.around(loaded[number].path)) and len(own_run.behaviors()) > 1:
+            name = own_run.behavior_of(loaded[number].path)  # Another of its behaviours may have the same sensors.
+        return ModelPlayer(own, name, deterministic, rival, companion_for).play(pool, episodes, max_length, keep)
 
     with open_pool(env, behavior=behavior, seed=seed, **player) as pool:
         yield play
 
 
 def report_of(played: Episodes, deterministic: bool, had_opponent: bool) -> EvaluationReport:
-    reward, further = estimate(played.rewards, np.mean), dict[str, Any](scene_stats=played.scene_stats)
+    reward, further = mean_score(played.rewards), dict[str, Any](scene_stats=played.scene_stats)
     if played.spec.group_size:
-        further["mean_group_reward"] = float(np.mean([score.group_reward for score in played.scores]))
+        further["mean_group_reward"] = float(np.mean([each.group_reward for each in played.episodes]))
     if had_opponent:
-        results = np.sign([score.last_reward for score in played.scores]).tolist()
-        further |= {"wins": results.count(1), "draws": results.count(0), "losses": results.count(-1)}
+        results = [game_result(each.last_reward) for each in played.episodes]
+        further |= {"wins": results.count(1), "draws": results.count(0.5), "losses": results.count(0)}
     interval = None if reward.low is None or reward.high is None else (reward.low, reward.high)
-    count, length = len(played.scores), float(np.mean(played.lengths))
+    count, length = len(played.episodes), float(np.mean(played.lengths))
     return EvaluationReport(played.spec.name, count, deterministic, reward.value, interval, length, **further)
 
 
@@ -105,7 +134,8 @@ def evaluate(
     `env` is as for `train`. Like Unity, the model samples its actions unless `deterministic` is set. It plays
     `behavior`, or else the first that it fits, and `opponent` plays the other teams. An episode of more than
     `max_length` decisions is an error. `player` takes `num_envs`, `seed`, `base_port`, `no_graphics`, `time_scale`,
-    `timeout_wait`, `env_args` and `environment_parameters`. Raises BridgeError.
+    `timeout_wait`, `env_args` and `environment_parameters`. A model in a run's folder is played with that run's
+    environment parameters, and beside its models of the other behaviours. Raises BridgeError.
     """
     with (
         logging_to_console(),

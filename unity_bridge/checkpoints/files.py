@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import logging
 import pickle
 import re
@@ -16,12 +17,13 @@ from unity_bridge.checkpoints.migrations import FORMAT, migrated
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
 from unity_bridge.common.renewals import Renewals
+from unity_bridge.networks.unity_rules import check_model
 
 log = logging.getLogger(__name__)
 
 LATEST = "checkpoint.pt"
 OUTDATED = "checkpoint.outdated"  # there while checkpoint.pt cannot be renewed; it holds the newer one's step
-BEST = "-best"
+BEST, FORMER_BEST = "-best", "-former-best-"
 REPLAY_FILE = "replay.npz"
 LESSONS = "lessons"  # in a checkpoint's `around`
 
@@ -87,12 +89,18 @@ def newest_of_ours(folder: Path) -> dict[str, Any] | None:
     return None
 
 
+def last_model_name(folder_name: str) -> str:
+    """Return the file name of a behaviour's last model. That of `Agent-best` must not be taken for `Agent`'s best."""
+    return re.sub(r"-(best)$", r"%2D\1", folder_name, flags=re.IGNORECASE) + ".onnx"
+
+
 class Checkpoints:
     def __init__(self, run_folder: Path, behavior: str, keep: int, renewals: Renewals | None = None) -> None:
         self._name, self._keep, self._renewals = safe_name(behavior), keep, renewals or Renewals()
         self.folder = run_folder / self._name
-        self.final_model = run_folder / f"{self._name}.onnx"
+        self.final_model = run_folder / last_model_name(self._name)
         self.best = Saved(0, self.folder / f"{self._name}{BEST}.pt", run_folder / f"{self._name}{BEST}.onnx")
+        self._interim: Saved | None = None
 
     def _saved(self, step: int) -> Saved:
         return Saved(step, self.folder / f"{self._name}-{step}.pt", self.folder / f"{self._name}-{step}.onnx")
@@ -113,17 +121,47 @@ class Checkpoints:
             raise BridgeError(f"{' '.join(failures)} Nothing was changed. Restore a copy, or begin again with --force.")
         return None
 
-    def save_best(self, content: Mapping[str, Any], model: bytes) -> None:
+    def models_without_checkpoint(self) -> list[Path]:
+        """Return the models that show that this behaviour was trained, although it has no checkpoint to resume."""
+        if candidates_in(self.folder):
+            return []
+        # Evaluation may have written a best model before the first checkpoint. That one has its own weights.
+        best = [] if self.best.checkpoint.exists() else [self.best.model]
+        numbered = [path for path in self.folder.glob("*.onnx") if FORMER_BEST not in path.name]
+        return list(filter(Path.is_file, (self.final_model, *best, *numbered)))
+
+    def best_model(self) -> bytes | None:
+        """Return the best model's ONNX file as it is, or as it will be once no other program holds it."""
+        return self._content_of(self.best.model)
+
+    def _content_of(self, path: Path) -> bytes | None:
+        if path in self._renewals.pending:
+            return content if isinstance(content := self._renewals.pending[path], bytes) else None
+        try:
+            return path.read_bytes() if path.is_file() else None
+        except OSError as error:
+            raise BridgeError(f"Cannot read {path}: {error.strerror}. Close the program that holds it.") from error
+
+    def keep_copy_of_best(self) -> None:
+        """Copy the best model and its checkpoint to the next free number. Raises BridgeError if that fails."""
+        stems = (f"{self._name}{FORMER_BEST}{number}" for number in itertools.count(1))
+        stem = next(each for each in stems if not (self.folder / f"{each}.onnx").exists())
+        if (model := self.best_model()) is not None:
+            if (checkpoint := self._content_of(self.best.checkpoint)) is not None:
+                write_atomically(self.folder / f"{stem}.pt", checkpoint)
+            write_atomically(self.folder / f"{stem}.onnx", model)
+
+    def save_best(self, content: Mapping[str, Any], model: bytes | None) -> None:
+        """Write the best model's checkpoint, and then its ONNX file if one is given."""
         self._renewals.write(self.best.checkpoint, _serialized(content))
-        self.renew_best_model(model)
+        if model is not None:
+            self._renewals.write(self.best.model, model)
 
-    def renew_best_model(self, model: bytes) -> None:
-        self._renewals.write(self.best.model, model)
+    def save(self, step: int, content: Mapping[str, Any], model: bytes, is_interim: bool = False) -> list[Saved]:
+        """Write a checkpoint, and return the numbered ones that are kept. Old ones go only after the new one is whole.
 
-    def save(self, step: int, content: Mapping[str, Any], model: bytes) -> list[Saved]:
-        """Returns the numbered checkpoints that are kept. Old ones go only after the new ones are whole.
-
-        One of the checkpoint's two copies must be written. All else can be made up for later.
+        One of the checkpoint's two copies must be written. All else can be made up for later. An interim checkpoint
+        lasts only until the next save, so that it pushes out none of those that the user asked for.
         """
         saved, checkpoint, latest = self._saved(step), _serialized(content), self.folder / LATEST
         try:
@@ -138,10 +176,12 @@ class Checkpoints:
             self._renewals.write(self.folder / OUTDATED, str(step))
         for path in (saved.model, self.final_model):
             self._renewals.write(path, model)
-        kept = [self._saved(each) for each in sorted({step, *_steps_in(self.folder)}) if each <= step]
-        while 0 < self._keep < len(kept):
-            for path in kept.pop(0)[1:]:
-                self._renewals.delete(path)
+        older = [self._saved(each) for each in _steps_in(self.folder) if each < step]
+        kept = [each for each in (*older, saved) if each != self._interim or each == saved]
+        kept = kept[-(self._keep + is_interim) :] if self._keep > 0 else kept
+        for path in (path for each in older if each not in kept for path in each[1:]):
+            self._renewals.delete(path)
+        self._interim = saved if is_interim else None
         return kept
 
     def catch_up(self) -> None:
@@ -153,14 +193,15 @@ class Checkpoints:
                 self._renewals.delete(self.folder / OUTDATED)
 
     def restore_model(self, step: int, model: bytes, is_last: bool) -> None:
-        """On a resume. A kill, or another program, may have kept the last run from writing it."""
+        """Write the last model again on a resume, if it is damaged, or a kill or another program held it up."""
         final, numbered = self.final_model, self._saved(step).model
-        is_missing = not final.is_file()
-        if is_missing or (is_last and (not numbered.is_file() or numbered.read_bytes() != final.read_bytes())):
+        found = self._content_of(final)
+        fault = "missing" if found is None else "damaged" if check_model(found, needs_trial=False).problems else None
+        if fault or (is_last and self._content_of(numbered) != found):
             if is_last:
                 self._renewals.write(numbered, model)
             if self._renewals.write(final, model):
-                log.info("%s was %s, and is written again.", final, "missing" if is_missing else "out of date")
+                log.info("%s was %s, and is written again.", final, fault or "out of date")
 
     def newest_model(self, step: int) -> Path:
         return self._saved(step).model if self.final_model in self._renewals.pending else self.final_model

@@ -1,5 +1,6 @@
 """Checkpoints of earlier formats, brought up to today's."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.networks.normalizer import AdvantageScale
 from unity_bridge.networks.value_scale import ValueScale
 
-FORMAT = 3
+FORMAT = 4
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
@@ -24,7 +25,24 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         # Its critic learned in the rewards' own units. A count of 1 says that it has values to keep when those change.
         moments = np.repeat([1.0, 0.0, 1.0], [1, *[len(content["signals"])] * 2])
         content["agent"]["critic.scale._extra_state"] = torch.from_numpy(moments)
+    if written_as < 4 and "record" in content:
+        content["best"] = _best_record(content)
     return content | {"format": FORMAT, "written_as": written_as}
+
+
+def _best_record(content: dict[str, Any]) -> dict[str, Any]:
+    """A best model of formats 2 and 3 has its mean score less the standard error, and in format 3 also the mean."""
+    bound, step = content["record"][1], content["step"]
+    if not math.isfinite(bound):
+        # A win in a self-play play-off was not recorded, so such a model is treated as if it had won one.
+        return {"summary": "is from before", "samples": content["samples"]} if "self_play" in content["around"] else {}
+    score = f"{content['reward']:.4g}" if "reward" in content else f"at least {bound:.4g}"
+    return {
+        "summary": f"scored {score} in evaluation at step {step}",
+        "samples": content.get("samples", False),
+        "scores": [content.get("reward", bound)],
+        "played_off_at": step,
+    }
 
 
 def with_newer_parts(weights: Mapping[str, Tensor], module: nn.Module, written_as: int) -> dict[str, Tensor]:
@@ -33,7 +51,7 @@ def with_newer_parts(weights: Mapping[str, Tensor], module: nn.Module, written_a
     They are found in the module, and not by trainer type, so that another package's subclass gets them too.
     """
     added: dict[str, Tensor] = {}
-    for name, part in module.named_modules() if written_as < FORMAT else ():
+    for name, part in module.named_modules() if written_as < 3 else ():
         if isinstance(part, AdvantageScale | KLControl | ValueScale):
             added |= part.state_dict(prefix=f"{name}.")
         if isinstance(part, ValueScale):  # a unit of 1, and values to keep

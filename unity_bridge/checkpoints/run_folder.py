@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unity_bridge.checkpoints.files import BEST, LATEST, OUTDATED, REPLAY_FILE
+from unity_bridge.checkpoints.files import BEST, FORMER_BEST, LATEST, OUTDATED, REPLAY_FILE, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.metrics.event_files import PREFIX, event_files
@@ -41,6 +41,8 @@ def claim(folder: Path) -> FileLock:
     lock = FileLock(folder / LOGS / ".lock", timeout=0)
     try:
         (folder / LOGS).mkdir(parents=True, exist_ok=True)
+        for link in filter(Path.is_symlink, (folder / LOGS).iterdir()):
+            link.unlink()  # A downloaded folder must not direct the lock or a player's log to some other file.
         lock.acquire()
     except Timeout:
         raise BridgeError(f"Another training run is writing to {folder}. End it, or choose another --run-id.") from None
@@ -62,13 +64,13 @@ class Leftovers:
         for child in filter(Path.is_dir, folder.glob("*")):
             canonical, numbered = (
                 child / CANONICAL_FOLDER,
-                re.compile(rf"{re.escape(child.name)}(-\d+|{BEST})\.(pt|onnx)"),
+                re.compile(rf"{re.escape(child.name)}(-\d+|{BEST}|{FORMER_BEST}\d+)\.(pt|onnx)"),
             )
             records += [*event_files(child), *event_files(canonical)]
             records += [canonical / name for name in (NAMES_FILE, WANDB_FILE, DIAGNOSIS_FILE)]
             checkpoints += [path for path in child.iterdir() if numbered.fullmatch(path.name)]
             checkpoints += [child / name for name in (LATEST, OUTDATED, REPLAY_FILE)]
-            checkpoints += [folder / f"{child.name}{end}.onnx" for end in ("", BEST)]
+            checkpoints += [folder / last_model_name(child.name), folder / f"{child.name}{BEST}.onnx"]
         self._kept = set(checkpoints if keep_checkpoints else ())
         self._paths = list(filter(os.path.lexists, (*checkpoints, *records, *folder.glob("wandb/*run-*"))))
 

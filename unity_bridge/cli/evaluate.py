@@ -27,25 +27,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """A run's folder brings its scene and its last lessons along. A model's file brings nothing unasked."""
-    from unity_bridge.api.ranking import StoredRun
+    """A run's folder brings its scene along, if that is safe to start."""
+    from unity_bridge.checkpoints.stored_run import StoredRun
 
     first, keywords = arguments.models[0], playing_keywords(arguments)
-    stored = StoredRun.around(first) if first.is_dir() or arguments.lesson else None
-    if arguments.lesson and stored is None:
-        raise BridgeError(
-            f"--lesson needs the run's configuration.yaml, and there is none for {first}. Use --parameter."
-        )
-    if stored and first.is_dir() and arguments.env is None and (env := stored.env_settings.get("env_path")):
-        log.info("The scene is the run's own, %s. --env chooses another.", env)
-        keywords |= {"env": env, "env_args": arguments.env_args or stored.env_settings.get("env_args") or []}
-    parameters = stored.parameters(arguments.lesson) if stored else {}
+    if first.is_dir() and arguments.env is None and (scene := StoredRun(first).scene(arguments.env_args)):
+        log.info("The scene is the run's own, %s. --env chooses another.", scene[0])
+        keywords["env"], keywords["env_args"] = scene
+    parameters = {}
     for text in arguments.parameter:
         name, separator, value = text.rpartition("=")
         if not (name and separator):
             raise BridgeError(f"--parameter takes NAME=VALUE, such as gravity=4, and not '{text}'.")
         parameters[name] = value
-    return keywords | {"environment_parameters": parameters, "opponent": arguments.opponent}
+    return keywords | {
+        "environment_parameters": parameters,
+        "lessons": arguments.lesson,
+        "opponent": arguments.opponent,
+    }
 
 
 def _further(report: "EvaluationReport") -> list[str]:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from unity_bridge.collecting.agent_manager import AgentManager
+from unity_bridge.collecting.lesson_changes import LessonChanges
 from unity_bridge.collecting.policies import PolicyFor
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.envs.pool import EnvPool
@@ -35,8 +36,15 @@ class Collector:
     """
 
     def __init__(
-        self, pool: EnvPool, policy_for: PolicyFor, lockstep: bool = False, answers_at_once: bool = False
+        self,
+        pool: EnvPool,
+        policy_for: PolicyFor,
+        lockstep: bool = False,
+        answers_at_once: bool = False,
+        parameters: bytes = b"",
     ) -> None:
+        self.reports_seen = 0
+        self._lessons = LessonChanges(parameters)
         self._pool, self.policy_for, self._lockstep = pool, policy_for, lockstep
         self._answers_at_once = answers_at_once
         self._early: list[Report] = []
@@ -57,6 +65,7 @@ class Collector:
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
         self._pool.set_parameters(parameters)
+        self._lessons.change(parameters, self._pool.numbers, reset)
         if reset:
             self._to_reset = set(self._pool.numbers)
             # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
@@ -65,7 +74,7 @@ class Collector:
 
     @property
     def is_resetting(self) -> bool:
-        return bool(self._to_reset)
+        return not self._to_reset.isdisjoint(self._pool.numbers)
 
     def first_episode_since_reset(self, behavior: str) -> int:
         return self._behaviors[behavior].first_episode_since_reset
@@ -101,9 +110,10 @@ class Collector:
             if self._is_complete(wanted):
                 self._exchanges, self._has_lost, self._has_met = 0, False, False
                 taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
+                taken = self._lessons.marked(taken, self._behaviors)
             self._scene_stats.flush()
         seconds, self._seconds = dict(self._seconds), defaultdict(float)
-        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost)
+        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost, parameters=self._lessons.parameters)
 
     def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
         """For another thread: gathers for the next batch until `done`, or until a behaviour is at its limit.
@@ -176,11 +186,14 @@ class Collector:
             self._pool.send(player, actions)
 
     def _abandon(self, player: int) -> None:
+        self._lessons.began_afresh(player)
         for behavior in self._behaviors.values():
             behavior.abandon(player)
 
     def _see(self, report: Report) -> None:
         self._waiting.append(report.player)
+        self._lessons.heard_from(report.player)
+        self.reports_seen += 1
         for wire_name, spec, steps in report.teams:
             behavior = self._behaviors.get(spec.name)
             if behavior is None:

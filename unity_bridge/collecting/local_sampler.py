@@ -12,8 +12,8 @@ from unity_bridge.envs.pool import EnvPool
 
 
 class LocalSampler(Sampler):
-    def __init__(self, pool: EnvPool, policy_for: PolicyFor, lockstep: bool, threaded: bool) -> None:
-        self.collector = Collector(pool, policy_for, lockstep, answers_at_once=threaded)
+    def __init__(self, pool: EnvPool, policy_for: PolicyFor, lockstep: bool, threaded: bool, parameters: bytes) -> None:
+        self.collector = Collector(pool, policy_for, lockstep, answers_at_once=threaded, parameters=parameters)
         self.max_lag = math.inf if threaded else None  # `during_update`'s limits bound it, so nothing need be dropped
         self._pool, self._background = pool, BackgroundCollector(self.collector) if threaded else None
 

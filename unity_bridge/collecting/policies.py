@@ -58,15 +58,20 @@ class OnnxPolicy:
 
     version = 0
 
-    def __init__(self, model: OnnxModel, spec: BehaviorSpec, deterministic: bool, role: int = TRAIN) -> None:
+    def __init__(
+        self, model: OnnxModel, spec: BehaviorSpec, deterministic: bool, role: int = TRAIN, state_size: int = 0
+    ) -> None:
+        """A `state_size` past the model's memory lets it stand in for a policy that keeps more per agent."""
         if spec.group_size > 1 and model.actions == (team := joint_spec(spec, spec.group_size)).actions != spec.actions:
             spec = team
         model.require_fit(spec)
         self._model, self._spec, self._deterministic = model, spec, deterministic
-        self.state_size, self.team_size, self.role = model.memory_size, spec.team_size, role
+        self.state_size, self.team_size, self.role = max(model.memory_size, state_size), spec.team_size, role
 
     def act(self, observations: Observations) -> Decisions:
-        actions, memory = self._model.act(self._spec, observations, self._deterministic)
+        own, rest = np.hsplit(observations.memory, [self._model.memory_size])
+        actions, memory = self._model.act(self._spec, observations._replace(memory=own), self._deterministic)
+        memory = np.hstack([memory, rest]) if rest.size else memory
         return Decisions(actions, actions, np.zeros(len(observations.mask), np.float32), memory)
 
 

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from unity_bridge.experience.steps import TRAIN
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics.logger import Packet
@@ -15,6 +17,14 @@ class SampleBatch(NamedTuple):
     seconds: dict[str, float]  # by activity
     lost_a_player: bool
     worker: int | None = None  # the process that gathered it, where there are several
+    parameters: bytes = b""  # These are the newest environment parameters that its Collector knew.
+
+    def under(self, parameters: bytes) -> "SampleBatch":
+        """Return the batch with every row marked as stale, if it was on its way when these parameters were set."""
+        if parameters == self.parameters:
+            return self
+        stale = {name: data._replace(is_stale=np.ones(data.size, bool)) for name, data in self.transitions.items()}
+        return self._replace(transitions=stale)
 
     def training_rows(self, behavior: str) -> Transitions | None:
         """Without the opponents' rows, and those of an evaluation that shared the players."""

@@ -55,6 +55,7 @@ def atomic_file(path: Path, patient: bool = True) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.unlink(missing_ok=True)  # It might be a link that came with a downloaded folder.
             with draft.open("wb") as file:
                 yield file
                 file.flush()

@@ -152,6 +152,7 @@ def _without_pasted(text: str) -> str:
     with contextlib.suppress(yaml.YAMLError):  # `parse` reports it
         for token in yaml.scan(cleaned, yaml.SafeLoader):
             if isinstance(token, yaml.ScalarToken) and token.style in ("'", '"'):
+                assert token.start_mark is not None and token.end_mark is not None
                 start, end = token.start_mark.index, token.end_mark.index
                 parts += [cleaned[done:start], text[origin[start] : origin[end - 1] + 1]]
                 done = end

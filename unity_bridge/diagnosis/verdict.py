@@ -17,6 +17,7 @@ LEAST_GAIN = 0.15  # of the deviation of untrained episodes: over very many, any
 ELO_ERROR = 12.0
 FEWEST_STEPS = 2000
 PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 0.3, 20_000, 500_000  # before a flat reward counts: of max_steps; in steps
+MIXED_LESSONS = "mixed_lessons"  # A live run sets this in a window that has episodes of an earlier lesson.
 _LESSONS = tags.member(schema.TRAIN_LESSON, "")
 
 
@@ -69,6 +70,8 @@ class _Curve:
         self.stages = np.array(
             [sum(x for tag, x in each.scalars.items() if tag.startswith(_LESSONS)) for each in points]
         )
+        # Episodes of the lesson before end in a lesson's first window, and long ones in later windows too.
+        self.is_mixed = (np.diff(self.stages, prepend=0) != 0) | (column(MIXED_LESSONS, 0) != 0)
         shared = column(schema.ROLLOUT_GROUP_REWARD, 0) * self.is_by_episode
         self.values += shared
         self.weights = column(schema.ROLLOUT_EPISODES, 1) if self.is_by_episode else np.diff(self.steps, prepend=-1)
@@ -88,6 +91,8 @@ class _Curve:
         """Counted from the end, so that a short last window joins the one before it."""
         part = (self.steps[-1] - self.steps) * PARTS // max(self.steps[-1], 1)
         counts = (self.stages == self.stages[-1]) | (not only_last_lesson)
+        if only_last_lesson:
+            counts[:-1] &= ~self.is_mixed[:-1]
         return [self.level((part == each) & counts) for each in np.unique(part[counts])[::-1]]
 
 

@@ -43,6 +43,7 @@ class Transitions(NamedTuple):
     role: np.ndarray
     group: Groups
     signal_rewards: np.ndarray | None = None  # [rows, signals], where some of them are learned
+    is_stale: np.ndarray | None = None  # True where the episode began under other environment parameters.
 
     @property
     def size(self) -> int:
@@ -52,6 +53,16 @@ class Transitions(NamedTuple):
     def scene_reward(self) -> np.ndarray:
         """What an agent that learns alone maximises, as in ML-Agents: its own reward and its group's."""
         return self.reward + self.group.reward
+
+    @property
+    def total_return(self) -> np.ndarray:
+        """The episode's reward so far, with its group's."""
+        return self.episode_return + self.group.episode_return
+
+    @property
+    def ends_in_lesson(self) -> np.ndarray:
+        """For each row, whether it ends an episode that was played wholly in the current lesson."""
+        return self.ending != 0 if self.is_stale is None else (self.ending != 0) & ~self.is_stale
 
     @property
     def rewards(self) -> np.ndarray:

@@ -45,6 +45,8 @@ log = logging.getLogger(__name__)
 
 OFF_POLICY_LEAD = 256
 MEASURED_RATIO_LEAD = 64  # its decisions take milliseconds each to learn from
+SAVE_SECONDS = 300.0  # A killed run loses no more than this, however long `checkpoint_interval` is.
+SAVING_SHARE = 0.05  # Saves by the clock take at most this share of the time, as with a large replay buffer.
 RECENT_EPISODES = 20  # behind the progress line's mean reward
 
 
@@ -73,6 +75,7 @@ class Learner:
         self._recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._recent_group_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
         self._measured = False
+        self._next_save = time.monotonic() + SAVE_SECONDS
         self._around: dict[str, Any] = {}  # the resumed checkpoint's; what no callback renews is carried on
 
         self._build(spec)
@@ -207,6 +210,8 @@ class Learner:
             log.info("%s has finished at step %d, because %s.", self.name, self.step, self.stop_reason)
         elif self.step >= next_checkpoint:
             self.save()
+        elif time.monotonic() > self._next_save:
+            self.save(is_interim=True)
 
     def count_workers_updates(self, worker: int, updates: int, measured: list[dict[str, float]]) -> None:
         """Gradient steps that another process made on this agent. Its data still goes to `learn`."""
@@ -332,16 +337,18 @@ class Learner:
             log.info("%s has reached max_steps already. Raise it to train on.", self.name)
         return newest[1]
 
-    def save(self) -> None:
+    def save(self, is_interim: bool = False) -> None:
         """A run that has learned nothing, or whose weights are broken, leaves the good files alone."""
         if not self._run.training or self.step == self._saved_at:
             return
-        kept = self.checkpoints.save(self.step, self.state_dict(), export_onnx(self.agent.actor))
+        start = time.monotonic()
+        kept = self.checkpoints.save(self.step, self.state_dict(), export_onnx(self.agent.actor), is_interim)
         self._saved_at = self.step
         try:
             self._feed.save(self.checkpoints.folder)
         except BridgeError as error:
             log.warning("%s The checkpoint is whole, and the next one tries again.", error)
+        self._next_save = start + max(SAVE_SECONDS, (time.monotonic() - start) / SAVING_SHARE)
         for callback in self._callbacks:
             callback.on_checkpoint(self, kept)
 

@@ -39,5 +39,11 @@ class Run:
         """The lessons that are done, over all curricula. Rewards from different stages do not compare."""
         return sum(self.lessons().values())
 
+    @property
+    def parameters_in_words(self) -> str:
+        """The environment parameters of the current lessons. Scores compare only where this text is the same."""
+        lessons, curricula = self.lessons(), self.config.parameters
+        return ", ".join(f"{name}: {curricula[name][lessons.get(name, 0)].value}" for name in sorted(curricula))
+
     def time_spent(self) -> Mapping[str, float]:
         return {**self.seconds.peek(), **self.other_seconds()}

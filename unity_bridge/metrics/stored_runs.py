@@ -36,7 +36,9 @@ def behavior_folders(run: Path) -> list[Path]:
         folders[:] = [name for name in folders if name != "wandb"]
         if any(name.startswith(PREFIX) for name in files):
             folder = Path(parent)
-            found.add(folder.parent if folder.name == CANONICAL_FOLDER and folder != run else folder)
+            # A behaviour may itself be named "canonical". Its folder lies in the run's, beside the logs.
+            is_behavior = CANONICAL_FOLDER in folders or (folder.parent / "run_logs").is_dir()
+            found.add(folder if folder.name != CANONICAL_FOLDER or folder == run or is_behavior else folder.parent)
     if not found:
         raise BridgeError(
             f"There are no TensorBoard event files ({PREFIX}*) in or below {run}. Give a run's folder: "

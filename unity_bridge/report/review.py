@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from unity_bridge.checkpoints.files import BEST
+from unity_bridge.checkpoints.files import BEST, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.settings import flattened
 from unity_bridge.diagnosis.case import Findings
@@ -87,14 +87,16 @@ def _replayed(behavior: str, windows: list[Window], own: dict[str, Any], config:
 
 def _model(folder: Path, record: Record) -> dict[str, Any] | None:
     run = folder.parent.relative_to(Path.cwd()) if folder.parent.is_relative_to(Path.cwd()) else folder.parent
-    if record.model and (run / record.model["file"]).is_file():
-        return record.model | {"file": str(run / record.model["file"])}
-    for ending, description in (
-        (f"{BEST}.onnx", "It is the best so far."),
-        (".onnx", "It is the latest model."),
-        (".nn", "It is the latest model."),
+    # The record is only data, and may not name a file outside the run as the model to ship.
+    named = run / str(record.model.get("file")) if isinstance(record.model, dict) else None
+    if record.model and named and named.is_file() and named.resolve().is_relative_to(folder.parent):
+        return record.model | {"file": str(named)}
+    for name, description in (
+        (f"{folder.name}{BEST}.onnx", "It is the best so far."),
+        (last_model_name(folder.name), "It is the latest model."),
+        (f"{folder.name}.nn", "It is the latest model."),
     ):
-        if (path := run / (folder.name + ending)).is_file():
+        if (path := run / name).is_file():
             return {"file": str(path), "score": None, "description": f"{description} unity-bridge eval can score it."}
     return None
 

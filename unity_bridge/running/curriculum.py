@@ -1,9 +1,13 @@
-"""The environment parameters, and the lessons that change them. Tests hold it equal to ML-Agents' own."""
+"""The environment parameters, and the lessons that change them.
+
+It differs from ML-Agents' in two ways, so that no lesson is passed unearned. Smoothing starts from a lesson's first
+measure, and not from 0 or the lesson before. An episode counts only if it began in the current lesson.
+"""
 
 import logging
 import math
 import statistics
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping
 
 from unity_bridge.config.parameters import (
@@ -31,21 +35,26 @@ class Curriculum(Callback):
     def __init__(self, curricula: Curricula, seed: int, status: TrainingStatus) -> None:
         self._curricula, self._status = seeded(curricula, seed), status
         self._returns: dict[tuple[str, bool], deque[float]] = {}  # by behaviour, and whether they are its group's
-        self._smoothed: dict[str, float] = defaultdict(float)
+        self._smoothed: dict[str, float] = {}
         self._steps: list[int] = []
         for criteria in criteria_of(curricula):
             same = [each.min_lesson_length for each in criteria_of(curricula) if each.behavior == criteria.behavior]
             self._returns[criteria.behavior, criteria.measure == GROUP_MEASURE] = deque(maxlen=max(1, *same))
         for name, number in status.lessons().items():
             self._announce(name, number)
+        self._parameters = self._encoded()
 
     def parameters(self) -> bytes:
+        """Return the current lessons' values, as the side channel carries them."""
+        return self._parameters
+
+    def _encoded(self) -> bytes:
         return encode_parameters({name: self._curricula[name][n].value for name, n in self._status.lessons().items()})
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
         for (behavior, of_group), returns in self._returns.items():
             if behavior == learner.name:
-                returns.extend((data.group if of_group else data).episode_return[data.ending != 0].tolist())
+                returns.extend((data.group if of_group else data).episode_return[data.ends_in_lesson].tolist())
 
     def advance(self, learners: Mapping[str, Learner], elo: Mapping[str, float]) -> tuple[bool, bool]:
         """Whether a lesson changed, and whether the scene must then be reset."""
@@ -62,8 +71,11 @@ class Curriculum(Callback):
                 self._status.set_lesson(name, number + 1)
                 self._announce(name, number + 1)
                 changed, must_reset = True, must_reset or criteria.require_reset
-        for returns in self._returns.values() if changed else ():
-            returns.clear()
+        if changed:
+            self._parameters = self._encoded()
+            self._smoothed.clear()
+            for returns in self._returns.values():
+                returns.clear()
         return changed, must_reset
 
     def _is_met(self, parameter: str, criteria: CompletionCriteria, learner: Learner, elo: Mapping[str, float]) -> bool:
@@ -78,7 +90,8 @@ class Curriculum(Callback):
             return False
         measure = statistics.fmean(returns)
         if criteria.signal_smoothing:
-            measure = self._smoothed[parameter] = SMOOTHING * self._smoothed[parameter] + (1 - SMOOTHING) * measure
+            past = self._smoothed.get(parameter, measure)
+            measure = self._smoothed[parameter] = SMOOTHING * past + (1 - SMOOTHING) * measure
         return measure > criteria.threshold
 
     def _announce(self, parameter: str, number: int) -> None:

@@ -7,15 +7,18 @@ player that there is, so it is reset before and after.
 import logging
 from collections.abc import Callable
 
+import torch
+
 from unity_bridge.collecting.collector import Collector
-from unity_bridge.collecting.episodes import EpisodesAbandoned, play_episodes
 from unity_bridge.collecting.local_sampler import LocalSampler
-from unity_bridge.collecting.policies import TorchPolicy
+from unity_bridge.collecting.policies import Policy, TorchPolicy
 from unity_bridge.collecting.sampler import SampleBatch, Sampler
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.config.evaluation import EvaluationSettings
 from unity_bridge.envs.source import EnvSource
-from unity_bridge.experience.scores import Score
+from unity_bridge.evaluation.arena import Side, policy_of_candidate
+from unity_bridge.evaluation.candidates import Candidate
+from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, play_episodes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import EVALUATION
 from unity_bridge.learning.learner import Learner
@@ -44,8 +47,14 @@ class Evaluator:
             self._policies[learner] = policy_of(learner, EVALUATION)
         return self._policies[learner]
 
-    def play(self, behavior: str, settings: EvaluationSettings) -> list[Score] | None:
-        """Every behaviour plays at its best, and this one is scored. None if the episodes could not be finished."""
+    def play(self, behavior: str, settings: EvaluationSettings, candidate: Candidate | None) -> list[Episode] | None:
+        """Score a behaviour's `candidate`, or else its newest weights. None says that the episodes did not finish."""
+
+        def policy_for(spec: BehaviorSpec, team: int) -> Policy:
+            if candidate is None or spec.name != behavior:
+                return self._policy_for(spec, team)
+            learner = self._learner_for(spec)
+            return policy_of_candidate(candidate, Side(learner.agent.actor, learner.acting_device), spec)
 
         def inspect(batch: SampleBatch) -> str:
             if self._stop.is_set():
@@ -57,10 +66,11 @@ class Evaluator:
         for learner, policy in self._policies.items():
             policy.load(learner.snapshot())
         collector, for_training = self._collector, self._collector.policy_for
-        collector.reassign_policies(self._policy_for)
+        collector.reassign_policies(policy_for)
         collector.set_parameters(self._parameters(), reset=True)
         try:
-            return play_episodes(collector, settings.episodes, settings.max_length, inspect)
+            with torch.random.fork_rng(devices=[]):  # A candidate that samples must not change what training draws.
+                return play_episodes(collector, settings.episodes, settings.max_length, inspect)
         except EpisodesAbandoned as why:
             log.warning("%s: this evaluation is left out, because %s.", behavior, why)
         except PlayerError as error:

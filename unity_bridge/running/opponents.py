@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from unity_bridge.config.self_play import SelfPlaySettings
+from unity_bridge.evaluation.episodes import game_result
 from unity_bridge.experience.steps import OPPONENT, TERMINATED
 from unity_bridge.experience.team_steps import team_steps
 from unity_bridge.experience.transitions import Transitions
@@ -27,7 +27,7 @@ def game_results(data: Transitions) -> list[float]:
     """1, 0.5 or 0 for each game that ends here: by the sign of its last reward, as in ML-Agents, and once per team."""
     steps = team_steps(data)
     last = steps.lead[steps.complete & (steps.ending == TERMINATED)]
-    return ((np.sign(data.scene_reward[last]) + 1) / 2).tolist()
+    return list(map(game_result, data.scene_reward[last]))
 
 
 class Opponents:

@@ -8,11 +8,13 @@ from pathlib import Path
 
 from unity_bridge.checkpoints.image_layout import folders_learned_as_sent
 from unity_bridge.collecting.collector import Collector
-from unity_bridge.collecting.episodes import EpisodesAbandoned
 from unity_bridge.collecting.local_sampler import LocalSampler
 from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
 from unity_bridge.collecting.sampler import Sampler
+from unity_bridge.common.errors import SceneError
 from unity_bridge.envs.source import EnvSource
+from unity_bridge.evaluation.arena import Arena
+from unity_bridge.evaluation.episodes import EpisodesAbandoned
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -24,7 +26,6 @@ from unity_bridge.running.callbacks.model_choice import ModelChoice
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
-from unity_bridge.running.playoff.arena import Arena
 from unity_bridge.running.policies import LearnerFor, policy_of
 from unity_bridge.running.self_play import SelfPlay
 from unity_bridge.wire.players import EditorStopped, LaunchOptions
@@ -72,6 +73,7 @@ class Runner:
         with self._players, self._choosing_models(), self._saving:  # they end from right to left
             while not self._run.stop.is_set() and not self._all_finished():
                 for batch in sampler.sample({each.name: each.wanted() for each in self._unfinished()}):
+                    batch = batch.under(curriculum.parameters())
                     self._run.seconds.log_dict(batch.seconds, reduce="lifetime_sum")
                     self._check_new_names()
                     self_play.rate_games(batch)
@@ -104,29 +106,46 @@ class Runner:
 
     def _open_arena(self) -> Arena:
         parameters = self._curriculum.parameters()
+        sides = {name: self.self_play.side_of(learner) for name, learner in self.learners.items()}
         if isinstance(self._sampler, LocalSampler):
-            return Arena(self._sampler.collector, parameters, self.learners, self.self_play)
+            return Arena(self._sampler.collector, parameters, sides)
         if self._env.is_editor:
             raise EpisodesAbandoned("a worker has the Editor")
         self._players.close()  # the workers would go on taking the cores
         env = self._env.for_evaluation()
         pool = env.with_launch(ports=dict.fromkeys(env.launch.numbers, any_free_port())).open(parameters)
         collector = Collector(self._players.enter_context(contextlib.closing(pool)), lambda spec, _: ZeroPolicy(spec))
-        return Arena(collector, parameters, self.learners, self.self_play)
+        return Arena(collector, parameters, sides)
 
     def _start_sampler(self, workers: WorkerSampler | None) -> Sampler:
         run, parameters = self._run, self._curriculum.parameters()
         if workers is not None:
             return workers(run, self._env.launch, parameters, self._learner_for)
         threaded = run.training and run.config.threaded
-        return LocalSampler(self._env.open(parameters), self._policy_for, run.config.bridge.lockstep, threaded)
+        pool = self._env.open(parameters)
+        return LocalSampler(pool, self._policy_for, run.config.bridge.lockstep, threaded, parameters)
 
     def _learner_for(self, spec: BehaviorSpec) -> Learner:
         if spec.name not in self.learners:
+            self._require_own_folder(spec.name)
             spec = dataclasses.replace(spec, gym_spaces=spec.gym_spaces or self._env.gym_spaces)
             learner = Learner(spec, self._run, self._callbacks, self._sampler.max_lag, self._during_update)
             self.learners[spec.name] = self._saving.enter_context(contextlib.closing(learner))
         return self.learners[spec.name]
+
+    def _require_own_folder(self, name: str) -> None:
+        """Windows and macOS take two names that differ only in case for one folder."""
+        folder = self._run.metrics.folder_of(name)
+        for other in self.learners:
+            if (
+                other.casefold() == name.casefold()
+                and folder.exists()
+                and folder.samefile(self._run.metrics.folder_of(other))
+            ):
+                raise SceneError(
+                    f"The behaviours '{other}' and '{name}' would overwrite each other's models, because this disk "
+                    "ignores case. Give one of them another Behavior Name in Unity."
+                )
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:
         if spec.name not in self._policies:

@@ -7,10 +7,12 @@ from typing import Any
 
 from unity_bridge.collecting.policies import Policy
 from unity_bridge.collecting.sampler import SampleBatch
+from unity_bridge.evaluation.arena import Side
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import schema
+from unity_bridge.networks.actor import Snapshot
 from unity_bridge.running.opponents import Opponents, game_results
 
 log = logging.getLogger(__name__)
@@ -62,15 +64,14 @@ class SelfPlay(Callback):
     def ratings(self) -> dict[str, float]:
         return {name: each.elo for name, each in self.opponents.items()}
 
-    def first_team_of(self, behavior: str) -> int | None:
-        return min(
-            (team for team, names in self._teams.items() if behavior in names and team is not None), default=None
-        )
-
-    def rivals_of(self, behavior: str) -> set[str]:
-        """The behaviours that its first team plays against."""
-        own = self.first_team_of(behavior)
-        return {name for team, names in self._teams.items() if own not in (None, team) for name in names}
+    def side_of(self, learner: Learner) -> Side:
+        """Describe a behaviour for the play-off. Under self-play, its candidates play on its first team."""
+        teams = [team for team, names in self._teams.items() if learner.name in names and team is not None]
+        if not teams:
+            return Side(learner.agent.actor, learner.acting_device)
+        rivals = frozenset(name for team, names in self._teams.items() if team != min(teams) for name in names)
+        pool = tuple(Snapshot(0, each.tensors) for each in self.opponents[learner.name].pool)
+        return Side(learner.agent.actor, learner.acting_device, min(teams), rivals, pool)
 
     def rate_games(self, batch: SampleBatch) -> None:
         """Also counts the batch toward the next snapshot, swap and change of teams."""

@@ -9,13 +9,16 @@ import sys
 import time
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from filelock import FileLock
 
-from unity_bridge.checkpoints import run_folder
+from unity_bridge.checkpoints import run_folder, trusted_runs
+from unity_bridge.checkpoints.files import Checkpoints, candidates_in
 from unity_bridge.checkpoints.warm_start import require_init_paths
-from unity_bridge.common.files import spellings_of
+from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import safe_name, spellings_of
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.config.document import dump_yaml
 from unity_bridge.config.run_config import RunConfig
@@ -116,7 +119,23 @@ class Session:
         self._claim_folder()
         self.has_opened_folder = True
         if run.resume:
+            self._require_checkpoints()
             self.status.restore()
+
+    def _require_checkpoints(self) -> None:
+        """Without its checkpoint, a behaviour would begin at step 0 and overwrite its models and curves."""
+        run, names = self.run, [*self.config.ours, *self.config.stock]
+        trained = {safe_name(name) for name in names if name is not None}
+        folders = {each.name for each in run.folder.glob("*") if each.is_dir()} | trained
+        for folder in sorted(folders if None in names or not names else trained):
+            files = Checkpoints(run.folder, unquote(folder), keep=0)
+            is_listed = not candidates_in(files.folder) and self.status.lists_checkpoints_of(folder)
+            if files.models_without_checkpoint() or is_listed:
+                raise BridgeError(
+                    f"{files.folder} was trained, but its checkpoints (.pt) are gone, so it cannot be resumed. "
+                    "Nothing was changed. Put them back (.gitignore often leaves them out), or train under a new "
+                    "--run-id. If the scene no longer has this behaviour, move its folder and models away."
+                )
 
     def _claim_folder(self) -> None:
         if self.config.ours or not self.only_watches:  # ML-Agents lets one watch a run that is training
@@ -129,6 +148,8 @@ class Session:
             if self._leftovers is not None:
                 self._leftovers.delete() if self._may_delete else self._leftovers.move_aside()
             self._is_writing = True
+            if (env := self.config.options.env_settings).env_path and not self.only_watches:
+                trusted_runs.remember(self.run.folder, env.env_path, env.env_args or [])
             self._write_configuration()
 
     def _configuration(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import torch
 from unity_bridge.diagnosis.case import Case
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.stored import setup_of
+from unity_bridge.diagnosis.verdict import MIXED_LESSONS
 from unity_bridge.experience.steps import Actions
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
@@ -33,6 +34,7 @@ class Diagnosis(Callback):
     def __init__(self, run: Run) -> None:
         self._run = run
         self._cases: dict[str, Case] = {}
+        self._mixed: set[str] = set()  # These behaviours' open windows have episodes of an earlier lesson.
 
     def on_start(self, learner: Learner) -> None:
         if not learner.learns:
@@ -47,10 +49,13 @@ class Diagnosis(Callback):
     def on_batch(self, learner: Learner, data: Transitions) -> None:
         if case := self._cases.get(learner.name):
             case.add_batch(learner.step, data)
+            if data.is_stale is not None and data.ending[data.is_stale].any():
+                self._mixed.add(learner.name)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         if case := self._cases.get(learner.name):
-            case.add_window(learner.step, scalars)
+            case.add_window(learner.step, scalars | {MIXED_LESSONS: learner.name in self._mixed})
+            self._mixed.discard(learner.name)
 
     def conclude(self, choices: Iterable[Choice]) -> None:
         """The verdict comes first, and speed matters only to a run that has learned."""
@@ -58,19 +63,19 @@ class Diagnosis(Callback):
             learner, case, verdict = choice.learner, self._cases.get(choice.learner.name), None
             has_stepped = learner.step > learner.first_step
             if case and has_stepped:
-                verdict = case.conclude(learner.step, choice.rewards, self._described(choice))
-            elif case and choice.rewards:
+                verdict = case.conclude(learner.step, choice.scores, self._described(choice))
+            elif case and choice.scores:
                 case.rename_model(self._described(choice))
             for line in choice.lines:
                 log.info("%s: %s", learner.name, line)
             if verdict and choice.model.is_file():
-                self._run.metrics.show(learner.name, "model", ModelFile(choice.model, choice.story), learner.step)
+                self._run.metrics.show(learner.name, "model", ModelFile(choice.model, choice.description), learner.step)
             if has_stepped:
                 log.info("%s: %s", learner.name, learner.speed_in_words(advises=bool(verdict and verdict.has_learned)))
 
     def _described(self, choice: Choice) -> dict[str, Any]:
         return {
             "file": choice.model.relative_to(self._run.folder).as_posix(),
-            "score": statistics.fmean(choice.rewards) if choice.rewards else None,
-            "description": choice.story,
+            "score": statistics.fmean(choice.scores) if choice.scores else None,
+            "description": choice.description,
         }

@@ -46,7 +46,7 @@ class EarlyStopCallback(Callback):
         if stage != history.stage:
             history.best, history.stage = -math.inf, stage
             history.rewards.clear()
-        history.rewards.extend((data.episode_return + data.group.episode_return)[data.ending != 0].tolist())
+        history.rewards.extend(data.total_return[data.ends_in_lesson].tolist())
 
     def on_turn(self, learner: Learner) -> None:
         if time.monotonic() > (history := self._history(learner)).deadline and self._run.training:

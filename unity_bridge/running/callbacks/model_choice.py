@@ -1,5 +1,6 @@
 """Which file a run names as each behaviour's model for Unity."""
 
+import dataclasses
 import functools
 import logging
 import time
@@ -7,47 +8,42 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from unity_bridge.checkpoints.best_model import BestModel
-from unity_bridge.collecting.episodes import EpisodesAbandoned
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.evaluation.arena import Arena
+from unity_bridge.evaluation.best_model import BestModel, Record
+from unity_bridge.evaluation.candidates import Candidates, Position
+from unity_bridge.evaluation.episodes import EpisodesAbandoned
+from unity_bridge.evaluation.playoff import Playoff
+from unity_bridge.evaluation.race import Budget
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.metrics.intervals import estimate
-from unity_bridge.running.playoff.arena import Arena, Candidate
-from unity_bridge.running.playoff.candidates import Candidates, Weights
-from unity_bridge.running.playoff.playoff import play_off
 
 log = logging.getLogger(__name__)
 
 SECONDS_AFTER_A_STOP = 8.0
-
-
-def _in_words(scores: list[float], are_games: bool) -> str:
-    mean, low, high = estimate(scores, np.mean)
-    interval = "" if low is None else f" (95% interval {low:.4g} to {high:.4g})"
-    return f"{mean:.4g}{interval} over {len(scores)} {'games, where a win is 1' if are_games else 'episodes'}"
-
-
-class _Story(NamedTuple):
-    of_best: str
-    of_last: str = "is unscored"
-    rewards: list[float] | None = None
+OVERTIME = 8  # Slow episodes may take this many times `min_seconds`, so that the run still reaches a score.
+LEAST_NEED = 0.25  # No behaviour gets less than this share of the time that the slowest one gets.
 
 
 class Choice(NamedTuple):
+    """The model that a run names for one behaviour, and what it says of it."""
+
     learner: Learner
     model: Path
-    story: str  # where it comes from, and its score
-    rewards: list[float] | None  # of its episodes in the play-off
-    lines: list[str]  # to be logged
+    description: str  # This says where the model comes from, and its score.
+    scores: list[float]  # These are its test episodes in the run's last lesson, if it has any.
+    lines: list[str]  # They are to be logged.
+
+
+class _Outcome(NamedTuple):
+    description: str
+    of_last_model: str = "is unscored"
 
 
 class ModelChoice(Callback):
-    """A score stands only beside a file that earned it. Training's episodes were many older models'."""
+    """Keeps each behaviour's candidates while it trains, and has them play off when the run ends."""
 
     state_key = "candidates"
 
@@ -63,14 +59,16 @@ class ModelChoice(Callback):
         self._saved[learner.name] = state
 
     def on_start(self, learner: Learner) -> None:
-        name, run = learner.name, self._run
-        self.best[name] = BestModel(name, learner.checkpoints, learner.agent.actor, run.resume and run.training)
+        name, actor = learner.name, learner.agent.actor
+        self.best[name] = BestModel(learner.checkpoints, actor)
+        if self._run.resume and self._run.training:
+            self.best[name].restore()
         if self._settings and learner.learns:
-            self._candidates[name] = Candidates(learner, self._saved.pop(name, None))
+            self._candidates[name] = Candidates(actor, self._position(learner), self._saved.pop(name, None))
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
         if learner.name in self._candidates:
-            self._candidates[learner.name].add(data, self._run.stage)
+            self._candidates[learner.name].add(data, self._position(learner))
 
     def state_dict(self, learner: Learner) -> dict[str, Any] | None:
         return self._candidates[learner.name].state_dict() if learner.name in self._candidates else None
@@ -78,91 +76,106 @@ class ModelChoice(Callback):
     def on_end(self, learner: Learner) -> None:
         self._ended.insert(0, learner)
 
+    def _position(self, learner: Learner) -> Position:
+        return Position(learner.step, learner.updates, self._run.stage)
+
     def choose(self, open_arena: Callable[[], Arena] | str) -> list[Choice]:
-        """Once the Learners have saved. In place of a way to the scene, a text says why there is none."""
+        """Choose the models, once the Learners have saved. In place of an arena, a text says why there is none."""
         ended, self._ended = self._ended, []
-        waiting, stories = [each for each in ended if self._needs_a_choice(each)], {}
-        run, settings, was_stopped = self._run, self._settings, self._run.stop.is_set()
-        if settings and waiting:
-            seconds = max(settings.share * (time.monotonic() - self._start), settings.min_seconds)
-            deadline = time.monotonic() + (min(seconds, SECONDS_AFTER_A_STOP) if was_stopped else seconds)
-            arena, is_cut_short = (
-                functools.cache(_or_raising(open_arena)),
-                (run.hurry if was_stopped else run.stop).is_set,
-            )
-            for place, learner in enumerate(waiting):
-                own = (deadline - time.monotonic()) / (len(waiting) - place)
-                try:
-                    stories[learner.name] = self._decide(learner, arena, own, is_cut_short)
-                except BridgeError as error:  # such as weights that have diverged
-                    log.warning("%s: no best model was written. %s", learner.name, error)
-        return [self._choice(learner, stories.get(learner.name)) for learner in ended]
+        # The quickest behaviour plays first, so that the time which it leaves goes to slower ones.
+        waiting = sorted(filter(self._needs_a_choice, ended), key=lambda each: self._candidates[each.name].slowness)
+        slowness = [self._candidates[each.name].slowness for each in waiting]
+        needs = [max(each, LEAST_NEED * slowness[-1]) for each in slowness]
+        arena = open_arena if isinstance(open_arena, str) else functools.cache(open_arena)
+        left, reason_to_stop = self._time_allowed()
+        outcomes = {}
+        for place, learner in enumerate(waiting):
+            start, share = time.monotonic(), needs[place] / sum(needs[place:])
+            budget = Budget(left.usual * share, left.most * share)
+            try:
+                outcomes[learner.name] = self._decide(learner, arena, budget, reason_to_stop)
+            except BridgeError as error:  # Its weights may have diverged, or the disk may be full.
+                log.warning("%s: no best model was written. %s", learner.name, error)
+            spent = time.monotonic() - start
+            left = Budget(left.usual - min(spent, budget.usual), left.most - min(spent, budget.most))
+        return [self._choice(learner, outcomes.get(learner.name)) for learner in ended]
+
+    def _time_allowed(self) -> tuple[Budget, Callable[[], str | None]]:
+        """Return the time for all play-offs, and a function that says why they must end at once, if they must."""
+        run, settings, now = self._run, self._settings, time.monotonic()
+        usual = max(settings.share * (now - self._start), settings.min_seconds) if settings else 0.0
+        most = max(usual, OVERTIME * settings.min_seconds) if settings else 0.0
+        if not run.stop.is_set():
+            return Budget(usual, most), lambda: "it was skipped" if run.stop.is_set() else None
+
+        def reason_to_stop() -> str | None:
+            is_late = time.monotonic() > now + SECONDS_AFTER_A_STOP + 1  # Nobody waits for a hung player now.
+            return "it was skipped" if run.hurry.is_set() else "its time after Ctrl+C ran out" if is_late else None
+
+        return Budget(min(usual, SECONDS_AFTER_A_STOP), min(most, SECONDS_AFTER_A_STOP)), reason_to_stop
 
     def _needs_a_choice(self, learner: Learner) -> bool:
         """A finished run that is resumed gets the play-off that it lacks."""
-        is_new = learner.step > learner.first_step or not self.best[learner.name].is_scored
-        return learner.name in self._candidates and learner.updates > 0 and is_new
+        is_settled = self.best[learner.name].record.played_off_at == learner.step
+        return learner.name in self._candidates and learner.updates > 0 and not is_settled
 
     def _decide(
-        self, learner: Learner, arena: Callable[[], Arena], seconds: float, is_cut_short: Callable[[], bool]
-    ) -> _Story:
-        """Writes the best model."""
-        candidates, best, content = self._candidates[learner.name], self.best[learner.name], learner.state_dict()
+        self, learner: Learner, arena: Callable[[], Arena] | str, budget: Budget, reason_to_stop: Callable[[], Any]
+    ) -> _Outcome:
+        name, best, checkpoint = learner.name, self.best[learner.name], learner.state_dict()
         try:
-            if is_cut_short():
-                raise EpisodesAbandoned("it was skipped")
-            if learner.step > learner.first_step and not candidates.has_endings:
-                raise EpisodesAbandoned("no episode has ended")
-            earlier = [Weights("the best model of an earlier evaluation", best.weights)] if best.weights else []
-            result = play_off(learner, candidates, earlier, arena(), seconds, is_cut_short)
+            if isinstance(arena, str) or reason_to_stop():
+                raise EpisodesAbandoned(reason_to_stop() or arena)
+            playoff = Playoff(name, self._candidates[name], best, arena(), self._run.parameters_in_words)
+            result = playoff.run(budget, reason_to_stop)
         except BridgeError as why:
-            return _Story(self._go_by_training(learner, content, str(why).splitlines()[0].rstrip(".")))
-        winner = result.winner
-        scores = None if result.are_games else result.scores
-        best.replace(content, winner.actor_like(learner.agent.actor), winner.samples, self._run.stage, scores)
-        manner = "samples its actions" if winner.samples else "takes its most likely actions"
-        story = f"It scored {_in_words(result.scores, result.are_games)}. It is {winner.weights.origin}, and {manner}."
-        story += f" Episodes were cut off at {result.cut_at:,} decisions." if result.cut_at else ""
-        return _Story(story, f"scored {_in_words(result.last_scores, result.are_games)}", scores)
+            return self._without_playoff(learner, checkpoint, str(why).splitlines()[0].rstrip("."))
+        record = dataclasses.replace(result.record, played_off_at=learner.step if result.is_complete else None)
+        if result.winner is not best.holder:
+            best.replace(checkpoint, result.winner, record)
+            manner = "samples its actions" if record.samples else "takes its most likely actions"
+            return _Outcome(f"It {record.summary}. It is {result.winner.origin}, and {manner}.", result.last_summary)
+        if result.is_complete and best.is_outdated_by(record):
+            best.confirm(**vars(record) | {"samples": best.record.samples})
+        else:
+            best.confirm(played_off_at=record.played_off_at)
+        kept = f"It {best.record.summary}. It is {result.winner.origin}, and no newer one has beaten it."
+        return _Outcome(kept, result.last_summary)
 
-    def _go_by_training(self, learner: Learner, content: dict[str, Any], why: str) -> str:
-        candidates, best, lead = (
-            self._candidates[learner.name],
-            self.best[learner.name],
-            f"There was no play-off, because {why}",
-        )
-        if best.is_scored and (self._run.config.bridge.evaluates or candidates.favourite_step() <= best.step):
-            return f"{lead}. It {best.score_in_words}."
+    def _without_playoff(self, learner: Learner, checkpoint: dict[str, Any], why: str) -> _Outcome:
+        candidates, best = self._candidates[learner.name], self.best[learner.name]
+        lead = f"There was no play-off, because {why}."
+        if best.is_scored:
+            advice = "Newer weights may be better: --resume plays them off, and unity-bridge eval ranks a run's models."
+            return _Outcome(f"{lead} {self._kept(best)} {advice}")
         by_reward = [] if learner.settings.self_play else candidates.by_training_reward()
-        chosen = Candidate(next(iter(by_reward), candidates.last()), samples=True)  # as it played in training
-        best.replace(content, chosen.actor_like(learner.agent.actor), chosen.samples, self._run.stage, None)
+        chosen = next(iter(by_reward), candidates.last())
+        best.replace(checkpoint, chosen, Record())
         how = ", chosen by training reward" if by_reward else ""
-        return f"{lead}. It is {chosen.weights.origin}{how}, and is unscored."
+        advice = "Try it with and without Deterministic Inference."
+        return _Outcome(f"{lead} It is {chosen.origin}{how}, and is unscored. {advice}")
 
-    def _choice(self, learner: Learner, story: _Story | None) -> Choice:
+    def _kept(self, best: BestModel) -> str:
+        is_same_lesson = best.record.parameters in (None, self._run.parameters_in_words)
+        return f"It {best.record.summary}{'' if is_same_lesson else ', under other environment parameters'}."
+
+    def _choice(self, learner: Learner, outcome: _Outcome | None) -> Choice:
         name, files, best = learner.name, learner.checkpoints, self.best[learner.name]
         last = files.newest_model(learner.step)
-        if (
-            story is None
-            and best.is_scored
-            and (self._run.config.bridge.evaluates or learner.step == learner.first_step)
-        ):
-            story = _Story(f"It {best.score_in_words}.")
-        if (chosen := files.best.model if story else last).is_file():
+        is_current = self._run.config.bridge.evaluates or learner.step == learner.first_step
+        if outcome is None and best.is_scored and is_current:
+            outcome = _Outcome(self._kept(best))
+        if (chosen := files.best.model if outcome else last).is_file():
             self.models[name] = chosen
         if not learner.learns or not learner.step:
-            return Choice(learner, chosen, "", None, [])
+            return Choice(learner, chosen, "", [], [])
         for path in {files.final_model, files.best.model} & self._run.renewals.pending.keys():
             log.warning("%s is out of date. Close the program that holds it, and --resume writes it.", path)
-        if story is None:
+        if outcome is None:
             line = f"the model for Unity, which unity-bridge eval can score, is {last}"
-            return Choice(learner, last, "It is the last model, and is unscored.", None, [line])
-        lines = [f"the model for Unity is {chosen}. {story.of_best}", f"the last model, {last}, {story.of_last}."]
-        return Choice(learner, chosen, story.of_best, story.rewards, lines)
-
-
-def _or_raising(open_arena: Callable[[], Arena] | str) -> Callable[[], Arena]:
-    def refuse() -> Arena:
-        raise EpisodesAbandoned(open_arena)
-
-    return refuse if isinstance(open_arena, str) else open_arena
+            return Choice(learner, last, "It is the last model, and is unscored.", [], [line])
+        lines = [
+            f"the model for Unity is {chosen}. {outcome.description}",
+            f"the last model, {last}, {outcome.of_last_model}.",
+        ]
+        return Choice(learner, chosen, outcome.description, best.stored_scores(self._run.parameters_in_words), lines)

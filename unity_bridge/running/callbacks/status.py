@@ -2,9 +2,10 @@
 
 import json
 import logging
+import math
 import time
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from unity_bridge.checkpoints.files import LESSONS, Saved, candidates_in, newest
 from unity_bridge.checkpoints.run_folder import LOGS, STATUS_FILE
 from unity_bridge.common import ml_agents
 from unity_bridge.common.errors import ConfigError
+from unity_bridge.common.files import safe_name
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -21,6 +23,14 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = "0.3.0"
 _LESSON, _STOP_REASON = "lesson_num", "stop_reason"
+_OTHER_FILES = "auxillary_file_paths"  # It is spelt as in ML-Agents.
+
+
+def _last_step(own: dict[str, Any]) -> Any:
+    """Return the step of the last checkpoint in a behaviour's part of the file, or None."""
+    entries = own.get("checkpoints")
+    steps = [each.get("steps") for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
+    return max((step for step in steps if isinstance(step, int)), default=None)
 
 
 class TrainingStatus(Callback):
@@ -34,6 +44,7 @@ class TrainingStatus(Callback):
     ) -> None:
         self._folder, self._renewals, self._lesson_counts = folder, renewals, lesson_counts
         self._path, self._state = folder / LOGS / STATUS_FILE, {} if state is None else state
+        self._has_warned = False
         self.behaviors: list[str] = []  # that have started
         for name, number in self.lessons().items():
             self.set_lesson(name, number)
@@ -47,17 +58,56 @@ class TrainingStatus(Callback):
         self._state.setdefault(parameter, {})[_LESSON] = int(number)
 
     def restore(self) -> None:
-        """A lesson is the later of the file's and the checkpoints'. With no checkpoint, the file is another run's."""
+        """Take up a resumed run's lessons. The file decides, because editing it is how users go back a lesson.
+
+        The checkpoints decide where the file has no lesson, or where a kill kept it from following the last of them.
+        With no checkpoint, the file is another run's.
+        """
         behaviors = [each for each in self._folder.glob("*") if candidates_in(each)]
-        if behaviors and self._path.is_file():
-            try:
-                self._state.update(json.loads(self._path.read_bytes()))
-            except (ValueError, TypeError):
-                log.warning("%s is damaged. Each lesson is taken from the checkpoint, if that has it.", self._path)
-        checkpoints = map(newest_of_ours, behaviors if self._lesson_counts else ())
-        known = [self.lessons(), *(content["around"].get(LESSONS, {}) for content in checkpoints if content)]
+        stored = self._stored() if behaviors else {}
+        saved = {x.name: content for x in behaviors if self._lesson_counts and (content := newest_of_ours(x))}
+        known = {safe_name(name): _last_step(own) for name, own in stored.items() if _last_step(own) is not None}
+        is_behind = any(known.get(name, math.inf) < content["step"] for name, content in saved.items())
+        self._state.update({name: self._within_folder(name, own) for name, own in stored.items()})
         for name in self._lesson_counts:
-            self.set_lesson(name, max(each.get(name, 0) for each in known))
+            written = stored.get(name, {}).get(_LESSON)
+            if written is not None and (type(written) is not int or written < 0):
+                raise ConfigError(
+                    f"{self._path}: lesson_num of '{name}' is {json.dumps(written)[:40]}. Write a whole number without "
+                    "quotes; the first lesson is 0."
+                )
+            reached = max((content["around"].get(LESSONS, {}).get(name, 0) for content in saved.values()), default=0)
+            self.set_lesson(name, max(written or 0, reached) if written is None or is_behind else written)
+
+    def lists_checkpoints_of(self, behavior_folder: str) -> bool:
+        """Tell whether the file says that the behaviour in this folder has been saved."""
+        return any(safe_name(name) == behavior_folder and _last_step(own) for name, own in self._stored().items())
+
+    def _stored(self) -> dict[str, dict[str, Any]]:
+        try:
+            stored = json.loads(self._path.read_bytes()) if self._path.is_file() else {}
+            return {name: own for name, own in stored.items() if isinstance(own, dict)}
+        except (ValueError, AttributeError, RecursionError) as error:
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning("%s is damaged (%s). Each lesson is taken from the checkpoint.", self._path, error)
+            return {}
+
+    def _within_folder(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
+        """A stock trainer deletes the old checkpoints that are listed. In a copied or downloaded run, the list must
+        not lead it to any other folder.
+        """
+
+        def here(path: Any) -> str:
+            return str(self._folder / safe_name(name) / PureWindowsPath(str(path)).name)
+
+        entries = [
+            each
+            | {"file_path": here(each.get("file_path")), _OTHER_FILES: list(map(here, each.get(_OTHER_FILES) or []))}
+            for each in own.get("checkpoints") or []
+            if isinstance(each, dict) and "steps" in each
+        ]
+        return own | {"checkpoints": entries} if "checkpoints" in own else own
 
     def write(self) -> None:
         versions = {"mlagents_version": ml_agents.installed_version() or "", "torch_version": torch.__version__}
@@ -77,7 +127,7 @@ class TrainingStatus(Callback):
             "file_path": str(newest.model),
             "reward": learner.recent_reward,
             "creation_time": time.time(),
-            "auxillary_file_paths": [str(newest.checkpoint)],  # spelt as in the host
+            _OTHER_FILES: [str(newest.checkpoint)],
         }
         own["checkpoints"] = [by_step[each.step] for each in kept if each.step in by_step]
         own["final_checkpoint"] = {**by_step[newest.step], "file_path": str(learner.checkpoints.final_model)}

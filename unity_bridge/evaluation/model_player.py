@@ -1,17 +1,17 @@
 """An exported model, played in a scene."""
 
+import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
 from unity_bridge.checkpoints.image_layout import announce_corrections
 from unity_bridge.collecting.collector import Collector
-from unity_bridge.collecting.episodes import EpisodesAbandoned, play_episodes
 from unity_bridge.collecting.policies import OnnxPolicy, Policy, ZeroPolicy
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.errors import BridgeError, SceneError, did_you_mean
 from unity_bridge.envs.pool import EnvPool
+from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, play_episodes
 from unity_bridge.experience.scene_stats import reduced_stats
-from unity_bridge.experience.scores import Score
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, OPPONENT
 from unity_bridge.experience.transitions import Transitions
@@ -19,31 +19,41 @@ from unity_bridge.metrics import MetricsLogger
 from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.wire.players import EditorStopped
 
+log = logging.getLogger(__name__)
+
 PATIENCE = 5000  # exchanges to wait for a named behaviour to appear
 
 
 class Episodes(NamedTuple):
+    """What a model played."""
+
     spec: BehaviorSpec
-    scores: list[Score]
+    episodes: list[Episode]
     scene_stats: dict[str, float]
 
     @property
     def rewards(self) -> list[float]:
-        return [score.reward for score in self.scores]
+        return [each.reward for each in self.episodes]
 
     @property
     def lengths(self) -> list[int]:
-        return [score.length for score in self.scores]
+        return [each.length for each in self.episodes]
 
 
 class ModelPlayer:
     """With no `behavior`, the model plays the first one that it fits. With an `opponent`, it plays only the first team
-    of that behaviour, and the opponent plays the other teams.
+    of that behaviour, and the opponent plays the other teams. `companion_for` gives the model of any other behaviour.
     """
 
     def __init__(
-        self, model: OnnxModel, behavior: str | None, deterministic: bool, opponent: OnnxModel | None = None
+        self,
+        model: OnnxModel,
+        behavior: str | None,
+        deterministic: bool,
+        opponent: OnnxModel | None = None,
+        companion_for: Callable[[str], OnnxModel | None] = lambda behavior: None,
     ) -> None:
+        self._companion_for, self._companions = companion_for, dict[str, Policy]()
         if deterministic and not all(each.can_be_deterministic for each in (model, opponent or model)):
             raise BridgeError("This model has no deterministic outputs. Leave out --deterministic.")
         self._model, self._named, self._deterministic, self._opponent = model, behavior, deterministic, opponent
@@ -65,11 +75,21 @@ class ModelPlayer:
         if self._own is not None and spec is self._playing and (self._opponent is None or team == self._own[0]):
             return self._own[1]
         if self._opponent is None or (self._own is not None and team == self._own[0]):
-            return ZeroPolicy(spec)
+            if spec.name not in self._companions:
+                self._companions[spec.name] = self._companion(spec)
+            return self._companions[spec.name]
         if spec is self._playing and self._opponent.memory_size != self._model.memory_size:
             raise BridgeError("Two models of one behaviour can meet only if their memory_size is the same.")
         self._has_met_opponent = True
         return OnnxPolicy(self._opponent, spec, self._deterministic, OPPONENT)
+
+    def _companion(self, spec: BehaviorSpec) -> Policy:
+        if (model := self._companion_for(spec.name)) is not None:
+            try:
+                return OnnxPolicy(model, spec, self._deterministic and model.can_be_deterministic)
+            except SceneError as misfit:
+                log.warning("%s Its agents get actions of zero.", misfit)
+        return ZeroPolicy(spec)
 
     def _require_a_behavior(self, batch: SampleBatch) -> None:
         if self._named is None:
@@ -108,7 +128,7 @@ class ModelPlayer:
 
         collector, stats = Collector(pool, self._policy_for), MetricsLogger()
         try:
-            scores = play_episodes(collector, count, max_length, inspect)
+            episodes = play_episodes(collector, count, max_length, inspect)
         except (EpisodesAbandoned, EditorStopped) as error:
             why = str(error) or "the Editor left Play mode"
             raise BridgeError(f"The episodes could not be finished, because {why}.") from error
@@ -116,4 +136,4 @@ class ModelPlayer:
             raise SceneError("The scene has only one team, so --opponent had nobody to play. Check the Team Ids.")
         assert self._playing is not None
         collector.hand_back()
-        return Episodes(self._playing, scores, {x.name: x.value for x, _ in reduced_stats(stats.reduce())})
+        return Episodes(self._playing, episodes, {x.name: x.value for x, _ in reduced_stats(stats.reduce())})

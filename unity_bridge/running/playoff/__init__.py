@@ -1,1 +1,0 @@
-"""The end of a run: a few candidates play fresh episodes, and the winner is the model to ship."""
