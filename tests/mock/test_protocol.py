@@ -47,17 +47,20 @@ def test_3dball_speaks_as_unity_does(tmp_path):
 
 
 def test_the_seed_the_areas_and_the_parameters_are_honoured(tmp_path):
-    def landed(seed, **parameters):
+    def landed(seed, again=False, **parameters):
         channel = EnvironmentParametersChannel()
         for name, value in parameters.items():
             channel.set_float_parameter(name, value)
+        messages = list(channel.message_queue)
         with playing(
             tmp_path, "3DBall", seed=seed, num_areas=2, additional_args=["--agents", "3"], side_channels=[channel]
         ) as env:
+            channel.message_queue += messages * again
             env.step()
             return env.get_steps(BALL)[0].obs[0]
 
-    plain, changed, other = landed(1), landed(1, gravity=2.0), landed(2, scale=4.0)
+    plain, changed, other = landed(1), landed(1, again=True, gravity=2.0), landed(2, scale=4.0)
+    np.testing.assert_array_equal(landed(1, gravity=2.0), plain)  # the first reset comes before any callback
     assert plain.shape == (6, 8)
     np.testing.assert_array_equal(plain[:, [0, 1, 2, 4]], changed[:, [0, 1, 2, 4]])
     assert not np.allclose(plain[:, :2], other[:, :2])

@@ -92,7 +92,9 @@ def test_a_reset_for_a_new_lesson_leaves_no_broken_episode(tmp_path):
 
     train(tmp_path, "Scripted", behavior(), Restless())
     assert_only_whole_scripted_episodes(curves(tmp_path))
-    assert (tmp_path / "Player-0.log").read_text("utf-8").count("time scale: 20") > 5
+    lines = (tmp_path / "Player-0.log").read_text("utf-8").splitlines()
+    assert lines.count("Reset") > 4
+    assert lines.count("Engine time scale: 20") == 1
 
 
 @pytest.mark.parametrize(("fault", "story"), [("crash", "exited with code 70"), ("quit", "quit")])

@@ -99,6 +99,7 @@ class Academy:
     def _obey(self, command: Any, decided: dict[str, np.ndarray]) -> None:
         self._world.receive(command.side_channel)
         if command.command == RESET:
+            self._world.log("Reset")
             self._reset()
             return
         for name, agents in self._behaviors.items():

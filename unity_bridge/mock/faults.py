@@ -10,6 +10,7 @@ FAULTS = {
     "crash": "exits with code 70",
     "hang": "stops answering",
     "absent": "never connects",
+    "proxy": "obeys `http_proxy` even for localhost, as Unity's client does",
     "quit": "says goodbye, as the Editor does when Play mode ends",
     "nan": "sends one observation that is not a number",
     "huge": "sends one observation of 1e30",

@@ -34,7 +34,10 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
         log("Fault: absent")
         hang()
     build = scene.load()
-    channel = grpc.insecure_channel(f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", 0)])
+    obeys_proxy = any(fault.kind == "proxy" for fault in faults)
+    channel = grpc.insecure_channel(
+        f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", int(obeys_proxy))]
+    )
     call = channel.unary_unary(EXCHANGE, UnityMessage.SerializeToString, UnityMessage.FromString)
     initialization, first_command = handshake(call, options.package_version)
     count = (options.agents or scene.agents) * max(initialization.num_areas, 1)

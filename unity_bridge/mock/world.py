@@ -11,6 +11,7 @@ _ENGINE = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
 _PARAMETERS = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
 _STATS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
 _ANALYTICS = uuid.UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356").bytes_le
+ECHO = uuid.UUID("ec40ec40-0000-4000-8000-000000000000")  # the mock sends back what arrives on this side channel
 _ENGINE_SETTINGS = (
     ("resolution", "ii"),
     ("quality", "i"),
@@ -48,6 +49,7 @@ class World:
         self.ticks = 0
         self._next_id = 0
         self._parameters: dict[str, Callable[[], float]] = {}
+        self._callbacks: dict[str, Callable[[float], None]] = {}
         self._outgoing = bytearray()
 
     def new_ids(self, count: int) -> np.ndarray:
@@ -57,6 +59,13 @@ class World:
     def parameter(self, name: str, default: float) -> float:
         """A sampler draws on every read."""
         return self._parameters[name]() if name in self._parameters else default
+
+    def register_callback(self, name: str, callback: Callable[[float], None]) -> None:
+        """Call `callback` whenever a constant arrives for this parameter.
+
+        As in Unity, a sampler never calls it, and the first reset's values have arrived before any scene is built.
+        """
+        self._callbacks[name] = callback
 
     def record(self, name: str, value: float, aggregation: int = AVERAGE) -> None:
         key = name.encode("ascii", "replace")
@@ -76,6 +85,8 @@ class World:
             elif channel == _ENGINE:  # the mock always runs flat out, so these only show in its log
                 name, layout = _ENGINE_SETTINGS[struct.unpack_from("<i", payload)[0]]
                 self.log(f"Engine {name}: {', '.join(f'{x:g}' for x in struct.unpack_from('<' + layout, payload, 4))}")
+            elif channel == ECHO.bytes_le:
+                self._outgoing += channel + struct.pack("<i", length) + payload
             elif channel != _ANALYTICS:
                 self.log(f"Unknown side channel {uuid.UUID(bytes_le=channel)}")
 
@@ -86,6 +97,8 @@ class World:
             (value,) = struct.unpack_from("<f", rest, 4)
             self._parameters[name] = lambda: value
             self.log(f"Parameter {name}: {value:g}")
+            if name in self._callbacks:
+                self._callbacks[name](value)
         else:
             self._parameters[name] = _sampler(rest[4:])
             self.log(f"Parameter {name}: sampled")

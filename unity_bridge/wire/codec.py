@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -53,9 +53,18 @@ def _answer() -> Any:
 
 
 class Connection:
-    """The state of one connection, from its greeting on."""
+    """The state of one connection, from its greeting on.
 
-    def __init__(self, player: int, greeting: Any, learned_as_sent: Collection[str] = ()) -> None:
+    `deliver` is given each side-channel message with its channel's id, and returns whether anybody reads that channel.
+    """
+
+    def __init__(
+        self,
+        player: int,
+        greeting: Any,
+        learned_as_sent: Collection[str] = (),
+        deliver: Callable[[bytes, bytes], bool] = lambda channel, payload: False,
+    ) -> None:
         hello = greeting.unity_output.rl_initialization_output
         self.package_version = hello.package_version
         if hello.communication_version.split(".")[0] != PROTOCOL.split(".")[0]:
@@ -63,7 +72,7 @@ class Connection:
                 f"The player speaks protocol {hello.communication_version} (com.unity.ml-agents "
                 f"{hello.package_version}), and the trainer {PROTOCOL}. Build it with package 2.0 or later."
             )
-        self._player, self._learned_as_sent = player, learned_as_sent
+        self._player, self._learned_as_sent, self._deliver = player, learned_as_sent, deliver
         self._flat_actions = not hello.capabilities.hybridActions
         self._brains: dict[str, Any] = {}
         self._specs: dict[str, BehaviorSpec] = {}
@@ -129,12 +138,14 @@ class Connection:
     def _stats(self, data: bytes) -> list[Stat]:
         stats = []
         for channel, payload in frames(data):
+            is_read = self._deliver(channel, payload)
             if channel == STATS_CHANNEL:
                 stats.append(read_stat(payload))
-            elif channel not in self._unknown_channels:
+            elif not is_read and channel not in self._unknown_channels:
                 self._unknown_channels.add(channel)
                 log.warning(
-                    "The scene sends on side channel %s, which no trainer reads.",
+                    "The scene sends on side channel %s, which no trainer reads. To read it from Python, pass "
+                    "side_channels=[...].",
                     uuid.UUID(bytes_le=channel),
                 )
         return stats

@@ -16,7 +16,8 @@ from unity_bridge.wire.packages import warn_if_it_cannot_load_models
 from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.process import PlayerProcess
 from unity_bridge.wire.server import Call, open_servers
-from unity_bridge.wire.side_channels import Engine
+from unity_bridge.wire.side_channels import Engine, parameters_in
+from unity_bridge.wire.user_channels import Outbox, UserChannels
 from unity_bridge.wire.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
@@ -25,10 +26,14 @@ EDITOR_PORT = 5004
 MAX_MESSAGE_BYTES = 2**30
 _WATCH_SECONDS = 0.2
 _QUIT_SECONDS = 5.0
-_SILENT_SECONDS = 20.0  # between a player's first reset and a hint that nobody decides
+_SILENT_SECONDS = 20.0  # without an answer from a player, before a hint that nobody decides
 _NOBODY_DECIDES = (
     "No agent has asked for a decision. Add a Decision Requester to each agent, or call RequestDecision(), and set "
     "its Behavior Type to Default."
+)
+_NOBODY_DECIDES_NOW = (
+    "The scene hangs or is paused, or no agent asks for a decision any more. If agents are disabled or destroyed, "
+    "bring them back; if a script calls RequestDecision(), check that it still does."
 )
 
 
@@ -75,14 +80,17 @@ class EditorStopped(Exception):
 @dataclass
 class _Player:
     number: int
+    outbox: Outbox
     process: PlayerProcess | None = None
     connection: Connection | None = None
     running: bool = False  # past its first reset
+    has_reported: bool = False  # since its greeting
     has_ever_run: bool = False
-    has_ever_reported: bool = False
     call: Call | None = None
     deadline: float = math.inf
+    answered_at: float = math.inf
     outgoing: bytes = b""
+    first_parameters: bytes = b""  # those that came with its first reset
     restarts: list[float] = field(default_factory=list)
 
     @property
@@ -95,19 +103,20 @@ class _Player:
 class Players:
     """`receive()` gives the reports that are ready; each is then owed one `send()` or `reset()`."""
 
-    def __init__(self, launch: LaunchOptions, parameters: bytes = b"") -> None:
+    def __init__(self, launch: LaunchOptions, parameters: bytes = b"", channels: UserChannels | None = None) -> None:
         self.waited_seconds = 0.0
         self.launch = launch
         self.blinds_cameras = launch.build is not None and (
             launch.no_graphics or (launch.no_graphics_monitor and any(launch.numbers))
         )
-        self._parameters = parameters
-        self._players = {number: _Player(number) for number in launch.numbers}
+        self._parameters, self._channels = parameters, channels or UserChannels()
+        self._players = {number: _Player(number, self._channels.new_outbox()) for number in launch.numbers}
         self._servers = open_servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
         self._lost: list[int] = []
         self._next_watch = 0.0
         self._packages: set[str] = set()
-        self._hint_at: float | None = None
+        self._silence_hint = _NOBODY_DECIDES
+        self._hints_given: set[str] = set()
         self._watchdog = None if launch.build is None else Watchdog()
         try:
             for player in self._players.values():
@@ -141,12 +150,12 @@ class Players:
     def send(self, number: int, actions: Mapping[str, Actions]) -> None:
         player = self._players[number]
         assert player.connection is not None
-        self._reply(player, player.connection.step(actions, player.outgoing))
+        self._reply(player, player.connection.step(actions, player.outgoing + self._channels.take(player.outbox)))
 
     def reset(self, number: int) -> None:
         player = self._players[number]
         assert player.connection is not None
-        self._reply(player, player.connection.reset(self.launch.engine.encode() + self._parameters))
+        self._reply(player, player.connection.reset(self._parameters + self._channels.take(player.outbox)))
 
     def close(self) -> None:
         """Says goodbye to each player as it calls, and kills those that do not go."""
@@ -190,7 +199,7 @@ class Players:
         assert player.call is not None
         player.call.reply(content)
         player.call, player.outgoing = None, b""
-        player.deadline = self.launch.deadline()
+        player.deadline, player.answered_at = self.launch.deadline(), time.monotonic()
 
     def _handle(self, call: Call) -> Report | None:
         if len(call.content) > MAX_MESSAGE_BYTES:
@@ -199,10 +208,11 @@ class Players:
                 f"{MAX_MESSAGE_BYTES / 2**20:,.0f} MiB. Use fewer agents per player, or compress their images."
             )
         player = self._players.get(call.player)
-        connection = player.connection if player and player.running and player.call is None else None
-        if player and connection and (report := connection.read_packed(call.content)):
-            player.call, player.deadline = call, math.inf
-            return report
+        if player and player.connection and player.has_reported and player.call is None:
+            player.call, player.deadline = call, math.inf  # first, so that it is dismissed if a user's channel raises
+            if report := player.connection.read_packed(call.content):
+                return report
+            player.call = None
         message = codec.parse(call.content)
         greets = codec.is_greeting(message)
         if player is None or player.call is not None or (player.connection is None and not greets):
@@ -214,8 +224,8 @@ class Players:
         elif greets:
             if player.running:  # the Editor's Play mode began again without a goodbye
                 self._lost.append(player.number)
-            player.connection = Connection(player.number, message, self.launch.learned_as_sent)
-            player.running = False
+            player.connection = Connection(player.number, message, self.launch.learned_as_sent, self._channels.deliver)
+            player.running = player.has_reported = False
             if (package := player.connection.package_version) not in self._packages:
                 self._packages.add(package)
                 warn_if_it_cannot_load_models(package)
@@ -225,40 +235,50 @@ class Players:
                 "Connected to player %d (com.unity.ml-agents %s).", player.number, player.connection.package_version
             )
             player.running = player.has_ever_run = True
-            self._hint_at = self._hint_at or time.monotonic() + _SILENT_SECONDS
-            self.reset(player.number)
+            messages = self._parameters + self._channels.initial + self._channels.take(player.outbox)
+            player.first_parameters = parameters_in(messages)
+            # The engine's settings are sent only here, because Unity sets the resolution anew whenever they arrive.
+            self._reply(player, player.connection.reset(self.launch.engine.encode() + messages))
         elif player.connection is not None:
-            player.has_ever_reported, self._hint_at = True, math.inf
-            return player.connection.read(message)
+            report, is_first = player.connection.read(message), not player.has_reported
+            player.has_reported, self._silence_hint = True, _NOBODY_DECIDES_NOW
+            if not (is_first and player.first_parameters):
+                return report
+            # Unity handles the first reset before a script can call RegisterCallback. So these episodes may have
+            # begun without the parameters: send them again, and start over.
+            messages = player.first_parameters + player.outgoing + self._channels.take(player.outbox)
+            self._reply(player, player.connection.reset(messages))
         return None
 
     def _watch(self) -> None:
-        if self._hint_at is not None and time.monotonic() > self._hint_at:
-            self._hint_at = math.inf
-            log.warning("%s", _NOBODY_DECIDES)
+        now, hint = time.monotonic(), self._silence_hint
         for player in list(self._players.values()):
+            who = "The Editor" if player.process is None else f"Player {player.number}"
             if player.process is not None and player.process.exit_code is not None:
                 self._lose(player, f"exited with code {player.process.exit_code}")
-            elif time.monotonic() > player.deadline:
+            elif now > player.deadline:
                 verb = "answer" if player.connection else "connect"
                 what = f"did not {verb} within {self.launch.timeout_wait:g} s (--timeout-wait)"
-                if player.running and not any(each.has_ever_reported for each in self._players.values()):
-                    who = "The Editor" if player.process is None else f"Player {player.number}"
+                if player.running and hint == _NOBODY_DECIDES:
                     excerpt = "" if player.process is None else player.process.log_excerpt()
-                    raise PlayerError(f"{who} connected, but {what}. {_NOBODY_DECIDES}{excerpt}")
-                self._lose(player, what)
+                    raise PlayerError(f"{who} connected, but {what}. {hint}{excerpt}")
+                self._lose(player, what, f" {hint}" if player.running else "")
+            elif player.running and player.call is None and now > player.answered_at + _SILENT_SECONDS:
+                if hint not in self._hints_given:
+                    log.warning("%s has been silent for %g s. %s", who, _SILENT_SECONDS, hint)
+                self._hints_given.add(hint)
 
-    def _lose(self, player: _Player, what: str) -> None:
+    def _lose(self, player: _Player, what: str, hint: str = "") -> None:
         if player.call is not None:
             self._reply(player, codec.FAREWELL)
         was_connected = player.connection is not None
         player.connection, player.running = None, False
         self._lost.append(player.number)
         if player.process is None:
-            self._lose_editor(player, what, was_connected)
+            self._lose_editor(player, what, was_connected, hint)
             return
         player.process.end(_QUIT_SECONDS if what == "quit" else 0)
-        story, excerpt = f"Player {player.number} {what}.", player.process.log_excerpt()
+        story, excerpt = f"Player {player.number} {what}.", hint + player.process.log_excerpt()
         alone = len(self._players) == 1
         if alone and not player.has_ever_run:
             raise PlayerError(
@@ -275,18 +295,18 @@ class Players:
         del self._players[player.number]
         log.warning("%s The others go on without it.%s", story, excerpt)
 
-    def _lose_editor(self, player: _Player, what: str, was_connected: bool) -> None:
+    def _lose_editor(self, player: _Player, what: str, was_connected: bool, hint: str) -> None:
         if was_connected:
-            log.info(
-                "The Editor %s. Press Play to go on, or Ctrl+C to finish.", "left Play mode" if what == "quit" else what
-            )
+            what = "left Play mode" if what == "quit" else what
+            log.info("The Editor %s.%s Press Play to go on, or Ctrl+C to finish.", what, hint)
             player.deadline = self.launch.deadline()
         elif player.has_ever_run:
             raise EditorStopped
         else:
             raise PlayerError(
                 f"The Editor {what}. Press Play once the trainer is listening, in a scene with an agent whose "
-                "Behavior Type is Default."
+                "Behavior Type is Default. If http_proxy, https_proxy or grpc_proxy is set, Unity uses that proxy even "
+                "for localhost: set no_proxy=localhost, and start Unity Hub and the Editor again."
             )
 
     def _may_restart(self, player: _Player) -> bool:

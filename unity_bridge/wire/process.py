@@ -1,6 +1,7 @@
 """A player's process: starting it, and making sure that it ends."""
 
 import contextlib
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,19 @@ from unity_bridge.common.errors import PlayerError
 from unity_bridge.wire.watchdog import kill_with_children
 
 LOG_TAIL_LINES = 8
+
+
+def proxy_exceptions() -> dict[str, str]:
+    """Return the environment variables that keep a player from calling the trainer through a proxy.
+
+    Unity's gRPC client uses a proxy even for localhost, unless `no_proxy` lists it. Newer versions of gRPC read
+    `no_grpc_proxy` instead, if it is set. The game's other requests keep their proxy.
+    """
+    if not any(name.lower() in ("grpc_proxy", "https_proxy", "http_proxy") for name in os.environ):
+        return {}
+    lists = {name: hosts for name, hosts in os.environ.items() if name.lower() in ("no_proxy", "no_grpc_proxy")}
+    lists.setdefault("no_proxy", lists.get("NO_PROXY", ""))
+    return {name: f"localhost,127.0.0.1,{hosts}".rstrip(",") for name, hosts in lists.items()}
 
 
 class PlayerProcess:
@@ -25,6 +39,7 @@ class PlayerProcess:
         try:
             self._process = subprocess.Popen(
                 [build, *arguments, *user_args],
+                env=os.environ | proxy_exceptions(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

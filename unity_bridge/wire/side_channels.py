@@ -30,14 +30,15 @@ class Engine(NamedTuple):
             enumerate(zip("ifii", self[2:], strict=True), 1),
         )
         messages = [screen, *(struct.pack(f"<i{kind}", number, value) for number, (kind, value) in others)]
-        return b"".join(_frame(ENGINE_CHANNEL, each) for each in messages)
+        return b"".join(frame(ENGINE_CHANNEL, each) for each in messages)
 
 
 def _sized(content: bytes) -> bytes:
     return struct.pack("<i", len(content)) + content
 
 
-def _frame(channel: bytes, message: bytes) -> bytes:
+def frame(channel: bytes, message: bytes) -> bytes:
+    """Return a message as it travels: after its channel's id and its length."""
     return channel + _sized(message)
 
 
@@ -58,7 +59,7 @@ def _sampler_bytes(sampler: ParameterSampler) -> bytes:
 
 def encode_parameters(samplers: Mapping[str, ParameterSampler]) -> bytes:
     messages = (_sized(name.encode("ascii")) + _sampler_bytes(sampler) for name, sampler in samplers.items())
-    return b"".join(_frame(PARAMETERS_CHANNEL, each) for each in messages)
+    return b"".join(frame(PARAMETERS_CHANNEL, each) for each in messages)
 
 
 def frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -70,6 +71,11 @@ def frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
             raise SceneError("The player sent a cut-off side-channel message. Check the scene's own side channels.")
         yield data[offset : offset + 16], data[start : start + length]
         offset = start + length
+
+
+def parameters_in(data: bytes) -> bytes:
+    """Return only the messages that set environment parameters."""
+    return b"".join(frame(channel, payload) for channel, payload in frames(data) if channel == PARAMETERS_CHANNEL)
 
 
 def read_stat(payload: bytes) -> Stat:

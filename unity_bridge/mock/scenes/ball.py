@@ -23,11 +23,11 @@ class Ball(Agents):
         self.balls = np.zeros((self.count, 9))
         self.radii = np.zeros(self.count)
         self.gravity = 9.81
+        self.world.register_callback("gravity", lambda value: setattr(self, "gravity", value))
         self.read_parameters(self.all)
 
     def read_parameters(self, rows: np.ndarray) -> None:
         """`mass` needs no reading: the ball's motion on a platform that cannot be pushed does not depend on it."""
-        self.gravity = self.world.parameter("gravity", 9.81)
         for row in rows:
             self.radii[row] = max(abs(self.world.parameter("scale", 1.0)), _SMALLEST_SCALE) / 2
 
