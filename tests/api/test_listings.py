@@ -25,6 +25,7 @@ def listings(page):
         (1, lambda names, printed: printed == "{'3DBall': 'the reward has passed 1'}"),
         (2, lambda names, printed: names["env"].action_space.contains(names["model"].predict([1, 0, 0])[0])),
         (3, lambda names, printed: {round(x["r"] - x["l"] / 10, 2) for x in names["model"].ep_info_buffer} == {-1.1}),
+        (4, lambda names, printed: printed.splitlines()[-1] == "hello"),
     ],
 )
 def test_a_listing_of_the_api_runs(tmp_path, monkeypatch, capsys, number, holds):

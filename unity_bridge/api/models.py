@@ -35,7 +35,8 @@ class Model:
 
         Both have the form of the Gymnasium or PettingZoo environment that the model was trained on, or else the form
         that `to_gymnasium` has. `state` is None for a model with no memory; set an agent's row to 0 when its episode
-        ends. `action_mask` is true for the discrete actions that are allowed, all branches side by side.
+        ends. `action_mask` is true for the discrete actions that are allowed, all branches side by side;
+        for one observation it may also be the environment's own `action_mask`.
         """
         model, spec = self._session, self._spec
         if deterministic and not model.can_be_deterministic:
@@ -43,7 +44,9 @@ class Model:
         try:
             seen, is_batch = self._read(observations)
             rows, mask = len(seen.mask), seen.mask
-            if action_mask is not None:
+            if action_mask is not None and self._gym is not None and not is_batch:
+                mask = self._gym.allowed_by(action_mask)[None]
+            elif action_mask is not None:
                 joined = np.hstack(action_mask) if isinstance(action_mask, tuple) else action_mask
                 mask = np.asarray(joined, bool).reshape(mask.shape)
             shape = (rows, model.memory_size)
@@ -64,7 +67,7 @@ class Model:
         require_gymnasium()
         from unity_bridge.envs.gym_spaces import GymSpaces
 
-        return GymSpaces.from_text(text)
+        return GymSpaces.from_text(text, [sensor.shape for sensor in self._spec.sensors])
 
     @functools.cached_property
     def _spec(self) -> BehaviorSpec:
@@ -92,7 +95,7 @@ class Model:
     def _shaped(self, actions: Actions, is_batch: bool) -> Any:
         if self._gym is not None:
             rows = self._gym.actions(actions)
-            return np.asarray(rows) if is_batch else rows[0]
+            return self._gym.batch_of(rows) if is_batch else rows[0]
         spec, discrete = self._spec.actions, actions.discrete.astype(np.int64)
         parts = (actions.continuous, discrete[:, 0] if len(spec.branches) == 1 else discrete)
         return layout.joined_actions(spec, *(each if is_batch else each[0] for each in parts))

@@ -3,7 +3,8 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from unity_bridge.api.user_callbacks import guarded
 from unity_bridge.checkpoints.run_folder import LOGS
 from unity_bridge.cluster.ray_session import prepare_ray
 from unity_bridge.common.console import logging_to_console
+from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.common.memory import explaining_lack_of_memory
 from unity_bridge.config.compatibility import EDITOR
 from unity_bridge.config.run_config import RunConfig
@@ -25,8 +27,11 @@ from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.runner import Runner, WorkerSampler
 from unity_bridge.running.session import Session
 from unity_bridge.running.signals import stop_on_signals
+from unity_bridge.wire.user_channels import SideChannel, UserChannels
 
 log = logging.getLogger(__name__)
+
+_TRAINING = threading.RLock()  # a run that a callback starts is safe, because it puts the outer run's state back
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ def train(
     env: Env = None,
     *,
     callbacks: Iterable[Callback] = (),
+    side_channels: Iterable[SideChannel] | None = None,
     **keywords: Any,
 ) -> TrainResult:
     """Train as `mlagents-learn` does, and leave the same files.
@@ -57,10 +63,12 @@ def train(
     that makes a Gymnasium or PettingZoo environment; with None it is the config's `env_path`, or else the Editor.
     The other keywords are the command's flags, such as `run_id`, `results_dir`, `seed`, `resume`, `force`, `num_envs`
     and `base_port`; and `wandb`, `wandb_project`, `wandb_entity`, `wandb_run_name`, `wandb_tags` and `wandb_group`.
+    `side_channels` are objects like ML-Agents' `SideChannel`, which exchange messages with the scene.
 
-    Raises BridgeError for what a user can fix. After Ctrl+C it saves, and then raises KeyboardInterrupt.
+    Raises BridgeError for what a user can fix, and while another thread is training. After Ctrl+C it saves, and then
+    raises KeyboardInterrupt.
     """
-    with logging_to_console() as logger, explaining_lack_of_memory(), torch_for_a_run():
+    with _only_run(), logging_to_console() as logger, explaining_lack_of_memory(), torch_for_a_run():
         named = {"env": env} if isinstance(env, str | os.PathLike) else {}
         config, own = config_from(config, keywords | named), guarded(callbacks)
         if config.options.debug:
@@ -70,13 +78,36 @@ def train(
         if config.options.checkpoint_settings.inference and config.options.env_settings.num_envs == 1:
             features.pop(EDITOR, None)  # watching needs no cluster, worker or evaluation
         config.require_compatible(features)
+        channels = UserChannels(side_channels)
+        if (
+            channels
+            and (config.asynchronous or config.bridge.cluster)
+            and not config.options.checkpoint_settings.inference
+        ):
+            raise ConfigError(
+                "side_channels cannot run with bridge_a3c or bridge: cluster, whose players talk to other processes. "
+                "Use bridge_a2c in place of bridge_a3c, and num_envs in place of a cluster."
+            )
         with contextlib.closing(Session(config, may_delete=bool(keywords.get("force")))) as session:
-            return _run(session, env, own)
+            return _run(session, env, own, channels)
 
 
-def _run(session: Session, env: Env, callbacks: list[Callback]) -> TrainResult:
+@contextlib.contextmanager
+def _only_run() -> Iterator[None]:
+    if not _TRAINING.acquire(blocking=False):
+        raise BridgeError(
+            "Another thread is already in train(). Two runs in one process would share torch's random numbers, and "
+            "change each other's results. Run them one after another, or give each a process of its own."
+        )
+    try:
+        yield
+    finally:
+        _TRAINING.release()
+
+
+def _run(session: Session, env: Env, callbacks: list[Callback], channels: UserChannels) -> TrainResult:
     run = session.run
-    with _source_for(run, env) as source:
+    with _source_for(run, env, channels) as source:
         if not run.config.bridge.cluster:
             source.require_free_ports()
         if run.config.bridge.evaluates and not source.is_editor:
@@ -97,11 +128,11 @@ def _run(session: Session, env: Env, callbacks: list[Callback]) -> TrainResult:
     )
 
 
-def _source_for(run: Run, env: Env) -> contextlib.AbstractContextManager[EnvSource]:
+def _source_for(run: Run, env: Env, channels: UserChannels) -> contextlib.AbstractContextManager[EnvSource]:
     bridge, names = run.config.bridge, list(run.config.ours)
     launch = launch_options(run.config.options, seed=run.seed, log_folder=run.folder / LOGS, listen=bridge.listen)
     is_remote = bridge.cluster is not None and run.training and not bridge.evaluates
-    return open_source(env, launch, names[0] if len(names) == 1 else None, is_remote)
+    return open_source(env, launch, names[0] if len(names) == 1 else None, is_remote, channels)
 
 
 def _workers_for(run: Run) -> WorkerSampler | None:

@@ -17,6 +17,7 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.envs.gym_spaces import GymSpaces
 from unity_bridge.experience.reports import Report, Team
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Actions, Steps, in_player
+from unity_bridge.mock.gym_spaces import MASK
 
 
 class _Entry(NamedTuple):
@@ -28,6 +29,12 @@ class _Entry(NamedTuple):
 
 
 _Entries = Mapping[str, list[_Entry]]  # by behaviour
+
+
+def _kept(entry: _Entry) -> _Entry:
+    """A copy of an episode's last entry, because the reset may write into the same arrays."""
+    info = {MASK: entry.info.get(MASK)} if entry.ending == TRUNCATED else {}  # no action follows a true ending
+    return entry._replace(observation=copy.deepcopy(entry.observation), info=copy.deepcopy(info))
 
 
 def _ending(terminated: bool, truncated: bool) -> int:
@@ -43,6 +50,8 @@ class _InProcessPool:
         self.numbers, self.waited_seconds = list(envs), 0.0
         self._envs, self._spaces, self._ticks = envs, spaces, itertools.count(1)
         self._specs = {name: each.spec(name) for name, each in spaces.items()}
+        for each in spaces.values():
+            each.warn_of_guesses()
         self._groups = {name: (index + 1) * has_groups for index, name in enumerate(spaces)}
         self._ready = [self._report(number, self._begin(number, (seed + number) % 2**31)) for number in envs]
 
@@ -98,14 +107,15 @@ class GymnasiumPool(_InProcessPool):
         super().__init__(envs, {self._name: GymSpaces(first.observation_space, first.action_space)}, seed, False)
 
     def _begin(self, number: int, seed: int | None) -> _Entries:
-        return {self._name: [_Entry(0, self._envs[number].reset(seed=seed)[0])]}
+        seen, info = self._envs[number].reset(seed=seed)
+        return {self._name: [_Entry(0, seen, info=info)]}
 
     def _step(self, number: int, actions: Mapping[str, Sequence[Any]]) -> _Entries:
-        seen, reward, terminated, truncated, _ = self._envs[number].step(actions[self._name][0])
-        if not (ending := _ending(terminated, truncated)):
-            return {self._name: [_Entry(0, seen, float(reward))]}
-        last = _Entry(0, copy.deepcopy(seen), float(reward), ending)  # a reset may write into the same array
-        return {self._name: [last, *self._begin(number, None)[self._name]]}
+        seen, reward, terminated, truncated, info = self._envs[number].step(actions[self._name][0])
+        entry = _Entry(0, seen, float(reward), _ending(terminated, truncated), info or {})
+        if not entry.ending:
+            return {self._name: [entry]}
+        return {self._name: [_kept(entry), *self._begin(number, None)[self._name]]}
 
 
 class PettingZooPool(_InProcessPool):
@@ -148,9 +158,8 @@ class PettingZooPool(_InProcessPool):
         for agent, ending in endings.items():
             if agent not in seen:
                 raise SceneError(f"step() gave no observation for {agent!r}. An agent's last step needs one too.")
-            own = copy.deepcopy(seen[agent]) if ending else seen[agent]
-            entry = _Entry(self._ids[agent], own, float(rewards.get(agent, 0)), ending, infos.get(agent, {}))
-            entries[self._behaviors[agent]].append(entry)
+            entry = _Entry(self._ids[agent], seen[agent], float(rewards.get(agent, 0)), ending, infos.get(agent, {}))
+            entries[self._behaviors[agent]].append(_kept(entry) if ending else entry)
         for name, first in self._begin(number, None).items() if not self._deciding[number] else ():
             entries[name] += first
         return entries

@@ -1,5 +1,6 @@
-"""A Unity scene behind PettingZoo's parallel API. ML-Agents pins a PettingZoo from before it, so none is imported."""
+"""A Unity scene behind PettingZoo's parallel API."""
 
+import importlib.util
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,9 +14,17 @@ from unity_bridge.envs.layout import joined_sensors, split_actions
 from unity_bridge.envs.stepped_scene import SteppedScene
 from unity_bridge.experience.steps import TERMINATED, TRUNCATED, idle_actions
 
+# Wrappers test for this class. Nothing else needs PettingZoo, whose version ML-Agents pins, so it is not required.
+_ParallelEnv: Any = (
+    importlib.import_module("pettingzoo").ParallelEnv if importlib.util.find_spec("pettingzoo") else object
+)
 
-class UnityParallelEnv:
-    """Agents are named `<behaviour>_<number>`. A reward includes the group's, and an info has `action_mask`."""
+
+class UnityParallelEnv(_ParallelEnv):
+    """Agents are named `<behaviour>_<number>`.
+
+    A reward includes the group's. An info has `action_mask`, and `scene_stats` if the agent's player recorded any.
+    """
 
     render_mode = None
 
@@ -79,10 +88,13 @@ class UnityParallelEnv:
         return {agent: seen(*self._slots[agent]) for agent in self.agents}
 
     def _infos(self) -> dict[str, dict[str, Any]]:
+        stats = self._scene.stats()
+
         def info(own: AgentSlots, slot: int) -> dict[str, Any]:
-            """A mask for each branch, as `action_space.sample` takes them."""
+            # A mask for each branch, as `action_space.sample` takes them.
             masks = np.split(own.mask[slot].astype(np.int8), np.cumsum(own.spec.actions.branches, dtype=int))[:-1]
-            return {"action_mask": masks[0] if len(masks) == 1 else tuple(masks)} if masks else {}
+            found: dict[str, Any] = {"action_mask": masks[0] if len(masks) == 1 else tuple(masks)} if masks else {}
+            return found | ({"scene_stats": dict(stats[own.players[slot]])} if own.players[slot] in stats else {})
 
         return {agent: info(*self._slots[agent]) for agent in self.agents}
 

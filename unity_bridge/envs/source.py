@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_ports
 from unity_bridge.wire.side_channels import Engine, encode_parameters
+from unity_bridge.wire.user_channels import SideChannel, UserChannels
 
 MAX_PLAYERS = 1024
 
@@ -37,6 +38,7 @@ class EnvSource:
     make_env: Callable[[], Any] | None = None
     behavior: str | None = None  # the name for a Gymnasium environment's agent, in place of the environment's own
     gym_spaces: str = ""  # of `gym:<id>`, whose player cannot tell them
+    channels: UserChannels | None = None
 
     @property
     def is_editor(self) -> bool:
@@ -44,7 +46,7 @@ class EnvSource:
 
     def open(self, parameters: bytes = b"") -> EnvPool:
         if self.make_env is None:
-            return Players(self.launch, parameters)
+            return Players(self.launch, parameters, self.channels)
         require_gymnasium()
         from unity_bridge.envs.in_process import open_pool
 
@@ -102,11 +104,17 @@ def launcher_for(env: str, env_args: Sequence[str]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def open_source(
-    env: Env, launch: LaunchOptions, behavior: str | None = None, is_remote: bool = False
+    env: Env,
+    launch: LaunchOptions,
+    behavior: str | None = None,
+    is_remote: bool = False,
+    channels: UserChannels | None = None,
 ) -> Iterator[EnvSource]:
     """It starts no player. If `is_remote`, only other machines need to have the build."""
+    if channels and callable(env):
+        raise ConfigError("side_channels cannot run with a function as env: only a Unity scene has them. Remove them.")
     if env is None or callable(env):
-        yield EnvSource(launch, env, behavior)
+        yield EnvSource(launch, env, behavior, channels=channels)
         return
     if not isinstance(env, str | os.PathLike):
         raise ConfigError(
@@ -118,11 +126,13 @@ def open_source(
         if name.startswith(GYM):
             from unity_bridge.envs.gym_spaces import GymSpaces
 
-            spaces = GymSpaces.of_task(name.removeprefix(GYM).strip()).as_text()
+            task = GymSpaces.of_task(name.removeprefix(GYM).strip())
+            task.warn_of_guesses()
+            spaces = task.as_text()
         build = portable = name if is_mock(name) else os.path.abspath(name)
         with contextlib.suppress(*[PlayerError] * is_remote):
             build = find_build(path)
-        yield EnvSource(dataclasses.replace(launch, build=build, env=portable), gym_spaces=spaces)
+        yield EnvSource(dataclasses.replace(launch, build=build, env=portable), gym_spaces=spaces, channels=channels)
 
 
 @contextlib.contextmanager
@@ -138,6 +148,7 @@ def open_pool(
     timeout_wait: float = 60,
     env_args: Sequence[Any] = (),
     environment_parameters: Mapping[str, Any] | None = None,
+    side_channels: Iterable[SideChannel] | UserChannels | None = None,
 ) -> Iterator[EnvPool]:
     """For playing outside a run: on free ports, with temporary logs, and with no restarts."""
     errors, seed = ConfigErrors("the call"), seed % 2**31
@@ -152,5 +163,9 @@ def open_pool(
         if not base_port and env is not None:
             launch = dataclasses.replace(launch, ports=dict(enumerate(any_free_ports(num_envs))))
         parameters = encode_parameters({name: lessons[0].value for name, lessons in curricula.items()})
-        with open_source(env, launch, behavior) as source, contextlib.closing(source.open(parameters)) as pool:
+        channels = side_channels if isinstance(side_channels, UserChannels) else UserChannels(side_channels)
+        with (
+            open_source(env, launch, behavior, channels=channels) as source,
+            contextlib.closing(source.open(parameters)) as pool,
+        ):
             yield pool

@@ -3,7 +3,7 @@
 import contextlib
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,11 @@ import numpy as np
 from unity_bridge.common.errors import BridgeError, PlayerError, SceneError, did_you_mean
 from unity_bridge.envs.agent_slots import IDLE, AgentSlots
 from unity_bridge.envs.source import Env, open_pool
-from unity_bridge.experience.reports import Report, Team
+from unity_bridge.experience.reports import Report, Stat, Team
+from unity_bridge.experience.scene_stats import SceneStats, reduced_stats
 from unity_bridge.experience.steps import CONTINUES, Actions, idle_actions
+from unity_bridge.metrics import MetricsLogger
+from unity_bridge.wire.user_channels import UserChannels
 
 PATIENCE = 5000  # exchanges to wait for a decision
 
@@ -23,7 +26,9 @@ class SteppedScene:
     def __init__(self, env: Env, behavior: str | None, player: dict[str, Any], restarts_agents: bool) -> None:
         self.behaviors: dict[str, AgentSlots] = {}
         self._env, self._behavior = env, behavior
-        self._player: dict[str, Any] = {"seed": 0, **player}
+        self._channels = UserChannels(player.get("side_channels"))
+        self._player: dict[str, Any] = {"seed": 0, **player, "side_channels": self._channels}
+        self._stats: dict[int, list[Stat]] = defaultdict(list)  # by player, since the step or reset began
         self._requests: dict[int, list[tuple[Team, np.ndarray]]] = {}  # by player, with the deciding entries' slots
         self._closing = contextlib.ExitStack()
         self._finalizer = weakref.finalize(self, self._closing.close)
@@ -42,7 +47,7 @@ class SteppedScene:
     def reset(self, seed: int | None) -> None:
         """A player takes its seed as it starts, so a seed starts it again. The Editor cannot be."""
         with self._closing_on_error():
-            if not (self._is_fresh and seed in (None, self._player["seed"])):
+            if not self._is_fresh or seed not in (None, self._player["seed"]) or self._channels.has_queued_messages:
                 if seed is None or self._env is None:
                     for number in self._pool.numbers:
                         self._pool.reset(number)
@@ -50,16 +55,28 @@ class SteppedScene:
                     self._closing.close()
                     self._player["seed"] = seed
                     self._pool = self._closing.enter_context(open_pool(self._env, **self._player))
-                self._gather(is_reset=True)
+                self._gather(self._pool.numbers, is_reset=True)
         self._is_fresh = False
 
-    def step(self, actions: Mapping[str, Actions]) -> None:
-        """By behaviour, with a row for each slot."""
+    def step(self, actions: Mapping[str, Actions], held: Collection[int] = ()) -> None:
+        """Take actions by behaviour, with a row for each slot. The players in `held` go on waiting."""
         with self._closing_on_error():
-            for number in self._pool.numbers:
+            numbers = [number for number in self._pool.numbers if number not in held]
+            for number in numbers:
                 self._send(number, actions)
-            self._gather(is_reset=False)
+            self._gather(numbers, is_reset=False)
         self._is_fresh = False
+
+    def stats(self) -> dict[int, dict[str, float]]:
+        """Return what each player's StatsRecorder sent during the last step or reset, each name in its aggregation."""
+        found = {}
+        for player, stats in self._stats.items():
+            recorded = SceneStats(logger := MetricsLogger())
+            for stat in stats:
+                recorded.record(stat)
+            recorded.flush()
+            found[player] = {stat.name: stat.value for stat, _ in reduced_stats(logger.reduce())}
+        return found
 
     def close(self) -> None:
         self._finalizer()
@@ -103,6 +120,8 @@ class SteppedScene:
         raise SceneError(f"No agent of {self._behavior!r} has asked for a decision, only {', '.join(met)}.{hint}")
 
     def _see(self, report: Report) -> None:
+        if report.stats:
+            self._stats[report.player] += report.stats
         self._requests[report.player] = [
             (team, own.see(team) if (own := self.behaviors.get(team.spec.name)) else np.zeros(0, np.int64))
             for team in report.teams
@@ -117,10 +136,12 @@ class SteppedScene:
                     own[slots != IDLE] = given[slots[slots != IDLE]]
         self._pool.send(player, replies)
 
-    def _gather(self, is_reset: bool) -> None:
+    def _gather(self, players: Collection[int], is_reset: bool) -> None:
         for agents in self.behaviors.values():
             agents.begin_step(is_reset)
-        waiting = set(self._pool.numbers)
+        self._stats.clear()
+        if not (waiting := set(players)):
+            return
         for report in self._reports():
             self._see(report)
             own = [x.is_deciding[x.is_active & (x.players == report.player)] for x in self.behaviors.values()]

@@ -1,7 +1,7 @@
 """Gymnasium's spaces as Unity's sensors and actions."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,52 +9,53 @@ from gymnasium import spaces
 
 from unity_bridge.mock.agents import Sensor
 from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.gym_images import has_bytes, image_layout, layouts_of
 
-MOST_CHANNELS = 4  # a first axis this short, before a longer last one, holds the channels
+MASK = "action_mask"
 
 
 class Reading(NamedTuple):
     sensor: Sensor
     read: Callable[[Sequence[Any]], np.ndarray]  # from some copies' observations to the sensor's rows
+    doubt: str = ""  # what to tell the user if the sensor's shape is a guess
 
 
-def _is_image(space: spaces.Space) -> bool:
-    return (
-        isinstance(space, spaces.Box)
-        and space.dtype == np.uint8
-        and len(space.shape) in (2, 3)
-        and bool((space.high == 255).all())
-    )
-
-
-def _channels_first(image: np.ndarray) -> np.ndarray:
-    if image.ndim == 2:
-        return image[None]
-    return image if len(image) <= MOST_CHANNELS < image.shape[2] else image.transpose(2, 0, 1)
+def _parts(space: spaces.Dict | spaces.Tuple) -> dict[Any, spaces.Space]:
+    return dict(space.items() if isinstance(space, spaces.Dict) else enumerate(space))
 
 
 def _leaves(space: spaces.Space, path: tuple = ()) -> Iterator[tuple[tuple, spaces.Space]]:
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        for key, part in _parts(space).items():
             yield from _leaves(part, (*path, key))
     else:
         yield path, space
 
 
-def _reading(path: tuple, space: spaces.Space) -> Reading:
-    name = ".".join(map(str, path)) or "observation"
+def _name(path: tuple) -> str:
+    return ".".join(map(str, path)) or "observation"
+
+
+def _reading(path: tuple, space: spaces.Space, shape: tuple[int, ...] | None) -> Reading:
+    name = _name(path)
 
     def parts(observations: Sequence[Any]) -> Sequence[Any]:
         for key in path:
             observations = list(map(operator.itemgetter(key), observations))
         return observations
 
-    if _is_image(space):
-        sensor = Sensor(name, _channels_first(np.empty(space.shape or ())).shape, png=True)
-        return Reading(sensor, lambda seen: np.array([_channels_first(np.asarray(x, np.uint8)) for x in parts(seen)]))
     if isinstance(space, spaces.Box):
-        sensor = Sensor(name, (spaces.flatdim(space),))
-        return Reading(sensor, lambda seen: np.array(parts(seen)).reshape(len(seen), -1))
+        layout, doubt = image_layout(space)
+        if shape is not None and (layout is None or layout.shape != shape):
+            layout = next((each for each in layouts_of(space.shape) if each.shape == shape), None)
+        doubt = doubt and f"The observation '{name}', of shape {space.shape}, {doubt}."
+        if layout is None:
+            sensor = Sensor(name, (spaces.flatdim(space),))
+            return Reading(sensor, lambda seen: np.array(parts(seen)).reshape(len(seen), -1), doubt)
+        sensor, top = Sensor(name, layout.shape, png=has_bytes(space)), np.float32(space.high.max())
+        if sensor.png:
+            return Reading(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.uint8)), doubt)
+        return Reading(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.float32)) / top)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):  # choices become one-hot
         sensor = Sensor(name, (spaces.flatdim(space),))
         return Reading(sensor, lambda seen: np.array([spaces.flatten(space, x) for x in parts(seen)]))
@@ -64,9 +65,13 @@ def _reading(path: tuple, space: spaces.Space) -> Reading:
     )
 
 
-def readings_of(space: spaces.Space) -> list[Reading]:
-    """A sensor for each leaf of the space, in the order of their names."""
-    return sorted((_reading(*leaf) for leaf in _leaves(space)), key=lambda reading: reading.sensor.name)
+def readings_of(space: spaces.Space, shapes: Sequence[tuple[int, ...]] | None = None) -> list[Reading]:
+    """Return a sensor for each leaf of the space, in the order of their names.
+
+    `shapes` are those of a model's inputs. They settle how each array is read, as that is how the model was trained.
+    """
+    leaves = sorted(_leaves(space), key=lambda leaf: _name(leaf[0]))
+    return [_reading(*leaf, shapes[index] if shapes else None) for index, leaf in enumerate(leaves)]
 
 
 class Controls(NamedTuple):
@@ -77,6 +82,8 @@ class Controls(NamedTuple):
 
 def controls_of(space: spaces.Space) -> Controls:
     """Unity's range, -1 to 1, spans a Box's bounds. An action that lacks a bound is passed on as it is."""
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
+        return _joined_controls(space)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         bounded = space.bounded_below & space.bounded_above
         low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
@@ -97,5 +104,60 @@ def controls_of(space: spaces.Space) -> Controls:
             lambda _, chosen: list((chosen.reshape(-1, *sizes.shape) + start).astype(space.dtype)),
         )
     raise MockError(
-        f"its actions are {space}. Wrap the task to take a Box of floats, Discrete, MultiDiscrete or MultiBinary"
+        f"its actions are {space}. Wrap the task to take a Box of floats, Discrete, MultiDiscrete or MultiBinary, "
+        "or a Dict or Tuple of those"
     )
+
+
+def _joined_controls(space: spaces.Dict | spaces.Tuple) -> Controls:
+    """The parts' continuous actions side by side, and likewise their branches."""
+    parts = {key: controls_of(part) for key, part in _parts(space).items()}
+    continuous_ends = np.cumsum([part.continuous_size for part in parts.values()])
+    branch_ends = np.cumsum([len(part.branches) for part in parts.values()])
+
+    def actions(continuous: np.ndarray, chosen: np.ndarray) -> Sequence[Any]:
+        own = zip(parts.values(), np.hsplit(continuous, continuous_ends), np.hsplit(chosen, branch_ends), strict=False)
+        rows = zip(*(part.actions(*columns) for part, *columns in own), strict=True)
+        return [dict(zip(parts, row, strict=True)) if isinstance(space, spaces.Dict) else row for row in rows]
+
+    branches = tuple(size for part in parts.values() for size in part.branches)
+    return Controls(int(continuous_ends[-1]), branches, actions)
+
+
+def mask_in(observation: Any, info: Any) -> Any:
+    """Return the `action_mask` of the info, or else of the observation, or else None."""
+    masks = (each.get(MASK) for each in (info, observation) if isinstance(each, Mapping))
+    return next((mask for mask in masks if mask is not None), None)
+
+
+def allowed_by(mask: Any, space: spaces.Space) -> np.ndarray:
+    """Return whether each discrete action is allowed, with all branches side by side.
+
+    `mask` has that form already, or the one that `space.sample` takes. None allows everything.
+    """
+    size = _mask_size(space)
+    if mask is None or not size:
+        return np.ones(size, bool)
+    if isinstance(space, spaces.Dict) and isinstance(mask, Mapping) and set(mask) <= set(space):
+        return np.concatenate([allowed_by(mask.get(key), part) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple) and isinstance(mask, tuple) and len(mask) == len(space):
+        return np.concatenate(list(map(allowed_by, mask, space)))
+    values = _flattened(mask)
+    if isinstance(space, spaces.MultiBinary) and values.dtype == np.int8 and 2 * values.size == size:
+        return np.column_stack([values != 1, values != 0]).ravel()  # 0 and 1 force that value, and 2 leaves it free
+    if values.size != size or values.dtype == object:
+        raise MockError(
+            f"its {MASK} has {values.size} value(s), and {space} needs {size}: one for each choice of each branch"
+        )
+    return values != 0
+
+
+def _mask_size(space: spaces.Space) -> int:
+    """A flattened space has a value for each choice, but only one for a binary action's two."""
+    leaves = (leaf for _, leaf in _leaves(space) if not isinstance(leaf, spaces.Box))
+    return sum(spaces.flatdim(leaf) * (1 + isinstance(leaf, spaces.MultiBinary)) for leaf in leaves)
+
+
+def _flattened(mask: Any) -> np.ndarray:
+    is_nested = isinstance(mask, tuple | list) and len(mask)
+    return np.concatenate(list(map(_flattened, mask))) if is_nested else np.ravel(mask)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from unity_bridge.mock.agents import Agents
 from unity_bridge.mock.catalog import MockError
-from unity_bridge.mock.gym_spaces import controls_of, readings_of
+from unity_bridge.mock.gym_spaces import allowed_by, controls_of, mask_in, readings_of
 from unity_bridge.mock.world import World
 
 
@@ -57,18 +57,25 @@ class GymTask(Agents):
         self.behavior, self.sensors = first.spec.name, [reading.sensor for reading in self._readings]
         self.continuous_size, self.branches = self._controls.continuous_size, self._controls.branches
         self._seen: list[Any] = [None] * count
+        self._infos: list[Any] = [None] * count
         self._has_decided = np.zeros(count, bool)
         self._returns, self._lengths, self._steps = np.zeros(count), np.zeros(count, int), 0
         super().__init__(world, count)
 
     def begin(self, rows: np.ndarray) -> None:
         for row in rows:
-            self._seen[row] = self._envs[row].reset(seed=int(self.random.integers(2**31)))[0]
+            self._seen[row], self._infos[row] = self._envs[row].reset(seed=int(self.random.integers(2**31)))
         self._has_decided[rows], self._returns[rows], self._lengths[rows] = False, 0, 0
 
     def observe(self, rows: np.ndarray) -> list[Any]:
         seen = [self._seen[row] for row in rows]
-        return [list(map(_png, read(seen))) if sensor.png else read(seen) for sensor, read in self._readings]
+        return [list(map(_png, read(seen))) if sensor.png else read(seen) for sensor, read, _ in self._readings]
+
+    def forbidden(self, rows: np.ndarray) -> np.ndarray | None:
+        masks = [mask_in(self._seen[row], self._infos[row]) for row in rows]
+        if not self.branches or all(mask is None for mask in masks):
+            return None
+        return ~np.array([allowed_by(mask, self._envs[0].action_space) for mask in masks])
 
     def request_decisions(self, rows: np.ndarray) -> None:
         self._has_decided[rows] = True
@@ -82,7 +89,7 @@ class GymTask(Agents):
         actions = self._controls.actions(self.continuous[rows], self.discrete[rows])
         outcomes = [self._envs[row].step(action) for row, action in zip(rows, actions, strict=True)]
         for row, outcome in zip(rows, outcomes, strict=True):
-            self._seen[row] = outcome[0]
+            self._seen[row], self._infos[row] = outcome[0], outcome[4]
         rewards, terminated, truncated = np.array([outcome[1:4] for outcome in outcomes], float).T
         self.reward[rows] += rewards
         self._returns[rows] += rewards
