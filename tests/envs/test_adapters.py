@@ -111,8 +111,9 @@ def test_in_the_parallel_api_an_agent_is_out_from_its_end_to_the_reset():
                 endings |= {x: (steps, seen[x][0] * 8, truncated[x]) for x in acting if x not in env.agents}
             assert list(returns.values()) == [3, 3, 4, 4, 1, 1, 0, 0]
             assert [endings[agent] for agent in returns] == ([(4, 4, False)] * 2 + [(8, 8, True)] * 2) * 2
+        assert env.step({}) == ({}, {}, {}, {}, {})
         with pytest.raises(unity_bridge.BridgeError, match=r"Call reset"):
-            env.step({})
+            env.step({"Scripted_0": env.action_space("Scripted_0").sample()})
 
 
 def test_teammates_that_leave_early_need_the_parallel_api():

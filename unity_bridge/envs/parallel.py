@@ -61,6 +61,8 @@ class UnityParallelEnv(_ParallelEnv):
 
     def step(self, actions: Mapping[str, Any]) -> tuple[dict, dict, dict, dict, dict]:
         if not self.agents:
+            if not actions:  # SuperSuit's black_death takes one such step before it resets
+                return {}, {}, {}, {}, {}
             raise BridgeError("No agent is in an episode. Call reset().")
         if missing := [agent for agent in self.agents if agent not in actions]:
             raise BridgeError(f"Every agent in `agents` needs an action, and {', '.join(missing[:5])} got none.")
