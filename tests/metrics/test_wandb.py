@@ -1,13 +1,18 @@
 """With the real client, offline. A slow or broken W&B is a stand-in package that touches no network."""
 
+import io
 import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 from tests.support import reading, wine
 from unity_bridge.metrics import MetricWriter, schema, wandb_settings, wandb_sink
 from unity_bridge.metrics.run_metrics import RunMetrics, WandbSettings
+from unity_bridge.metrics.sink import Clip, Lines, ModelFile
+
+KEY = "0" * 40
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +65,47 @@ def test_a_resumed_run_keeps_its_id_and_never_doubles_back(tmp_path, caplog):
     assert curve == [(100, 0), (200, 1), (300, 1), (400, 1)]
 
 
+def staged_by(tmp_path, monkeypatch, wandb):
+    """Offer W&B all that a run has. Returns its run, and the files that `wandb sync` would upload beside that."""
+    for name, value in (
+        ("API_KEY", KEY),
+        ("HOST", "my-laptop"),
+        ("SAVE_CODE", "true"),
+        ("DATA_DIR", tmp_path / "data"),
+    ):
+        monkeypatch.setenv(f"WANDB_{name}", str(value))
+    (model := tmp_path / "Ball.onnx").write_bytes(b"weights")
+    Image.new("RGB", (2, 2)).save(gif := io.BytesIO(), "GIF")
+    paths = {"init_path": "my-old.pt", "gail": {"demo_path": "my-demos/a.demo"}, "maps": ["C:\\my-maps", "~/my-maps"]}
+    metrics = RunMetrics(tmp_path, "id", wandb=wandb)
+    metrics.open("Ball", "bridge_ppo", {"rate": 0.5, "sensor": "Eye/Left", **paths}).add_scalar(schema.TRAIN_LR, 1, 5)
+    for shown in (ModelFile(model, "The best."), Clip(gif.getvalue(), 2, 2), Lines([("verdict", "learned")])):
+        metrics.show("Ball", type(shown).__name__, shown, 5)
+    metrics.close()
+    (run,) = reading.wandb_runs(tmp_path)
+    files = [*tmp_path.glob("wandb/offline-run-*/files/**/*"), *tmp_path.glob("data/**/*")]
+    return run, [each.name for each in files if each.is_file()]
+
+
+@wine.imports_wandb
+def test_a_key_alone_sends_curves_and_settings_and_nothing_else(tmp_path, monkeypatch):
+    run, files = staged_by(tmp_path, monkeypatch, None)
+    assert (run.scalars, run.config["rate"], run.config["sensor"]) == ({"train/lr": [(5, 1)]}, 0.5, "Eye/Left")
+    assert run.kinds <= {"header", "run", "telemetry", "metric", "history", "summary", "exit", "final", "footer"}
+    assert not (files or run.media or run.run.host or run.run.HasField("git"))
+    (log,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    for private in ("my-", tmp_path.name, sys.prefix, "wandb_process"):
+        assert private.encode() not in log.read_bytes()
+
+
+@wine.imports_wandb
+def test_upload_adds_only_what_it_names(tmp_path, monkeypatch):
+    run, files = staged_by(tmp_path, monkeypatch, WandbSettings(upload=["machine", "findings"]))
+    assert (run.run.host, run.config["init_path"], list(run.media)) == ("my-laptop", "my-old.pt", ["Lines"])
+    assert "requirements.txt" in files
+    assert "model" not in dict(run.artifacts)
+
+
 @pytest.mark.parametrize(
     ("variable", "setting", "reason"),
     [
@@ -81,7 +127,7 @@ def test_with_no_key_and_no_terminal_it_warns_once_and_goes_offline(tmp_path, mo
     monkeypatch.delenv("WANDB_MODE")
     assert wandb_settings.choose_mode() == "offline"
     assert len(caplog.records) == 1
-    (tmp_path / ".netrc").write_text("machine api.wandb.ai login user password key", encoding="utf-8")
+    (tmp_path / ".netrc").write_text(f"machine api.wandb.ai login user password {KEY}", encoding="utf-8")
     assert wandb_settings.choose_mode() == "online"
 
 
@@ -99,7 +145,7 @@ def test_a_self_hosted_servers_stored_key_is_found(tmp_path, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
     (folder := tmp_path / ".config" / "wandb").mkdir(parents=True)
     (folder / "settings").write_text("[default]\nbase_url = http://localhost:8080\n", encoding="utf-8")
-    (tmp_path / ".netrc").write_text("machine localhost:8080 login user password key", encoding="utf-8")
+    (tmp_path / ".netrc").write_text(f"machine localhost:8080 login user password {KEY}", encoding="utf-8")
     assert wandb_settings.choose_mode() == "online"  # which starts no run
 
 

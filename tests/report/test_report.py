@@ -125,7 +125,8 @@ def test_clips_reach_tensorboard_and_wandb_with_the_findings_and_the_model(tmp_p
     for name in ("HOME", "USERPROFILE", "WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
     network = {"hidden_units": 16, "vis_encode_type": "fully_connected"}
-    config = {"behaviors": {"Lookout": behavior(max_steps=1500, network_settings=network)}, "bridge": {"wandb": True}}
+    bridge = {"wandb": {"upload": ["model", "clips", "findings"]}}
+    config = {"behaviors": {"Lookout": behavior(max_steps=1500, network_settings=network)}, "bridge": bridge}
     folder = api_train(tmp_path, config, "mock:Lookout").folder
     clips = {tag: x for tag, x in reading.others(folder / "Lookout" / "canonical").items() if "/clip/" in tag}
     assert len(clips) == 3

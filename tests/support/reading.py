@@ -64,9 +64,10 @@ class WandbRun:
         from wandb.proto.wandb_internal_pb2 import Record
 
         self.scalars, self.histograms, self.axes = defaultdict(list), defaultdict(list), set()
-        self.media, self.artifacts = defaultdict(list), []
+        self.media, self.artifacts, self.kinds = defaultdict(list), [], set()
         for data in _records(path.read_bytes()):
             record = Record.FromString(data)
+            self.kinds.add(record.WhichOneof("record_type"))
             if record.HasField("run"):
                 self.run = record.run
                 self.config = {item.key: json.loads(item.value_json) for item in record.run.config.update}

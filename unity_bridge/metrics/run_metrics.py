@@ -4,17 +4,18 @@ import contextlib
 import json
 import logging
 import os
+import re
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, Literal
 
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
-from unity_bridge.common.settings import setting
+from unity_bridge.common.settings import flattened, setting
 from unity_bridge.metrics.event_files import drop_from_step, event_files
-from unity_bridge.metrics.sink import Row, Shown, Sink
+from unity_bridge.metrics.sink import Clip, Lines, ModelFile, Row, Shown, Sink
 from unity_bridge.metrics.tensorboard_sink import TensorBoardSink
 from unity_bridge.metrics.user_names import UserNames
 from unity_bridge.metrics.wandb_settings import choose_mode, switched_on_by_environment
@@ -28,6 +29,10 @@ CANONICAL_FOLDER = "canonical"
 NAMES_FILE = "names.json"
 WANDB_FILE = "wandb.json"
 DIAGNOSIS_FILE = "diagnosis.json"
+HIDDEN_PATH = "(a local path)"
+_UPLOAD_KEYS = {ModelFile: "model", Clip: "clips", Lines: "findings"}
+_PATH_KEY = re.compile(r"(^|[._])(path|dir|directory|folder|file)s?$")
+_PATH_START = re.compile(r"([A-Za-z]:|~[^/\\]*|\.{0,2})[/\\]")  # on any system, since a config may come from another
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,21 @@ class WandbSettings:
     run_name: str | None = setting(None, "The run's name. Otherwise `<run-id>/<behaviour>`.")
     tags: list[str] | None = setting(None, "The run's tags. Otherwise the trainer type.")
     group: str | None = setting(None, "The run's group. Otherwise `WANDB_RUN_GROUP`, else the run id.")
+    upload: list[Literal["model", "clips", "findings", "machine"]] | None = setting(
+        None,
+        "What to send besides curves and settings. `machine` is the host's name, hardware, packages, git commit "
+        "and local paths.",
+    )
+
+
+def _without_paths(key: str, value: Any) -> Any:
+    """Hide a setting that is a path, by its name or its look. Another package's trainer may have any such key."""
+    if isinstance(value, list):
+        return [_without_paths(key, each) for each in value]
+    if isinstance(value, dict):
+        return {name: _without_paths(name, each) for name, each in value.items()}
+    is_path = isinstance(value, str) and (_PATH_KEY.search(key) or _PATH_START.match(value))
+    return HIDDEN_PATH if is_path else value
 
 
 class _ResumedFiles:
@@ -59,8 +79,8 @@ class _ResumedFiles:
 class _ContinuedWandbRun:
     """Keeps the run's id for `--resume`. W&B cannot take points back, so steps that it has are not sent again."""
 
-    def __init__(self, run: WandbRun, file: Path) -> None:
-        self._file = file
+    def __init__(self, run: WandbRun, file: Path, upload: Collection[str]) -> None:
+        self._file, self._upload = file, upload
         self._state: dict[str, Any] = {"id": run.id, "step": -1}
         if file.is_file():
             try:
@@ -88,7 +108,8 @@ class _ContinuedWandbRun:
             self._remember()
 
     def show(self, tag: str, shown: Shown, step: int) -> None:
-        self._sink.show(tag, shown, step)
+        if _UPLOAD_KEYS[type(shown)] in self._upload:
+            self._sink.show(tag, shown, step)
 
     def close(self) -> None:
         self._sink.close()
@@ -126,7 +147,10 @@ class RunMetrics:
                 log.info("W&B is off, although %s, because its own settings say disabled.", reason)
             else:
                 self._wandb_mode = mode
-                log.info("W&B is on (%s) because %s. `bridge: {wandb: false}` turns it off.", mode, reason)
+                sent = ", ".join(["curves", "settings", *(self._wandb.upload or ())])
+                log.info(
+                    "W&B is on (%s) because %s. It gets: %s. `bridge: {wandb: false}` turns it off.", mode, reason, sent
+                )
 
     def folder_of(self, behavior: str) -> Path:
         return self._folder / safe_name(behavior)
@@ -148,7 +172,7 @@ class RunMetrics:
             board.describe(config, f"{self._run_id}/{behavior}")
         if self._wandb_mode:
             run = self._wandb_run(behavior, algo, config)
-            displays.append(_ContinuedWandbRun(run, self._canonical(behavior) / WANDB_FILE))
+            displays.append(_ContinuedWandbRun(run, self._canonical(behavior) / WANDB_FILE, self._wandb.upload or ()))
         writer = self._writers[behavior] = MetricWriter(algo=algo, sinks=[*sinks, *displays])
         return writer
 
@@ -159,17 +183,21 @@ class RunMetrics:
 
     def _wandb_run(self, behavior: str, algo: str, config: Mapping[str, Any]) -> WandbRun:
         """Each behaviour is a W&B run, as it is a TensorBoard run: it keeps the plain tags and its own axis."""
-        chosen = self._wandb
-        name = f"{chosen.run_name or self._run_id}/{behavior}"
+        chosen, run_id, settings = self._wandb, self._run_id, flattened(config)
+        if not (describes_machine := "machine" in (chosen.upload or ())):
+            run_id = PureWindowsPath(run_id).name if _PATH_START.match(run_id) else run_id
+            settings = _without_paths("", settings)
+        name = f"{chosen.run_name or run_id}/{behavior}"
         return WandbRun(
             project=chosen.project or os.environ.get("WANDB_PROJECT", "").strip() or algo,
             name=chosen.run_name if chosen.run_name and not self._writers else name,
             entity=chosen.entity,
-            group=chosen.group or os.environ.get("WANDB_RUN_GROUP") or self._run_id,
+            group=chosen.group or os.environ.get("WANDB_RUN_GROUP") or run_id,
             tags=[algo] if chosen.tags is None else chosen.tags,
-            config={"run_id": self._run_id, "behavior": behavior, **config},
+            config={"run_id": run_id, "behavior": behavior, **settings},
             dir=str(self._folder.resolve()),
             mode=self._wandb_mode,
+            describes_machine=describes_machine,
         )
 
     def check_contract(self, behavior: str) -> None:

@@ -11,10 +11,22 @@ import sys
 from typing import Any
 
 INIT_SECONDS = 20
+# These outrank W&B's environment variables and files.
+_ALWAYS = {"console": "off", "silent": True, "init_timeout": INIT_SECONDS, "save_code": False, "disable_code": True}
+# Unless told otherwise, W&B records the host's name, the hardware, paths, installed packages and the git commit.
+_NOTHING_ABOUT_THE_MACHINE = {
+    "host": "",
+    "disable_git": True,
+    "sagemaker_disable": True,
+    "x_disable_machine_info": True,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+}
 
 
 def _start(wandb: Any, arguments: dict[str, Any]) -> Any:
-    settings = {"console": "off", "silent": True, "init_timeout": INIT_SECONDS, "save_code": False}
+    settings = _ALWAYS if arguments.pop("describes_machine") else _ALWAYS | _NOTHING_ABOUT_THE_MACHINE
     if arguments["mode"] == "online":
         try:
             run = wandb.init(**arguments, resume="allow", settings=settings)
@@ -28,12 +40,21 @@ def _start(wandb: Any, arguments: dict[str, Any]) -> Any:
     return wandb.init(**arguments, settings=settings)
 
 
+def _has_key(wandb: Any) -> bool:
+    if not hasattr(wandb, "api"):  # W&B has deprecated it in favour of this call, which older versions lack
+        return wandb.login(prompt=False, verify=False)
+    try:
+        return bool(wandb.api.api_key)
+    except wandb.errors.AuthenticationError:  # a malformed key, which `wandb.init` will explain to the user
+        return True
+
+
 def _print_settings() -> None:
     import wandb
 
     settings = wandb.setup().settings
-    has_key = bool(settings.api_key or settings.identity_token_file)
-    print(json.dumps({"mode": settings.mode, "base_url": settings.base_url, "has_key": has_key}))
+    has_key = bool(settings.api_key or settings.identity_token_file) or _has_key(wandb)
+    print(json.dumps({"mode": settings.mode, "has_key": has_key}))
     wandb.teardown()
 
 

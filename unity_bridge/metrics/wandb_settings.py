@@ -1,21 +1,16 @@
 """Whether W&B may upload. Its own settings decide, which `wandb offline`, `disabled` and `login --host` write."""
 
-import contextlib
 import json
 import logging
-import netrc
 import os
 import subprocess
 import sys
 from typing import Any
-from urllib.parse import urlparse
 
 log = logging.getLogger(__name__)
 
 ASKING_SECONDS = 60.0
 _LOCAL_MODES = ("offline", "dryrun", "disabled")
-# W&B has moved, and still takes the keys that are stored for its old name.
-_FORMER_HOSTS = {"api.forge.coreweave.com": "api.wandb.ai"}
 
 
 def switched_on_by_environment() -> str | None:
@@ -29,27 +24,17 @@ def _settings() -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def _has_key(settings: dict[str, Any]) -> bool:
-    host = urlparse(settings["base_url"]).netloc
-    names = {host, _FORMER_HOSTS.get(host, host)}
-    for path in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
-        with contextlib.suppress(OSError, UnicodeError, netrc.NetrcParseError):
-            if path and names & netrc.netrc(os.path.expanduser(path)).hosts.keys():
-                return True
-    return settings["has_key"]
-
-
 def choose_mode() -> str:
     """With no key it asks on a terminal, and elsewhere warns and goes offline."""
     if (mode := os.environ.get("WANDB_MODE", "").strip()) in _LOCAL_MODES:  # it outranks W&B's files
         return mode
     try:
         settings = _settings()
-        if settings["mode"] in _LOCAL_MODES or _has_key(settings):
+        if settings["mode"] in _LOCAL_MODES or settings["has_key"]:
             return settings["mode"]
         if sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty():
             subprocess.run([sys.executable, "-m", "wandb", "login"], check=False)
-            if _has_key(settings := _settings()):
+            if (settings := _settings())["has_key"]:
                 return settings["mode"]
     except (subprocess.SubprocessError, ValueError):
         log.warning("W&B could not read its settings, so it logs offline. `wandb status` shows them.")

@@ -38,6 +38,7 @@ class WandbRun:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     dir: str | None = None
     mode: str | None = None
+    describes_machine: bool = False  # not an argument: it chooses W&B's settings
 
     def __post_init__(self) -> None:
         self.project = re.sub(r"[/\\#?%:]", "_", self.project)[:_MAX_NAME]
