@@ -1,5 +1,7 @@
 """Reading, writing and trimming TensorBoard's event files."""
 
+import contextlib
+import functools
 import io
 import logging
 import struct
@@ -10,15 +12,18 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.summary.writer.record_writer import RecordWriter, masked_crc32c
 from tensorboard.util.tensor_util import make_ndarray
 
+from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import write_atomically
 from unity_bridge.metrics.sink import Histogram, Row
 
 log = logging.getLogger(__name__)
 
 PREFIX = "events.out.tfevents."
+MAX_RECORD_BYTES = 2**28  # far above any summary or clip
 _HEADER_BYTES, _FOOTER_BYTES = 12, 4  # a length and its checksum; the payload's checksum
 
 
@@ -28,24 +33,51 @@ def event_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name.startswith(PREFIX) and path.is_file())
 
 
+@functools.lru_cache(maxsize=4096)
+def _body_size(header: bytes) -> int | None:
+    """The number of bytes that follow this header, or None if it is damaged."""
+    length, checksum = struct.unpack("<QI", header)
+    is_sound = 0 < length <= MAX_RECORD_BYTES and checksum == masked_crc32c(header[:8])
+    return length + _FOOTER_BYTES if is_sound else None
+
+
+def require_readable(path: Path) -> None:
+    """Refuse a file with a record so long that TensorBoard's reader, which trusts it, would run out of memory."""
+    with path.open("rb") as file:
+        while len(header := file.read(_HEADER_BYTES)) == _HEADER_BYTES and (size := _body_size(header)):
+            file.seek(size, io.SEEK_CUR)
+    if len(header) == _HEADER_BYTES and struct.unpack_from("<Q", header)[0] > MAX_RECORD_BYTES:
+        raise BridgeError(f"{path} is damaged: a record's length is wrong. Copy it again, or move it out of the run.")
+
+
 def _records(path: Path) -> Iterator[tuple[Event, bytes]]:
     """Each event with its framed bytes. TensorBoard's own reader checks every byte in Python: minutes on a long run."""
-    left = path.stat().st_size
+    left, fault = path.stat().st_size, "ends in a cut-off record"
     with path.open("rb") as file:
-        while left > _HEADER_BYTES:
-            header = file.read(_HEADER_BYTES)
-            size = struct.unpack_from("<Q", header)[0] + _FOOTER_BYTES
-            if size == _FOOTER_BYTES or _HEADER_BYTES + size > left:
+        while left > _HEADER_BYTES and len(header := file.read(_HEADER_BYTES)) == _HEADER_BYTES:
+            if (size := _body_size(header)) is None:
+                fault = "is damaged: a record's length is wrong"
+                break
+            if _HEADER_BYTES + size > left:
                 break
             body = file.read(size)
             try:
                 event = Event.FromString(body[:-_FOOTER_BYTES])
             except DecodeError:
+                fault = "has a damaged record"
                 break
             left -= _HEADER_BYTES + size
             yield event, header + body
     if left:
-        log.warning("%s ends in a cut-off record; everything before it was read.", path)
+        log.warning("%s %s; everything before it was read.", path, fault)
+
+
+def _scalar_in(tensor: TensorProto) -> float | None:
+    """None if it is not one number. Its shape is checked first, because `make_ndarray` fills any that it is given."""
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        if all(axis.size == 1 for axis in tensor.tensor_shape.dim):
+            return float(make_ndarray(tensor).item())
+    return None
 
 
 def read_rows(path: Path) -> tuple[float | None, list[Row]]:
@@ -66,8 +98,7 @@ def read_rows(path: Path) -> tuple[float | None, list[Row]]:
                 limits = [min(max(limit, histo.min), histo.max) for limit in histo.bucket_limit]
                 histogram = Histogram([histo.min, *limits], list(histo.bucket), histo.sum, histo.sum_squares)
                 rows[-1].histograms[value.tag] = histogram
-            else:
-                number = make_ndarray(value.tensor).item() if is_tensor_scalar else value.simple_value
+            elif (number := _scalar_in(value.tensor) if is_tensor_scalar else value.simple_value) is not None:
                 rows[-1].scalars[value.tag] = number
     return begun, rows
 

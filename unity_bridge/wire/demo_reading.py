@@ -5,7 +5,9 @@ protobuf message after its length.
 """
 
 import contextlib
+import dataclasses
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -21,15 +23,17 @@ from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.image_faults import SILENT, ImageFault, corrected
 from unity_bridge.experience.sanitizer import absurd_rows
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
-from unity_bridge.experience.steps import CONTINUES, Actions
+from unity_bridge.experience.steps import CONTINUES, Actions, Steps
 from unity_bridge.experience.transitions import Groups, Transitions
 from unity_bridge.protocol.messages import BrainParameters, DemoHeader, DemoRecord
 from unity_bridge.wire.entries import read_spec, read_steps
+from unity_bridge.wire.images import png_size
 from unity_bridge.wire.packages import interleaves_raw_images
 
 HEADER_BYTES = 33
 VERSIONS = (0, 1)
 MAX_BYTES = 2**32
+MAX_UNCONFIRMED_ACTIONS = 2**16  # zeros to fill in where no record has an action to confirm the declared size
 # In the behaviour's parameters of a file that `unity-bridge record` wrote.
 ALIGNED = "Each record holds the action that was taken on it."
 TRUE_IMAGES = "Images are as a model gets them."
@@ -69,7 +73,7 @@ def _files(written: str) -> list[Path]:
 
 
 def _messages(content: bytes, start: int) -> Iterator[bytes]:
-    """Ends where the file does, or a message is cut off."""
+    """Ends where the file does, a message is cut off, or zeros begin, as a crash can leave them."""
     while True:
         length = shift = 0
         for byte in content[start : start + 5]:
@@ -78,9 +82,28 @@ def _messages(content: bytes, start: int) -> Iterator[bytes]:
                 break
         else:
             return
-        if start + length > len(content):
+        if not length or start + length > len(content):
             return
         yield content[start : (start := start + length)]
+
+
+def _holds_its_shape(observation: Any) -> bool:
+    """Whether the data is enough for the declared shape, for which memory is about to be set aside."""
+    if min(observation.shape, default=-1) < 0:
+        return False
+    size = math.prod(observation.shape)
+    if not observation.compression_type or not size:
+        return size == len(observation.float_data.data)
+    data = observation.compressed_data
+    channels = max(len(observation.compressed_channel_mapping), 3 * data.count(b"IEND"))
+    return size <= channels * math.prod(png_size(data) or [0])
+
+
+def _record(message: bytes) -> Any:
+    record = DemoRecord.FromString(message)
+    if not (observations := record.agent_info.observations) or not all(map(_holds_its_shape, observations)):
+        raise DecodeError("its observations are missing, or do not fit their shapes")
+    return record
 
 
 def _parse(path: Path) -> tuple[Any, list[Any]]:
@@ -90,17 +113,21 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ConfigError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for one demonstration.")
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(HEADER_BYTES + 1)
+            if not content.endswith(b"\0"):  # the first message's length; a file of zeros is not worth reading
+                file.seek(0)
+                content = file.read()
     except OSError as error:
         raise ConfigError(f"Cannot read the demonstration {path}: {error.strerror}.") from error
     if content.startswith(b"version https://git-lfs"):
         raise ConfigError(f"{path} is only a Git LFS pointer. Fetch the demonstration with: git lfs pull")
     body = _messages(content, HEADER_BYTES)
     try:
-        header = DemoHeader.FromString(next(_messages(content, 0)))
+        header = DemoHeader.FromString(next(_messages(content, 0), b""))
         brain = BrainParameters.FromString(next(body))
         # Unity leaves stray bytes after the last record, and counts the steps only when it closes the file.
-        records = [DemoRecord.FromString(r) for r in itertools.islice(body, max(header.number_steps, 0) or None)]
+        records = [_record(each) for each in itertools.islice(body, max(header.number_steps, 0) or None)]
     except (DecodeError, StopIteration):
         raise damaged("it is damaged, or no .demo file") from None
     if header.api_version not in VERSIONS:
@@ -113,17 +140,26 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
 
 
 def _actions(records: Sequence[Any], spec: ActionSpec) -> Actions:
-    rows = []
-    for info in (record.action_info for record in records):
-        row = [*info.continuous_actions, *info.discrete_actions] or info.vector_actions_deprecated[:]
-        rows.append(row or [0] * (spec.continuous + len(spec.branches)))
-    if {len(row) for row in rows} != {spec.continuous + len(spec.branches)}:
+    infos, width = (record.action_info for record in records), spec.continuous + len(spec.branches)
+    rows = [[*each.continuous_actions, *each.discrete_actions] or each.vector_actions_deprecated[:] for each in infos]
+    widths = {len(row) for row in rows if row}
+    if widths - {width} or (not widths and len(rows) * width > MAX_UNCONFIRMED_ACTIONS):
         raise ValueError(f"its actions are not all {spec}")
-    values = np.array(rows, np.float32)
+    values = np.array([row or [0] * width for row in rows], np.float32)
     discrete = values[:, spec.continuous :]
     if absurd_rows(values) is not None or ((discrete < 0) | (discrete >= spec.branches)).any():
         raise ValueError("it holds an action that is no number, or outside its branch")
     return Actions(values[:, : spec.continuous].clip(-1, 1), discrete.astype(np.int64))  # no policy goes past ±1
+
+
+def _steps(spec: BehaviorSpec, entries: Sequence[Any]) -> Steps:
+    mask_size = spec.actions.mask_size
+    if any(len(entry.action_mask) == mask_size for entry in entries):
+        return read_steps(spec, entries, 0, 0)
+    # No mask confirms the declared branch sizes, so they get no memory before they are compared with the scene's.
+    steps = read_steps(dataclasses.replace(spec, actions=ActionSpec(1)), entries, 0, 0)
+    allowed = np.broadcast_to(True, (len(entries), mask_size))
+    return steps._replace(observations=steps.observations._replace(mask=allowed))
 
 
 def _read(path: Path) -> Demo:
@@ -133,8 +169,8 @@ def _read(path: Path) -> Demo:
         first = records[0].agent_info
         package = "3.0.0" if any(each.dimension_properties for each in first.observations) else "1.0.0"
         spec = read_spec(brain.brain_name, brain, first, package, corrects_images=False)
-        steps = read_steps(spec, [record.agent_info for record in records], 0, 0)
         actions = _actions(records, spec.actions)
+        steps = _steps(spec, [record.agent_info for record in records])
         if any(absurd_rows(values) is not None for values in steps.observations.sensors):
             raise ValueError("an observation in it is NaN or infinite")
     except (SceneError, ValueError) as error:
