@@ -7,10 +7,12 @@ import pytest
 import torch
 import yaml
 
+from tests.command.test_bridge_runs import SPAWNING
+from tests.support import wine
 from tests.support.commands import ROOT, Learn
 from tests.support.optional import needs_mlagents
 from tests.support.running import make_run, train
-from unity_bridge.checkpoints.image_layout import CORRECTED
+from unity_bridge.checkpoints.image_layout import CORRECTED, folders_learned_as_sent
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Observations
@@ -87,10 +89,36 @@ def test_a_recording_with_an_empty_sensor_is_played_and_imitated(tmp_path, capsy
 
 
 @needs_mlagents
-def test_the_host_loop_warns_of_what_it_cannot_correct(tmp_path):
+def test_a_stock_trainer_is_warned_of_images_that_it_cannot_correct(tmp_path):
     config = {"default_settings": SETTINGS | {"trainer_type": "ppo", "max_steps": 40}, "behaviors": {"Lokout": {}}}
     flags = ["--timeout-wait", "0", "--env", "mock:Lookout", "--env-args", "--agents", "2"]
     output = Learn(tmp_path, config, *flags).finish().output
-    assert output.count("The host loop cannot correct") == 1
+    assert output.count("A stock trainer cannot correct") == 1
     assert "'Crowd-OneHot' has its one tag in red alone" in output
     assert "'Lookout' trains on default_settings. config.yaml has settings for 'Lokout'" in output
+
+
+@needs_mlagents
+@wine.lists_sockets
+def test_beside_a_stock_trainer_spawned_workers_listen_on_loopback_and_correct_the_pictures(tmp_path):
+    config = {"behaviors": {"Lookout": SETTINGS, "Other": {"trainer_type": "ppo"}}}
+    run = Learn(
+        tmp_path,
+        config,
+        "--seed",
+        1,
+        "--env",
+        "mock:Lookout",
+        "--env-args",
+        "--package-version",
+        "4.0.0",
+        command=SPAWNING,
+    )
+    sockets = [
+        each for process in run.wait_for("That is corrected").descendants() for each in process.net_connections()
+    ]
+    addresses = {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.status == "LISTEN"}
+    assert "WARNING" not in run.finish().output
+    assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1"}
+    assert right_answers(run.folder / "Lookout.onnx").min() > 0.95
+    assert not folders_learned_as_sent(run.folder)  # so a resume, on either loop, goes on correcting

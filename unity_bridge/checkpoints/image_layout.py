@@ -38,15 +38,9 @@ def announce_corrections(spec: BehaviorSpec) -> None:
 def settle_layout(spec: BehaviorSpec, around: dict[str, Any], on_host_loop: bool) -> None:
     """Notes in `around`, which a resumed checkpoint has filled, what this run learns on."""
     announce_corrections(spec)
-    faults, was_corrected = spec.faults_in_words(SILENT), around.pop(CORRECTED, False)
-    if on_host_loop:
-        if was_corrected:
-            log.warning(
-                "%s learned on corrected images, and the host loop cannot correct them, so it will unlearn. "
-                "Give every behaviour a bridge trainer again.",
-                spec.name,
-            )
-    elif spec.corrects_images or not faults:
+    faults = spec.faults_in_words(SILENT)
+    around.pop(CORRECTED, None)
+    if spec.corrects_images or not faults:
         around[CORRECTED] = bool(faults)
     else:
         log.warning(

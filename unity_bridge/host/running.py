@@ -19,6 +19,8 @@ from unity_bridge.host.plugin_writers import PluginWriters, add_plugin_writers
 from unity_bridge.mock.launcher import is_mock
 from unity_bridge.running.signals import interrupt_on_signals
 from unity_bridge.wire.builds import find_build
+from unity_bridge.wire.players import EDITOR_PORT
+from unity_bridge.wire.ports import free_addresses
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +57,15 @@ def _run_host_loop(options: Any, seed: int, reason: str | None, host_run_trainin
     from unity_bridge.host.session import session_for
 
     session, env = session_for(options, seed), options.env_settings
-    run, on_mock = session.run, is_mock(env.env_path or "")
+    run, on_mock, listen = session.run, is_mock(env.env_path or ""), session.config.bridge.listen
     with contextlib.closing(session), contextlib.ExitStack() as stack:
         if on_mock:  # resolved here, in the parent, because no seam reaches a spawned worker
             env.env_path = stack.enter_context(launcher_for(env.env_path, env.env_args or []))
         if run.config.ours or on_mock:
-            launch_options(run.config.options, build=env.env_path and find_build(env.env_path)).require_free_ports()
+            build = env.env_path and find_build(env.env_path)
+            launch_options(run.config.options, build=build, listen=listen).require_free_ports()
+        elif listen:  # a worker could only report a wrong address as a port that is in use
+            free_addresses(listen, env.base_port if env.env_path else EDITOR_PORT)
         if run.config.ours:
             session.check_inputs()
             if run.training and any(settings.threaded for settings in run.config.ours.values()):

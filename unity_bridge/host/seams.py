@@ -25,7 +25,7 @@ from unity_bridge.common.memory import explaining_lack_of_memory
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import split_team
 from unity_bridge.host import configuration
-from unity_bridge.host.workers import open_environment
+from unity_bridge.host.workers import WorkerSettings, open_environment
 from unity_bridge.networks.export import EXPORT_LOCK
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,10 @@ def _reading_seams() -> list[_Seam]:
 def _running_seams() -> list[_Seam]:
     saver, controller = "model_saver.torch_model_saver:TorchModelSaver", "trainer_controller:TrainerController"
     writer, serializer = "stats:TensorboardWriter", "torch_entities.model_serialization:ModelSerializer"
+    manager, criteria = (
+        "environment_parameter_manager:EnvironmentParameterManager",
+        "settings:CompletionCriteriaSettings",
+    )
     records = ("run_options", "timing_tree", "training_status")
     return [
         _Seam("learn", "run_training", "run_seed options num_areas", _run_training),
@@ -65,6 +69,10 @@ def _running_seams() -> list[_Seam]:
         _Seam(controller, "_create_trainers_and_managers", "self env_manager behavior_ids", _create_trainers),
         _Seam(controller, "start_learning", None, _start_learning),
         _Seam(serializer, "export_policy_model", "self output_filepath", _export_policy_model),
+        _Seam("env_manager:EnvManager", "_process_step_infos", "self step_infos", _lesson_seam("process_steps")),
+        _Seam("env_manager:EnvManager", "reset", "self config", _lesson_seam("reset")),
+        _Seam(manager, "update_lessons", None, _lesson_seam("update_lessons")),
+        _Seam(criteria, "need_increment", "self progress reward_buffer smoothing", _lesson_seam("need_increment")),
     ]
 
 
@@ -176,11 +184,28 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
 
 
 def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """The host's workers tell it nothing of a player's package, and take a --timeout-wait of 0 for no time at all."""
+    """The host's workers listen on every interface, misread some images, and take a --timeout-wait of 0 literally."""
+    from unity_bridge.host.session import current_session
+
     given = inspect.signature(original).bind(*args, **kwargs).arguments
     if for_ever := given.get("timeout_wait") == 0:
         given["timeout_wait"] = 60
-    return functools.partial(open_environment, original(**given), for_ever)
+    settings = session.worker_settings(for_ever) if (session := current_session()) else WorkerSettings(for_ever)
+    return functools.partial(open_environment, original(**given), settings)
+
+
+def _lesson_seam(name: str) -> Callable[..., Any]:
+    """The host's curriculum can pass a lesson that was not mastered. See lessons.py."""
+
+    def call(original: Any, *args: Any, **kwargs: Any) -> Any:
+        from unity_bridge.host.session import current_session
+
+        session = current_session()
+        if session is None:
+            return original(*args, **kwargs)
+        return getattr(session.lesson_episodes, name)(original, *args, **kwargs)
+
+    return call
 
 
 def _create_trainers(original: Any, controller: Any, env_manager: Any, behavior_ids: Any) -> None:

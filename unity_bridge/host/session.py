@@ -8,10 +8,13 @@ from mlagents.trainers.cli_utils import DetectDefault
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.timers import get_timer_tree
 
+from unity_bridge.checkpoints.image_layout import folders_learned_as_sent
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.host.configuration import config_of, configuration_of
+from unity_bridge.host.lessons import LessonEpisodes
 from unity_bridge.host.stock_checkpoints import refuse_to_resume_ours
 from unity_bridge.host.stock_stats import StockStats
+from unity_bridge.host.workers import WorkerSettings
 from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.session import Session
 
@@ -23,7 +26,16 @@ class HostSession(Session):
         self.options, self._hosts_seed = options, hosts_seed
         super().__init__(config_of(options), may_delete="force" in DetectDefault.non_default_args)
         self.stock_stats = StockStats(options, self.run, self.begin_writing)
+        self._is_ours = dict.fromkeys(self.config.stock, False) | dict.fromkeys(self.config.ours, True)
+        has_bridge_trainer = WorkerSettings(is_ours=self._is_ours).has_bridge_trainer
+        self.lesson_episodes = LessonEpisodes(options.environment_parameters or {}, has_bridge_trainer)
         atexit.register(self.run.metrics.close)
+
+    def worker_settings(self, waits_for_ever: bool) -> WorkerSettings:
+        """Gather what ML-Agents' workers need to know of this run."""
+        resumes_ours = self.run.resume and self.config.ours
+        as_sent = folders_learned_as_sent(self.run.folder) if resumes_ours else frozenset[str]()
+        return WorkerSettings(waits_for_ever, self.config.bridge.listen, self._is_ours, as_sent)
 
     def _make_status(self, renewals: Renewals) -> TrainingStatus:
         counts = {name: len(each.curriculum) for name, each in (self.options.environment_parameters or {}).items()}

@@ -3,31 +3,43 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlagents_envs.base_env import ObservationType
+from mlagents_envs import base_env
 
 from unity_bridge.common.errors import SceneError
+from unity_bridge.experience.image_faults import ImageFault
 from unity_bridge.experience.sanitizer import Sanitizer
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, sensor_from_unity
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRAIN, TRUNCATED, Actions, Observations
 from unity_bridge.experience.tables import as_bytes_if_exact
 from unity_bridge.experience.transitions import Groups, Transitions
-from unity_bridge.wire.packages import CHANNELS_LAST
+
+
+class AnnotatedSpec(base_env.BehaviorSpec):
+    """ML-Agents' description of a behaviour, with what only a worker can know of its images."""
+
+    name: str
+    package: str
+    faults: list[ImageFault]  # by sensor
+    has_bridge_trainer: bool
+    corrects_images: bool
 
 
 def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
-    sensors = []
-    for each in spec.observation_specs:
+    """Convert ML-Agents' description of a behaviour to ours."""
+    is_annotated, sensors = isinstance(spec, AnnotatedSpec), []
+    for index, each in enumerate(spec.observation_specs):
         properties = tuple(int(value) for value in each.dimension_property)
-        if properties == CHANNELS_LAST:
+        is_goal = each.observation_type == base_env.ObservationType.GOAL_SIGNAL
+        faults = spec.faults[index] if is_annotated else ImageFault.NONE
+        sensors.append(sensor := sensor_from_unity(each.name, tuple(each.shape), properties, is_goal, faults))
+        if sensor.kind == "image" and not is_annotated:
             raise SceneError(
-                f"Behaviour '{name}': sensor '{each.name}' sends images as {list(each.shape)} (height, width, "
-                "channels), which the host loop cannot read. Give every behaviour a bridge trainer, or update "
-                "com.unity.ml-agents to 4.1 or later."
+                f"Behaviour '{name}': the images of sensor {sensor} cannot be corrected under this version of "
+                "ML-Agents. Install mlagents 1.1.0, or run the config with `unity-bridge train`."
             )
-        is_goal = each.observation_type == ObservationType.GOAL_SIGNAL
-        sensors.append(sensor_from_unity(each.name, tuple(each.shape), properties, is_goal))
     actions = ActionSpec(spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches))
-    return BehaviorSpec(name, tuple(sensors), actions, corrects_images=False)
+    about_images = {"package": spec.package, "corrects_images": spec.corrects_images} if is_annotated else {}
+    return BehaviorSpec(name, tuple(sensors), actions, **about_images)
 
 
 class _Place(NamedTuple):

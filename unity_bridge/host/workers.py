@@ -1,51 +1,59 @@
-"""What runs inside the host's environment workers. Only there are a player's package and encoding to be seen."""
+"""What runs inside the host's environment workers, which hold the servers and read the players' messages."""
 
 import contextlib
-import logging
 import multiprocessing
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
+import grpc
 import psutil
-from mlagents_envs.environment import UnityEnvironment
-from mlagents_envs.exception import UnityTimeOutException
+from mlagents_envs import rpc_communicator
+from mlagents_envs.exception import UnityTimeOutException, UnityWorkerInUseException
 from mlagents_envs.rpc_communicator import RpcCommunicator
 
 from unity_bridge.common.console import log_to
-from unity_bridge.experience.image_faults import in_words
-from unity_bridge.experience.specs import split_team
-from unity_bridge.wire.packages import faults_of, warn_if_it_cannot_load_models
+from unity_bridge.common.errors import PlayerError
+from unity_bridge.host.images import correct_images
+from unity_bridge.wire.ports import free_addresses
+from unity_bridge.wire.server.calls import OPTIONS, targets_of
 from unity_bridge.wire.watchdog import kill_with_children
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    """What a worker needs to know of the run. It is pickled, because a spawned process inherits nothing."""
+
+    waits_for_ever: bool = False
+    listen: Sequence[str] | None = None
+    is_ours: dict[str | None, bool] = field(default_factory=dict)  # by behaviour; None stands for default_settings
+    learned_as_sent: frozenset[str] = frozenset()
+
+    def has_bridge_trainer(self, behavior: str) -> bool:
+        """Tell whether a bridge trainer trains this behaviour."""
+        return self.is_ours.get(behavior, self.is_ours.get(None, False))
 
 
-def _warn_of_faults() -> None:
-    read_specs, package, warned = UnityEnvironment._update_behavior_specs, "", set()
+def _listen_on(listen: Sequence[str] | None) -> None:
+    """ML-Agents listens on every interface, where anyone on the network could pose as the player."""
 
-    def warn_and_read(env: Any, output: Any) -> None:
-        nonlocal package
-        hello = output.rl_initialization_output
-        if hello.package_version:
-            warn_if_it_cannot_load_models(package := hello.package_version)
-        for brain in hello.brain_parameters:
-            name, entries = split_team(brain.brain_name)[0], output.rl_output.agentInfos[brain.brain_name].value
-            for sensor in entries[0].observations if entries else ():
-                if (faults := faults_of(sensor, package)) and (name, sensor.name) not in warned:
-                    warned.add((name, sensor.name))
-                    log.warning(
-                        "%s: from package %s, sensor '%s' %s. The host loop cannot correct that, so it stops or trains "
-                        "on another picture than the model gets in Unity. Give every behaviour a bridge trainer.",
-                        name,
-                        package,
-                        sensor.name,
-                        in_words(faults),
-                    )
-        read_specs(env, output)
+    def create_server(communicator: Any) -> None:
+        communicator.check_port(communicator.port)
+        try:
+            server = communicator.server = grpc.server(ThreadPoolExecutor(10), options=OPTIONS)
+            communicator.unity_to_external = rpc_communicator.UnityToExternalServicerImplementation()
+            rpc_communicator.add_UnityToExternalProtoServicer_to_server(communicator.unity_to_external, server)
+            for target in targets_of(free_addresses(listen, communicator.port), communicator.port):
+                server.add_insecure_port(target)
+        except (PlayerError, RuntimeError) as error:
+            raise UnityWorkerInUseException(communicator.worker_id) from error
+        server.start()
+        communicator.is_open = True
 
-    UnityEnvironment._update_behavior_specs = warn_and_read
+    RpcCommunicator.create_server = create_server
 
 
 def _wait_for_ever() -> None:
@@ -70,12 +78,12 @@ def _end_with_the_trainer() -> None:
         threading.Thread(target=watch, name="trainer-watch", daemon=True).start()
 
 
-def open_environment(factory: Callable[..., Any], for_ever: bool, worker: int, side_channels: Any) -> Any:
+def open_environment(factory: Callable[..., Any], settings: WorkerSettings, worker: int, side_channels: Any) -> Any:
     """The host pickles this to each worker, so it gets there on systems that spawn, too."""
     log_to(sys.stdout)
     _end_with_the_trainer()
-    if worker == 0 and hasattr(UnityEnvironment, "_update_behavior_specs"):
-        _warn_of_faults()
-    if for_ever:
+    _listen_on(settings.listen)
+    correct_images(settings.has_bridge_trainer, settings.learned_as_sent, warns=worker == 0)
+    if settings.waits_for_ever:
         _wait_for_ever()
     return factory(worker, side_channels)
