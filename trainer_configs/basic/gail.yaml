@@ -18,7 +18,6 @@ behaviors:
         gamma: 0.9
         learning_rate: 3.0e-3
         use_actions: true
-        reward_form: neutral # the default would pay for never finishing
         network_settings:
           hidden_units: 32
     max_steps: 10000

@@ -3,8 +3,15 @@
 `use_vail` adds the information bottleneck of Peng et al. 2019. Departure from ML-Agents: the gradient penalty pulls
 the logit's slope to 0 (Thanh-Tung et al. 2019). Pulling it to 1 keeps a slope, and so a false reward, also where the
 policy already equals the expert.
+
+A reward that stops at an episode's end pays for surviving if it is positive, and for ending if it is negative, whatever
+the expert does. So by default an ending leads to an absorbing state, whose reward is learned like any other and paid
+for ever (Kostrikov et al. 2019, Discriminator-Actor-Critic). Departures from that paper: the reward stays
+-log(1 - D), and no network has to learn D for this one state, because the best D / (1 - D) there is the ratio of how
+often the expert and the policy end an episode.
 """
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -16,6 +23,7 @@ from unity_bridge.agents.base import Agent, Measurements, Update
 from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
 from unity_bridge.common.settings import setting
 from unity_bridge.experience.step_batch import step_batch_of
+from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.networks.body import ObservationEncoder
@@ -24,6 +32,8 @@ from unity_bridge.networks.layers import hidden_layers, linear
 CODE_SIZE = 128
 INFORMATION = 0.5  # the nats that the bottleneck lets through
 LARGEST_LOGIT = 16.0  # in a reward
+RATE_BATCHES = 20  # about this many of the latest batches tell how often the policy ends an episode
+LONGEST_HORIZON = 1000  # decisions, for a gamma of 1
 
 softplus = nn.functional.softplus
 
@@ -33,10 +43,10 @@ class GAILSettings(LearnedRewardSettings):
     demo_path: str = setting(help="A `.demo` file, or a folder of them.")
     use_actions: bool = setting(False, "The discriminator sees actions and endings too, and not only observations.")
     use_vail: bool = setting(False, "A bottleneck keeps the discriminator from becoming too sure.")
-    reward_form: Literal["positive", "neutral", "negative"] = setting(
-        "positive",
-        "`positive` is ML-Agents' -log(1 - D), which also pays for staying alive; `negative` is log D, which also "
-        "pays for finishing; `neutral` is their sum.",
+    reward_form: Literal["absorbing", "positive", "neutral", "negative"] = setting(
+        "absorbing",
+        "`positive` is ML-Agents' -log(1 - D), which pays for never finishing. `absorbing` adds a reward for ending "
+        "as often as the expert does. `negative` is log D, which pays for any ending; `neutral` is log D - log(1 - D).",
     )
     gradient_penalty: float = setting(0.1, "Weight of the discriminator's squared slope.", at_least=0)
 
@@ -72,6 +82,8 @@ class Discriminator(LearnedReward):
         self.layers = hidden_layers(inputs, network.hidden_units, network.num_layers)
         self.bottleneck = Bottleneck(network.hidden_units) if settings.use_vail else None
         self.verdict = linear(CODE_SIZE if settings.use_vail else network.hidden_units, 1, gain=0.1)
+        self._expert_ending_rate = self._ending_rate = float(np.mean(expert.ending == TERMINATED))
+        self._batches = 0  # the first one replaces `_ending_rate`, so a checkpoint need not hold it
         self.train_these(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
 
     def _inputs(self, seen: Seen) -> list[Tensor]:
@@ -85,8 +97,16 @@ class Discriminator(LearnedReward):
             x, divergence = self.bottleneck(x, noisy)
         return self.verdict(x)[:, 0], divergence
 
+    def _value_of_ending(self) -> float:
+        """The discounted sum of the absorbing state's rewards."""
+        unseen = 1 / self._expert.size  # a demonstration cannot tell a rate below this from 0
+        odds = (self._expert_ending_rate + unseen) / (self._ending_rate + unseen)  # D / (1 - D)
+        return math.log1p(odds) * self.settings.gamma / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
+
     def reward(self, seen: Seen) -> Tensor:
         logits = self._logits(self._inputs(seen))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+        if self.settings.reward_form == "absorbing":
+            return softplus(logits) + seen.terminated * self._value_of_ending()
         forms = {"positive": softplus(logits), "neutral": logits, "negative": -softplus(-logits)}
         return forms[self.settings.reward_form]
 
@@ -100,6 +120,8 @@ class Discriminator(LearnedReward):
         return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(share)
 
     def update(self, seen: Seen, random: np.random.Generator) -> Update:
+        self._batches += 1
+        self._ending_rate += (float(seen.terminated.mean()) - self._ending_rate) / min(self._batches, RATE_BATCHES)
         shown = step_batch_of(self._expert, random.integers(self._expert.size, size=len(seen.terminated)))
         ours, experts = self._inputs(seen), self._inputs(self.see(shown, in_unitys_range=True))
         logits, divergence = self._logits([torch.cat(pair) for pair in zip(ours, experts, strict=True)], noisy=True)
