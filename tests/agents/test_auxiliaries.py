@@ -49,7 +49,8 @@ def test_gail_follows_the_expert_and_not_the_scene(name, use_vail):
     plan = AuxiliarySettings({"gail": settings}, demos={"": expert_of(HYBRID_PROBE)})
     changes = {"reward_signal_steps_per_update": 32, "init_entcoef": 0.1} if name == "bridge_sac" else {}
     agent, auxiliaries = agent_with_auxiliaries(name, HYBRID_PROBE.spec, plan, scene=False, **changes)
-    assert_acts_as_the_expert(HYBRID_PROBE.teach(agent, 200, auxiliaries), HYBRID_PROBE)
+    rounds = 600 if name == "bridge_sac" else 200  # learning from replay, it overshoots the expert's action at first
+    assert_acts_as_the_expert(HYBRID_PROBE.teach(agent, rounds, auxiliaries), HYBRID_PROBE)
 
 
 def test_gails_reward_forms_have_the_signs_that_they_name():

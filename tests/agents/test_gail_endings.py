@@ -56,5 +56,5 @@ def test_an_ending_is_paid_for_ever_by_the_ratio_of_the_ending_rates(gamma, hori
     seen = gail.see(step_batch_of(data, np.arange(data.size)))
     gail.update(seen, np.random.default_rng(0))
     reward = gail.reward(seen)
-    paid = (reward[seen.terminated == 1].mean() - reward[seen.terminated == 0].mean()).item()
-    assert paid == pytest.approx(horizon * np.log(1 + 4), rel=0.05)
+    step, last = reward[seen.terminated == 0].mean().item(), reward[seen.terminated == 1].mean().item()
+    assert last - step == pytest.approx(horizon * (step + np.log(4)), rel=0.05)

@@ -6,9 +6,9 @@ policy already equals the expert.
 
 A reward that stops at an episode's end pays for surviving if it is positive, and for ending if it is negative, whatever
 the expert does. So by default an ending leads to an absorbing state, whose reward is learned like any other and paid
-for ever (Kostrikov et al. 2019, Discriminator-Actor-Critic). Departures from that paper: the reward stays
--log(1 - D), and no network has to learn D for this one state, because the best D / (1 - D) there is the ratio of how
-often the expert and the policy end an episode.
+for ever (Kostrikov et al. 2019, Discriminator-Actor-Critic). Departure from that paper: no network learns that
+state's logit. It is the last step's, which tells a win from a loss, plus the log of the ratio of how often the expert
+and the policy end an episode.
 """
 
 import math
@@ -45,8 +45,9 @@ class GAILSettings(LearnedRewardSettings):
     use_vail: bool = setting(False, "A bottleneck keeps the discriminator from becoming too sure.")
     reward_form: Literal["absorbing", "positive", "neutral", "negative"] = setting(
         "absorbing",
-        "`positive` is ML-Agents' -log(1 - D), which pays for never finishing. `absorbing` adds a reward for ending "
-        "as often as the expert does. `negative` is log D, which pays for any ending; `neutral` is log D - log(1 - D).",
+        "`absorbing` also learns from the demonstration whether episodes should end. `positive` is ML-Agents' "
+        "-log(1 - D), which pays for never finishing; `negative` is log D, which pays for any ending; `neutral` is "
+        "their sum, which favours ending until the agent imitates well.",
     )
     gradient_penalty: float = setting(0.1, "Weight of the discriminator's squared slope.", at_least=0)
 
@@ -97,16 +98,16 @@ class Discriminator(LearnedReward):
             x, divergence = self.bottleneck(x, noisy)
         return self.verdict(x)[:, 0], divergence
 
-    def _value_of_ending(self) -> float:
-        """The discounted sum of the absorbing state's rewards."""
+    def _value_of_ending(self, logits: Tensor) -> Tensor:
+        """The discounted sum of the rewards in the absorbing state that follows a last step with these logits."""
         unseen = 1 / self._expert.size  # a demonstration cannot tell a rate below this from 0
-        odds = (self._expert_ending_rate + unseen) / (self._ending_rate + unseen)  # D / (1 - D)
-        return math.log1p(odds) * self.settings.gamma / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
+        log_ratio = math.log((self._expert_ending_rate + unseen) / (self._ending_rate + unseen))
+        return (logits + log_ratio) * self.settings.gamma / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
 
     def reward(self, seen: Seen) -> Tensor:
         logits = self._logits(self._inputs(seen))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
         if self.settings.reward_form == "absorbing":
-            return softplus(logits) + seen.terminated * self._value_of_ending()
+            return logits + seen.terminated * self._value_of_ending(logits)
         forms = {"positive": softplus(logits), "neutral": logits, "negative": -softplus(-logits)}
         return forms[self.settings.reward_form]
 
