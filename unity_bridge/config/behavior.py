@@ -13,7 +13,7 @@ import torch
 from unity_bridge.agents.base import EXTRINSIC, GAMMA_KEY, RATIO_KEY, Blueprint, Signal
 from unity_bridge.agents.cloning import CloningSettings
 from unity_bridge.agents.registry import PREFIX, agent_types
-from unity_bridge.common.errors import did_you_mean
+from unity_bridge.common.errors import did_you_mean, nearest
 from unity_bridge.common.files import spellings_of
 from unity_bridge.common.settings import SettingsConflict, keys_of, setting
 from unity_bridge.config.binding import INVALID, bind
@@ -139,8 +139,9 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
         known = [*agent_types(), *stock_types]
-        meant = PREFIX + trainer_type.lower()
-        hint = did_you_mean(meant if meant in known else trainer_type, known) or f" The types are {', '.join(known)}."
+        # `PPO` is nearest to `ppo`. `DQN` has no stock trainer, so it stands for `bridge_dqn`.
+        meant = nearest(trainer_type, known, cutoff=1) or nearest(PREFIX + trainer_type, known, cutoff=1)
+        hint = did_you_mean(meant or trainer_type, known) or f" The types are {', '.join(known)}."
         errors.add(line, f"unknown trainer_type '{trainer_type[:60]}'.{hint}")
         return None
     entries["trainer_type"] = Node(trainer_type, line, trainer_type)
