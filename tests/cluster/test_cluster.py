@@ -3,55 +3,67 @@
 import importlib.util
 import re
 import socket
+import subprocess
 import sys
 
 import psutil
 import pytest
-from ray.cluster_utils import Cluster
 
 from tests.command.test_bridge_runs import scripted
 from tests.running.test_agents_in_runs import small
 from tests.support import reading
-from tests.support.commands import Learn, behavior, free_ports
+from tests.support.commands import Learn, behavior, free_ports, installed
 from tests.support.experience import irregular_experience, spec_of
 from tests.support.running import make_run, read_config
-from unity_bridge.cluster.ray_session import no_api_server, prepare_ray, ray_running
+from unity_bridge.cli.main import main
+from unity_bridge.cluster.ray_session import prepare_ray, ray_running
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 from unity_bridge.wire.players import LaunchOptions
+from unity_bridge.wire.watchdog import kill_with_children
 
 
 @pytest.fixture
-def two_nodes():
-    """Each has room for one collector. `ray start` would refuse a second node while Ray is kept on loopback."""
-    cluster, size = Cluster(shutdown_at_exit=False), {"num_cpus": 1, "object_store_memory": 10**8}
-    try:
-        with no_api_server():
-            cluster.add_node(include_dashboard=False, no_monitor=True, **size)
-        yield cluster, cluster.add_node(**size)
-    finally:
-        cluster.shutdown()
+def start_node(tmp_path, monkeypatch):
+    """Runs `unity-bridge node` until it is up. The user's own token is neither read nor written."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("RAY_AUTH_MODE", "RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    nodes = []
+
+    def start(*arguments):
+        command = [*installed("unity-bridge"), "node", *arguments, "--cpus", "1"]  # room for one collector
+        nodes.append(node := psutil.Popen(command, stderr=subprocess.PIPE, encoding="utf-8"))
+        assert any("Ctrl+C ends it" in line for line in node.stderr)
+        return node
+
+    yield start
+    for node in nodes:
+        if node.poll() is None:
+            kill_with_children(node)
+        node.communicate()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray supports several nodes on Linux only")
-def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, two_nodes):
-    cluster, second = two_nodes
+def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, start_node):
+    address = f"127.0.0.1:{free_ports() + 19}"  # past the players' ports
+    head, second = start_node(address, "--head"), start_node(address)
+    assert (tmp_path / ".ray" / "auth_token").read_text("utf-8")
     settings = behavior(max_steps=9000, summary_freq=1000)
-    config = {"behaviors": {"3DBall": settings}, "bridge": {"cluster": {"address": cluster.address, "collectors": 2}}}
+    config = {"behaviors": {"3DBall": settings}, "bridge": {"cluster": {"address": address, "collectors": 2}}}
     run = Learn(tmp_path, config, "--env", "mock:3DBall", "--env-args", "--step-ms", 15)
     for text in ("Connected to player", "Connected to player", "Mean Reward", "Mean Reward"):
         run.wait_for(text)
-    sockets = [
-        each
-        for node in cluster.list_all_nodes()
-        for _, process in node.live_processes()
-        for each in psutil.Process(process.pid).net_connections("tcp")
-    ]
+    processes = [each for node in (head, second) for each in node.children()]
+    assert {each.environ()["RAY_AUTH_MODE"] for each in processes} == {"token"}
+    # The API server would ask the clouds' metadata addresses where it runs.
+    assert not [each for each in processes if any(word.endswith("dashboard.py") for word in each.cmdline())]
+    sockets = [each for process in processes for each in process.net_connections("tcp")]
     listening = {each.laddr.ip.removeprefix("::ffff:") for each in sockets if each.status == psutil.CONN_LISTEN}
     assert {"127.0.0.1"} <= listening <= {"127.0.0.1", "::1"}
-    cluster.remove_node(second, allow_graceful=False)
+    kill_with_children(second)
     run.finish()
 
     assert "has died" in run.output
@@ -88,6 +100,21 @@ def test_an_address_where_nothing_listens_fails_at_once():
         pass
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["127.0.0.1"], "as HOST:PORT"),
+        (["127.0.0.1:70000", "--head"], "as HOST:PORT"),
+        (["127.0.0.1:{free}", "--cpus", "-1"], "0 or more"),
+        (["127.0.0.1:{free}"], "No Ray cluster answers"),
+        (["127.0.0.1:{taken}", "--head"], "cannot listen"),
+    ],
+)
+def test_a_node_that_cannot_start_says_why(arguments, expected):
+    with socket.create_server(("127.0.0.1", 0)) as server, pytest.raises(SystemExit, match=expected):
+        main(["node", *(each.format(free=free_ports(), taken=server.getsockname()[1]) for each in arguments)])
+
+
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(BridgeError, match=r'uv pip install "unity-bridge\[cluster\]"'):
@@ -100,6 +127,7 @@ def test_without_the_extra_the_install_command_is_given(monkeypatch):
         ({}, behavior(self_play={}), "cannot run with self_play"),
         ({}, small("bridge_a3c"), "cannot run with bridge_a3c"),
         ({"address": "http://head"}, behavior(), "HOST:PORT"),
+        ({"address": "Local"}, behavior(), "Did you mean 'local'"),
     ],
 )
 def test_what_a_cluster_cannot_do_is_refused(cluster, settings, expected):

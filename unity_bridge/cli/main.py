@@ -14,6 +14,7 @@ from unity_bridge.cli import (
     evaluate,
     init,
     mock,
+    node,
     record,
     report,
     sweep,
@@ -37,6 +38,7 @@ _COMMANDS = {
     "board": board,
     "compare": compare,
     "sweep": sweep,
+    "node": node,
     "translate": translate,
     "upgrade": upgrade,
 }

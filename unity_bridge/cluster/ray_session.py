@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import ipaddress
 import logging
 import os
 import signal
@@ -10,6 +11,24 @@ from collections.abc import Iterator
 
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.config.cluster import AUTO, LOCAL
+
+TOKEN_HINT = "Each machine needs a copy of the head's token, ~/.ray/auth_token, and its versions of Python and Ray."
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """Split HOST:PORT. An IPv6 host loses its brackets."""
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _is_on_loopback(address: str) -> bool:
+    if address in (LOCAL, AUTO):
+        return address == LOCAL
+    host, _ = host_and_port(address)
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def prepare_ray(address: str, *also_needed: str) -> None:
@@ -23,8 +42,8 @@ def prepare_ray(address: str, *also_needed: str) -> None:
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or `uv run` would have it copy the working folder
     os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or it would hide the GPU from a sweep's trials
     os.environ.setdefault("RAY_worker_niceness", "0")  # or players and trials would yield to every other program
-    if address == LOCAL:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on every system, this keeps it on loopback
+    if _is_on_loopback(address):  # or on Linux, Ray would put the machine's network address in its place
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 
 def no_api_server() -> contextlib.AbstractContextManager[object]:
@@ -38,15 +57,25 @@ def no_api_server() -> contextlib.AbstractContextManager[object]:
     return mock.patch.object(Node, "start_api_server", lambda node, **options: setattr(node, "_webui_url", None))
 
 
-def _require_reachable(address: str, seconds: float) -> None:
-    """Ray itself would try for minutes."""
-    host, _, port = address.rpartition(":")
+def use_stored_token() -> None:
+    """Send this user's token to the cluster, if there is one. Ray alone does not when it is given an address.
+
+    A cluster that asks for no token ignores it. RAY_AUTH_MODE, if it is set, decides instead.
+    """
+    from ray._private.authentication.authentication_token_setup import maybe_enable_token_auth_if_token_available
+
+    logging.getLogger("ray").setLevel(logging.ERROR)
+    maybe_enable_token_auth_if_token_available(warn_if_disabled=False)
+
+
+def require_reachable(address: str, seconds: float) -> None:
+    """Raise BridgeError if nothing listens at HOST:PORT. Ray itself would try for minutes."""
     try:
-        socket.create_connection((host.strip("[]"), int(port)), seconds).close()
+        socket.create_connection(host_and_port(address), seconds).close()
     except (OSError, OverflowError, UnicodeError) as error:
         raise BridgeError(
-            f"No Ray cluster answers at {address} ({error}). Start one with `ray start --head`, and give the address "
-            "that it prints; or use address: local."
+            f"No Ray cluster answers at {address} ({error}). Start one on that machine: "
+            f"unity-bridge node {address} --head"
         ) from error
 
 
@@ -57,7 +86,7 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
     if address not in (LOCAL, AUTO):
-        _require_reachable(address, seconds)
+        require_reachable(address, seconds)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == LOCAL:
@@ -66,11 +95,12 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
                     LOCAL, num_cpus=int(cpus + 0.999), include_dashboard=dashboard, object_store_memory=2**28, **quiet
                 )
         else:
+            use_stored_token()
             ray.init(address, **quiet)
     except Exception as error:  # of many kinds: another version, no node on this machine, no dashboard installed
-        raise BridgeError(
-            f"Ray could not be {'started' if address == LOCAL else f'joined at {address}'}: {error}"
-        ) from error
+        if address == LOCAL:
+            raise BridgeError(f"Ray could not be started: {error}") from error
+        raise BridgeError(f"Ray could not be joined at {address}: {error}\n{TOKEN_HINT}") from error
     if callable(on_sigterm):  # Ray's own would exit in the middle of an update
         signal.signal(signal.SIGTERM, on_sigterm)
     try:

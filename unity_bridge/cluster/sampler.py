@@ -147,7 +147,7 @@ class RaySampler(Sampler):
                 del self._pending[future]
                 self._replace(worker, "has stopped answering")
             else:
-                need = f"Each collector needs {self._settings.cpus_per_collector:g} of a node's CPUs; see `ray status`."
+                need = f"Each collector needs {self._settings.cpus_per_collector:g} of a node's CPUs. Add a node."
                 if not any(each.node for each in self._workers) and not self._learners:
                     raise PlayerError(f"The cluster has no free CPUs for a collector. {need}")
                 log.warning("%s is waiting for free CPUs in the cluster. %s", worker, need)
