@@ -4,7 +4,6 @@ env: mock:3DBall
 search: optuna
 trials: 8
 at_once: 2
-metric: rollout/episode_reward
 early_stopping:
   after_steps: 12000
 parameters:

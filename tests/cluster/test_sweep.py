@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 
@@ -52,6 +53,11 @@ def test_each_agent_gets_the_keys_that_it_has(tmp_path):
         ({"hyperparameters.beta": {"uniform": [0, 1]}}, {}, r"sweep.yaml:4: a grid needs a list"),
         ({"seed": [1]}, {"metric": "rollout/episode_rewrd"}, "Did you mean 'rollout/episode_reward'"),
         ({f"environment_parameters.p{n}": list(range(10)) for n in range(9)}, {}, "the limit is 10,000"),
+        ({"seed": {"integer": [1, 9]}}, {"search": "random"}, "seed takes a list"),
+        ({"Seed": [1]}, {}, "Did you mean 'seed'"),
+        ({"Environment_Parameters.pay": [1]}, {}, "Did you mean 'environment_parameters'"),
+        ({"hyperparameters.beta": {"Uniform": [0, 1]}}, {"search": "random"}, "Did you mean 'uniform'"),
+        ({"seed": [1]}, {"behavior": "scripted"}, "Did you mean 'Scripted'"),
     ],
 )
 def test_a_mistake_is_named_before_any_trial(tmp_path, parameters, keys, expected):
@@ -73,12 +79,19 @@ def test_a_sweep_outlasts_a_crash_and_stops_a_poor_trial_which_saves(tmp_path):
     }
     written(tmp_path, {"env_settings.env_args": cases}, config, early_stopping={"after_steps": 100})
     done = subprocess.run(
-        [*installed("unity-bridge"), "sweep", "sweep.yaml"], cwd=tmp_path, capture_output=True, encoding="utf-8"
+        [*installed("unity-bridge"), "sweep", "sweep.yaml"],
+        cwd=tmp_path,
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | dict.fromkeys(("HOME", "USERPROFILE"), str(tmp_path)),  # where Ray writes its token
     )
     folder = tmp_path / "results" / "sweep"
     assert done.returncode == 0, done.stderr
     assert re.findall(r"trial-\d+: (\w+)", done.stdout) == ["finished", "failed", "stopped"]
     assert 100 <= torch.load(folder / "trial-00002" / "Scripted" / "checkpoint.pt")["step"] < 2000
+    # Neither had a play-off. Both are played in the unchanged scene, where no action changes the score.
+    scores = re.findall(r"(\w+), model's score ([\d.]+)", done.stdout)
+    assert scores == [("finished", scores[0][1]), ("stopped", scores[0][1])]
     assert "final reward" in done.stdout
     assert (folder / "curves.png").is_file()
     assert resolved_settings(folder / "best.yaml")["env_settings"]["env_args"] == ["--agents", "4"]

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING
 from unity_bridge.cli import compare
 from unity_bridge.cli.check import resolved_settings
 from unity_bridge.common.console import log_to
-from unity_bridge.common.errors import BridgeError, ConfigError
+from unity_bridge.common.errors import BridgeError, ConfigError, did_you_mean
 from unity_bridge.common.files import safe_name, write_atomically
 
 if TYPE_CHECKING:
+    from unity_bridge.cluster.outcomes import Outcome
     from unity_bridge.config.sweep import Sweep
 
 JOIN_SECONDS = 60
@@ -38,6 +39,7 @@ def _checked(path: Path) -> "Sweep":
         if sweep.behavior is None or (names and sweep.behavior not in names):
             raise ConfigError(
                 f"{path}: set behavior to the one whose metric counts: {', '.join(names) or 'its name in Unity'}."
+                f"{did_you_mean(sweep.behavior or '', names)}"
             )
 
         def errors_in(drawn: dict[str, float]) -> str:
@@ -69,19 +71,37 @@ def run(arguments: argparse.Namespace) -> None:
     if is_used and not arguments.resume:
         raise BridgeError(f"{folder} holds a sweep. Add --resume to go on with it, or choose another --run-id.")
 
-    from unity_bridge.cluster.search import best_of, search
+    from unity_bridge.cli.sweep_scoring import scoring_command
+    from unity_bridge.cluster.search import search
 
     with claim(folder), ray_running(settings.address, JOIN_SECONDS, settings.at_once):
-        outcomes = search(sweep, folder, arguments.resume)
+        outcomes = search(sweep, folder, arguments.resume, scoring_command(sweep) if sweep.ranks_models else None)
+    _conclude(sweep, folder, outcomes)
+
+
+def _conclude(sweep: "Sweep", folder: Path, outcomes: "list[Outcome]") -> None:
+    """Write best.yaml, and print every trial's result, the comparison of their curves, and the winner."""
+    from unity_bridge.cli.sweep_scoring import model_of
+    from unity_bridge.cluster.outcomes import best_of
+
+    metric = sweep.settings.metric
     for each in outcomes:
-        score = "" if each.score is None else f", {each.score:.4g}"
-        print(f"{each.name}: {each.state}{score}; {sweep.shown(each.drawn)}")
+        values = {"model's score": each.score, metric: each.metric}
+        results = [f"{name} {value:.4g}" for name, value in values.items() if value is not None]
+        print(f"{each.name}: {', '.join([each.state, *results])}; {sweep.shown(each.drawn)}")
     if (best := best_of(outcomes, sweep)) is None:
-        raise BridgeError(f"No trial wrote {settings.metric}. Their logs are in {folder}.")
-    write_atomically(folder / "best.yaml", sweep.trial_text(best[0]))
-    runs = [folder / each.name for each in outcomes if each.score is not None]
-    by_group = "group_reward" in settings.metric
+        raise BridgeError(f"No trial wrote {metric}. Their logs are in {folder}.")
+    trial = max(best.trials, key=lambda each: (each.score is not None, sweep.sign * (each.score or 0)))
+    write_atomically(folder / "best.yaml", sweep.trial_text(trial.drawn))
+    runs = [folder / each.name for each in outcomes if each.metric is not None]
+    by_group = "group_reward" in metric
     compare.run(
         argparse.Namespace(runs=runs, threshold=None, group_reward=by_group, json=False, plot=folder / "curves.png")
     )
-    print(f"The best config, with {settings.metric} {best[1]:.4g}, is {folder / 'best.yaml'}")
+    result = f"{metric} {best.metric:.4g}" if best.score is None else f"a model's score of {best.score:.4g}"
+    mean = f" as the mean of {len(best.trials)} trials" if len(best.trials) > 1 else ""
+    print(f"The best config, with {result}{mean}, is {folder / 'best.yaml'}")
+    if best.score is not None:
+        print(f"Its best model is {model_of(folder / trial.name, sweep.behavior or '')}")
+    elif sweep.ranks_models:
+        print("No model could be played, so training reward chose it. The trials' logs say why.")

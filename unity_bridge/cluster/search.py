@@ -2,59 +2,73 @@
 
 import json
 import logging
+import math
 import os
-import statistics
 import warnings
-from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import yaml
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import ConcurrencyLimiter, Repeater
 from ray.tune.search.basic_variant import BasicVariantGenerator
+from ray.tune.search.repeater import TRIAL_INDEX
 
-from unity_bridge.cluster.trial import SCORE, STEP, Plan, Trial
+from unity_bridge.cluster.early_stopping import SuccessiveHalving
+from unity_bridge.cluster.outcomes import Outcome
+from unity_bridge.cluster.trial import SCORE, Plan, Trial
 from unity_bridge.common.files import write_atomically
 from unity_bridge.config.sweep import SEED, Parameter, Sweep
 
 log = logging.getLogger(__name__)
 
 TUNE_FOLDER = ".tune"
-LAST_POINTS = 3  # a trial's result is the mean of this many, as one summary is noisy
 
 
-class Outcome(NamedTuple):
-    name: str
-    drawn: dict[str, Any]
-    state: str  # finished, stopped or failed
-    score: float | None
-
-
-def _domain(parameter: Parameter, search: str) -> Any:
+def _domain(parameter: Parameter, is_grid: bool) -> Any:
     if parameter.choices:
-        return (tune.grid_search if search == "grid" else tune.choice)(parameter.corners())
+        return (tune.grid_search if is_grid else tune.choice)(parameter.corners())
     if parameter.kind == "integer":
         return tune.randint(int(parameter.low), int(parameter.high) + 1)
     return (tune.loguniform if parameter.kind == "log_uniform" else tune.uniform)(parameter.low, parameter.high)
 
 
-def _tune_config(sweep: Sweep) -> tune.TuneConfig:
-    settings, early = sweep.settings, sweep.settings.early_stopping
-    if settings.search == "optuna":
-        from ray.tune.search import ConcurrencyLimiter
-        from ray.tune.search.optuna import OptunaSearch
+def search_space(sweep: Sweep) -> dict[str, Any]:
+    """Return the parameters as Ray Tune takes them. A list of seeds is never searched: each config gets them all."""
+    space = {key: _domain(each, sweep.search == "grid" or key == SEED) for key, each in sweep.parameters.items()}
+    if sweep.search == "optuna" and SEED in space:
+        del space[SEED]  # Optuna takes no grid, so the Repeater counts through the seeds
+    return space
 
-        searcher: Any = ConcurrencyLimiter(OptunaSearch(), settings.at_once)
-    else:
-        searcher = BasicVariantGenerator(max_concurrent=settings.at_once)
+
+def _drawn(config: dict[str, Any]) -> dict[str, Any]:
+    return {SEED if key == TRIAL_INDEX else key: value for key, value in config.items()}
+
+
+def optuna_searcher(sweep: Sweep, seed: int | None = None) -> ConcurrencyLimiter:
+    """Return a searcher that draws a third of the configs at random, and the others from the results so far."""
+    import optuna
+    from ray.tune.search.optuna import OptunaSearch
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    warnings.filterwarnings("ignore", "Mean of empty slice")  # the Repeater's, when no seed of a config has a score
+    # Optuna's own default is 10 random draws, which would be all of a small sweep.
+    sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(sweep.config_count // 3, 2), 10), seed=seed)
+    # Configs that start together cannot learn from each other.
+    at_once = min(sweep.settings.at_once, max(sweep.config_count // 3, 2) * sweep.seed_count)
+    if at_once < sweep.settings.at_once:
+        log.info("Only %d trials run at once, so that Optuna has results to go by. Raise trials for more.", at_once)
+    repeater = Repeater(OptunaSearch(sampler=sampler), sweep.seed_count, set_index=SEED in sweep.parameters)
+    return ConcurrencyLimiter(repeater, at_once)
+
+
+def _tune_config(sweep: Sweep) -> tune.TuneConfig:
+    searcher: Any = BasicVariantGenerator(max_concurrent=sweep.settings.at_once, constant_grid_search=True)
+    samples = {"grid": 1, "random": sweep.config_count, "optuna": sweep.trial_count}
     return tune.TuneConfig(
         metric=SCORE,
-        mode=settings.goal,
-        search_alg=searcher,
-        scheduler=early
-        and ASHAScheduler(STEP, max_t=10**15, grace_period=early.after_steps, reduction_factor=early.keep_one_in),
-        num_samples=1 if settings.search == "grid" else sweep.trial_count,
+        mode=sweep.settings.goal,
+        search_alg=optuna_searcher(sweep) if sweep.search == "optuna" else searcher,
+        num_samples=samples[sweep.search],
         trial_name_creator=_name,
         trial_dirname_creator=_name,
     )
@@ -65,37 +79,51 @@ def _name(trial: Any) -> str:
 
 
 class _Steward(tune.Callback):
-    """Writes each trial's config, and tells how the trials go."""
+    """Writes each trial's config, stops poor trials, and tells how the trials go."""
 
-    def __init__(self, sweep: Sweep, folder: Path) -> None:
-        self._sweep, self._folder = sweep, folder
+    def __init__(self, sweep: Sweep, plan: Plan) -> None:
+        self._sweep, self._plan = sweep, plan
+        early = sweep.settings.early_stopping
+        self._halving = SuccessiveHalving(early) if early else None
+
+    def get_state(self) -> dict[str, Any]:
+        return {"halving": self._halving}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._halving = state["halving"]
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        write_atomically(self._folder / f"{_name(trial)}.yaml", self._sweep.trial_text(trial.config))
-        log.info("%s starts: %s", _name(trial), json.dumps(self._sweep.shown(trial.config), default=str))
+        drawn = _drawn(trial.config)
+        write_atomically(self._plan.folder / f"{_name(trial)}.yaml", self._sweep.trial_text(drawn))
+        log.info("%s starts: %s", _name(trial), json.dumps(self._sweep.shown(drawn), default=str))
+
+    def on_trial_result(self, iteration: int, trials: list[Any], trial: Any, result: dict, **info: Any) -> None:
+        sweep, drawn = self._sweep, _drawn(trial.config)
+        conditions = (sweep.environment_id(drawn), *result["lessons"])
+        value = sweep.sign * result["value"]
+        if self._halving and self._halving.should_stop(sweep.config_id(drawn), conditions, result["step"], value):
+            self._plan.stop_file(_name(trial)).touch()
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        result = trial.last_result
-        log.info("%s ends at step %s with %.4g.", _name(trial), result.get(STEP), result.get(SCORE, float("nan")))
+        name, result = _name(trial), trial.last_result
+        if math.isnan(result[SCORE]):
+            log.warning("%s ends with no score. See %s.log", name, self._plan.folder / name)
+        else:
+            log.info("%s ends at step %s with %.4g.", name, result["step"], result[SCORE])
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        log.warning("%s failed, and the sweep goes on. See %s.log", _name(trial), self._folder / _name(trial))
+        log.warning("%s failed, and the sweep goes on. See %s.log", _name(trial), self._plan.folder / _name(trial))
 
 
-def search(sweep: Sweep, folder: Path, resume: bool) -> list[Outcome]:
-    """Raises KeyboardInterrupt after Ctrl+C, once all has been saved."""
+def search(sweep: Sweep, folder: Path, resume: bool, scoring_command: list[str] | None) -> list[Outcome]:
+    """Run all trials. Raises KeyboardInterrupt after Ctrl+C, once all has been saved."""
     os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the older one can be silenced
     os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="2")  # a trial has its own logs
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    if sweep.settings.search == "optuna":
-        import optuna
-
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        warnings.filterwarnings("ignore", "The reported value is ignored")  # a resumed trial reports its past again
     folder, settings = folder.resolve(), sweep.settings
-    plan = Plan(folder, Path.cwd(), settings.env, settings.flags or [], sweep.behavior or "", settings.metric)
-    trainable = tune.with_parameters(Trial, plan=plan)
-    space = {key: _domain(parameter, sweep.settings.search) for key, parameter in sweep.parameters.items()}
+    run = (settings.env, settings.flags or [], sweep.behavior or "", settings.metric)
+    plan = Plan(folder, Path.cwd(), *run, scoring_command, sweep.playoffs_compare)
+    trainable, space, tune_config = tune.with_parameters(Trial, plan=plan), search_space(sweep), _tune_config(sweep)
     if resume and tune.Tuner.can_restore(folder / TUNE_FOLDER):
         tuner = tune.Tuner.restore(str(folder / TUNE_FOLDER), trainable, param_space=space, resume_errored=False)
     else:
@@ -104,9 +132,9 @@ def search(sweep: Sweep, folder: Path, resume: bool) -> list[Outcome]:
             str(folder),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
-            callbacks=[_Steward(sweep, folder)],
+            callbacks=[_Steward(sweep, plan)],
         )
-        tuner = tune.Tuner(trainable, param_space=space, tune_config=_tune_config(sweep), run_config=run_config)
+        tuner = tune.Tuner(trainable, param_space=space, tune_config=tune_config, run_config=run_config)
     results = list(tuner.fit())
     if sum(bool(each.error or (each.metrics or {}).get("done")) for each in results) < sweep.trial_count:
         log.warning("The sweep was interrupted. The same command with --resume goes on with it.")
@@ -115,37 +143,7 @@ def search(sweep: Sweep, folder: Path, resume: bool) -> list[Outcome]:
 
 
 def _outcome(result: Any, plan: Plan) -> Outcome:
-    name = Path(result.path).name
-    values = [value for _, value in plan.curve(name)[-LAST_POINTS:]]
-    state = "failed" if result.error else "finished" if _has_finished(plan.folder / name, plan.behavior) else "stopped"
-    return Outcome(name, result.config, state, statistics.fmean(values) if values else None)
-
-
-def _has_finished(run: Path, behavior: str) -> bool:
-    try:
-        status = json.loads((run / "run_logs" / "training_status.json").read_bytes()).get(behavior, {})
-        settings = yaml.safe_load((run / "configuration.yaml").read_bytes())["behaviors"][behavior]
-        return "stop_reason" in status or status["final_checkpoint"]["steps"] >= settings["max_steps"]
-    except (OSError, ValueError, KeyError):
-        return False
-
-
-def best_of(outcomes: list[Outcome], sweep: Sweep) -> tuple[dict[str, Any], float] | None:
-    """By the mean over a config's seeds. One that was stopped early wins only if none finished."""
-    by_config: dict[str, list[Outcome]] = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.state != "failed" and outcome.score is not None:
-            by_config[repr({key: value for key, value in outcome.drawn.items() if key != SEED})].append(outcome)
-    sign = 1 if sweep.settings.goal == "max" else -1
-    ranked = [
-        (
-            any(each.state == "finished" for each in seeds),
-            sign * statistics.fmean(each.score or 0 for each in seeds),
-            index,
-        )
-        for index, seeds in enumerate(by_config.values())
-    ]
-    if not ranked:
-        return None
-    _, score, index = max(ranked)
-    return list(by_config.values())[index][0].drawn, sign * score
+    name, score = Path(result.path).name, (result.metrics or {}).get(SCORE, math.nan)
+    state = "failed" if result.error else "finished" if plan.has_finished(name) else "stopped"
+    is_scored = plan.scoring_command is not None and not math.isnan(score)
+    return Outcome(name, _drawn(result.config), state, score if is_scored else None, plan.final_metric(name))

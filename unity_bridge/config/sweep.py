@@ -10,17 +10,21 @@ from typing import Any, Literal
 import yaml
 
 from unity_bridge.agents.registry import agent_types
-from unity_bridge.common.errors import ConfigError, did_you_mean
+from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
 from unity_bridge.common.settings import SettingsConflict, keys_of, setting
 from unity_bridge.config.behavior import trainer_type_of
 from unity_bridge.config.binding import INVALID, bind, read_value
 from unity_bridge.config.cluster import LOCAL, require_ray_address
 from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
+from unity_bridge.config.options import bind_options
+from unity_bridge.config.parameters import SECTION as ENVIRONMENT
+from unity_bridge.config.parameters import as_section, bind_parameters
 from unity_bridge.config.run_config import DEFAULTS, SECTIONS, behavior_nodes
 from unity_bridge.metrics import schema, tags
 
 MAX_TRIALS = 10_000
 SEED = "seed"
+ENV_ARGS = "env_settings.env_args"
 RANGES = ("uniform", "log_uniform", "integer")
 
 
@@ -37,10 +41,19 @@ class SweepSettings:
     flags: list[str] | None = setting(None, "Further flags of `mlagents-learn`, such as `[--no-graphics]`.")
     search: Literal["grid", "random", "optuna"] = setting("grid", "How the trials are chosen.")
     trials: int | None = setting(
-        None, "With `random` and `optuna`: how many. Unset, 10.", at_least=1, at_most=MAX_TRIALS
+        None,
+        "With `random` and `optuna`: how many configs are drawn. Each runs once per seed. Unset, 10.",
+        at_least=1,
+        at_most=MAX_TRIALS,
     )
     at_once: int = setting(2, "Trials that run at the same time.", at_least=1, at_most=1024)
-    metric: str = setting(schema.ROLLOUT_EPISODE_REWARD, "The canonical tag that ranks trials.")
+    metric: str = setting(
+        schema.ROLLOUT_EPISODE_REWARD,
+        "The canonical tag that stops trials early. Unless it is a reward, it also ranks them.",
+    )
+    episodes: int = setting(
+        50, "How many a model plays, if it has no score that compares.", at_least=1, at_most=100_000
+    )
     goal: Literal["max", "min"] = setting("max", "Which way is better.")
     behavior: str | None = setting(None, "Whose metric counts. Unset, the config's first.")
     early_stopping: EarlyStopping | None = setting(None, "Stops poor trials, by asynchronous successive halving.")
@@ -95,10 +108,66 @@ class Sweep:
         return self.settings.behavior or next(filter(None, behavior_nodes(self.base)), None)
 
     @property
-    def trial_count(self) -> int:
-        if self.settings.search == "grid":
-            return math.prod(len(parameter.choices) for parameter in self.parameters.values())
+    def search(self) -> str:
+        """The way to choose configs. With only seeds, there is nothing to choose."""
+        return "grid" if set(self.parameters) == {SEED} else self.settings.search
+
+    @property
+    def config_count(self) -> int:
+        """The number of configs that are tried, each with every seed."""
+        if self.search == "grid":
+            return math.prod(len(each.choices) for key, each in self.parameters.items() if key != SEED)
         return self.settings.trials or 10
+
+    @property
+    def seed_count(self) -> int:
+        """The number of trials that each config gets."""
+        return len(self.parameters[SEED].choices) if SEED in self.parameters else 1
+
+    @property
+    def trial_count(self) -> int:
+        return self.config_count * self.seed_count
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a larger value the better one."""
+        return 1 if self.settings.goal == "max" else -1
+
+    @property
+    def ranks_models(self) -> bool:
+        """Whether trials are ranked by their models' scores, and not by their training curves."""
+        return self.settings.metric in (schema.ROLLOUT_EPISODE_REWARD, schema.ROLLOUT_GROUP_REWARD)
+
+    @property
+    def playoffs_compare(self) -> bool:
+        """Whether every trial's own play-off measures the sweep's reward, in the same scene and lesson."""
+        has_lessons = any(len(each["curriculum"]) > 1 for each in self._base_environment().values())
+        is_varied = has_lessons or self._keys_touching(ENVIRONMENT) or self._keys_touching(ENV_ARGS)
+        return self.settings.metric == schema.ROLLOUT_EPISODE_REWARD and not is_varied
+
+    def shared_scene(self) -> dict[str, Any]:
+        """Return `evaluate`'s keywords for the scene of the unchanged config, in its last lessons."""
+        parameters = {name: each["curriculum"][-1]["value"] for name, each in self._base_environment().items()}
+        scene: dict[str, Any] = {ENVIRONMENT: parameters}
+        if self._keys_touching(ENV_ARGS):
+            scene["env_args"] = bind_options(self.base, ConfigErrors("the config")).env_settings.env_args or []
+        return scene
+
+    def _base_environment(self) -> dict[str, Any]:
+        section = self.base.entries().get(ENVIRONMENT, Node(None))
+        return as_section(bind_parameters(section, ConfigErrors("the config"))) or {}
+
+    def _keys_touching(self, path: str) -> list[str]:
+        """The swept keys that lie under this dotted path, or replace a section around it."""
+        return [key for key in self.parameters if f"{key}.".startswith(f"{path}.") or path.startswith(f"{key}.")]
+
+    def config_id(self, drawn: Mapping[str, float]) -> str:
+        """Return a text that is the same for trials that differ only in their seeds."""
+        return repr({key: value for key, value in self.shown(drawn).items() if key != SEED})
+
+    def environment_id(self, drawn: Mapping[str, float]) -> str:
+        """Return a text that is the same for trials with the same environment parameters."""
+        return repr([drawn[key] for key in self._keys_touching(ENVIRONMENT)])
 
     def shown(self, drawn: Mapping[str, float]) -> dict[str, Any]:
         return {key: each.node(drawn[key]).plain() for key, each in self.parameters.items()}
@@ -151,13 +220,19 @@ def _known_to(trainer_type: str, hyperparameters: Node) -> Node:
 
 
 def _parameter(key: str, node: Node, search: str, errors: ConfigErrors) -> Parameter:
+    first = key.split(".")[0]
+    if (meant := nearest(first, (SEED, *SECTIONS), cutoff=1)) not in (None, first):
+        errors.add(node.line, f"unknown key '{first}'. Did you mean '{meant}'?")
     if isinstance(node.value, list) and node.value:
         return Parameter(node.line, tuple(node.value))
+    if key == SEED:
+        errors.add(node.line, "seed takes a list, such as [1, 2, 3]. Each config is run with all of them.")
+        return INVALID
     kind, ends = next(iter(node.entries().items()), ("", Node(None)))
     if len(node.entries()) != 1 or kind not in RANGES or not isinstance(ends.value, list) or len(ends.value) != 2:
-        errors.add(
-            node.line, f"{key} must be a list of values, or {{KIND: [LOW, HIGH]}} with one of {', '.join(RANGES)}."
-        )
+        hint = "" if kind in RANGES else did_you_mean(kind, RANGES)
+        forms = f"a list of values, or {{KIND: [LOW, HIGH]}} with one of {', '.join(RANGES)}"
+        errors.add(node.line, f"{key} must be {forms}.{hint}")
         return INVALID
     low, high = (read_value(end, int if kind == "integer" else float, key, errors) for end in ends.value)
     if search == "grid":
@@ -176,12 +251,13 @@ def read_sweep(path: Path) -> Sweep:
     if not searched.entries():
         errors.add(searched.line, "a sweep needs parameters, such as 'hyperparameters.learning_rate: [1e-4, 1e-3]'.")
     search = "" if settings is INVALID else settings.search
-    parameters = {key: _parameter(key, node, search, errors) for key, node in searched.entries().items()}
+    named = {SEED if key == f"env_settings.{SEED}" else key: node for key, node in searched.entries().items()}
+    parameters = {key: _parameter(key, node, search, errors) for key, node in named.items()}
     errors.raise_if_any()
     base_errors = ConfigErrors(str(path.parent / settings.config))
     base = parse(read_text(path.parent / settings.config), base_errors)
     base_errors.raise_if_any()
     sweep = Sweep(path, settings, parameters, base)
     if sweep.trial_count > MAX_TRIALS:
-        raise ConfigError(f"{path}: this grid has {sweep.trial_count:,} trials, and the limit is {MAX_TRIALS:,}.")
+        raise ConfigError(f"{path}: this sweep has {sweep.trial_count:,} trials, and the limit is {MAX_TRIALS:,}.")
     return sweep
