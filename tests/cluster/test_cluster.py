@@ -1,6 +1,7 @@
 """Collectors on a real Ray, on loopback."""
 
 import importlib.util
+import os
 import re
 import socket
 import subprocess
@@ -51,6 +52,13 @@ def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, start_node):
     address = f"127.0.0.1:{free_ports() + 19}"  # past the players' ports
     head, second = start_node(address, "--head"), start_node(address)
     assert (tmp_path / ".ray" / "auth_token").read_text("utf-8")
+    stranger = subprocess.run(
+        [*installed("unity-bridge"), "node", address],
+        env=os.environ | {"RAY_AUTH_TOKEN": "another"},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert "needs its head's token" in stranger.stderr
     settings = behavior(max_steps=9000, summary_freq=1000)
     config = {"behaviors": {"3DBall": settings}, "bridge": {"cluster": {"address": address, "collectors": 2}}}
     run = Learn(tmp_path, config, "--env", "mock:3DBall", "--env-args", "--step-ms", 15)

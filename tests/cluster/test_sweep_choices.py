@@ -135,7 +135,7 @@ def trained(folder, name, config, scene):
     return folder / name
 
 
-def test_a_model_is_played_in_the_unchanged_configs_last_lesson(tmp_path):
+def test_a_model_is_played_in_the_unchanged_configs_last_lesson(tmp_path, monkeypatch):
     """With two agents, each of Scripted's episodes pays `pay` four times, and its group 2."""
     config = scripted(max_steps=200, summary_freq=100) | {"env_settings": {"env_args": ["--agents", "2"]}}
     run = trained(tmp_path, "trial", config | {"environment_parameters": {"pay": lessons(100, 200)}}, "Scripted")
@@ -150,6 +150,8 @@ def test_a_model_is_played_in_the_unchanged_configs_last_lesson(tmp_path):
     assert score({"pay": lessons(9, 3)}) == 4 * 3 + 2
     assert score({}) == 4 * 0.25 + 2  # the scene's own value
     assert score({}, schema.ROLLOUT_GROUP_REWARD) == 2
+    monkeypatch.setattr("unity_bridge.cli.sweep_scoring.CUT_OFF", 3)
+    assert score({}) == 3 * 0.25  # no episode ends by then
 
 
 def test_under_self_play_a_model_meets_the_first_trials(tmp_path):

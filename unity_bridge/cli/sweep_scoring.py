@@ -2,19 +2,27 @@
 
 import contextlib
 import json
+import shutil
+import statistics
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.api.evaluation import EvaluationReport, evaluate
+from unity_bridge.api.evaluation import evaluate, playing
 from unity_bridge.checkpoints.files import BEST
+from unity_bridge.checkpoints.run_folder import CONFIGURATION_FILE
+from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
 from unity_bridge.config.sweep import Sweep
+from unity_bridge.experience.steps import CONTINUES
+from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
 from unity_bridge.metrics.stored_runs import stored_settings
 
 OPPONENT_FILE = "opponent.txt"  # names the trial whose model all others meet under self-play
+CUT_OFF = 10_000  # decisions, for scenes without a Max Step, where a model may get stuck or survive for ever
 _PLAYER_KEYS = ("num_envs", "timeout_wait", "env_args", "no_graphics", "time_scale")
 
 
@@ -40,31 +48,51 @@ def _opponent(run: Path, behavior: str, config: dict[str, Any]) -> Path:
     return model_of(run.parent / note.read_text("utf-8"), next(rivals, behavior))
 
 
-def _score(report: EvaluationReport, metric: str) -> float:
-    if report.wins is not None and report.draws is not None:
-        return (report.wins + report.draws / 2) / report.episodes
-    own = 0 if metric == schema.ROLLOUT_GROUP_REWARD else report.mean_reward
-    return own + (report.mean_group_reward or 0)
+class _CutOff(Exception):
+    """An episode has reached CUT_OFF."""
+
+
+def _mean_return(model: Path, metric: str, behavior: str, **keywords: Any) -> float:
+    """An episode that reaches CUT_OFF ends the test, and counts as it stands."""
+    returns: dict[int, float] = {}
+
+    def keep(data: Transitions) -> None:
+        own = 0 if metric == schema.ROLLOUT_GROUP_REWARD else data.episode_return
+        # An open episode that has only just begun says nothing of the model.
+        counts = (data.step < CUT_OFF) & ((data.ending != CONTINUES) | (data.step >= CUT_OFF // 2))
+        totals = own + data.group.episode_return
+        returns.update(zip(data.episode_id[counts].tolist(), totals[counts].tolist(), strict=True))
+        if data.step.max() + 1 >= CUT_OFF:
+            raise _CutOff
+
+    with contextlib.suppress(_CutOff), playing([model], behavior=behavior, max_length=10 * CUT_OFF, **keywords) as play:
+        play(0, behavior, keep)
+    return statistics.fmean(returns.values())
 
 
 def play_trial(run: Path, metric: str, behavior: str, **keywords: Any) -> float:
-    """Return the score of a run's model. `keywords` go to `evaluate`, and override the run's own player settings.
+    """Return the score of a run's model. `keywords` are `evaluate`'s, and override the run's own player settings.
 
     As in a play-off, the better of sampling and the most likely actions counts, and games are played with sampling.
     """
     own, config = stored_settings(run / safe_name(behavior))
     stored = (config.get("env_settings") or {}) | (config.get("engine_settings") or {})
     keywords = {key: stored[key] for key in _PLAYER_KEYS if stored.get(key) is not None} | keywords
-    opponent = _opponent(run, behavior, config) if own.get("self_play") else None
-    reports = (
-        evaluate(model_of(run, behavior), behavior=behavior, deterministic=deterministic, opponent=opponent, **keywords)
-        for deterministic in ((False,) if opponent else (False, True))
-    )
-    return max(_score(report, metric) for report in reports)
+    with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
+        # A copy of the run's models with an empty config, so that its own environment parameters cannot apply.
+        for path in run.glob("*.onnx"):
+            shutil.copy(path, folder)
+        Path(folder, CONFIGURATION_FILE).write_text("{}", "utf-8")
+        model = model_of(Path(folder), behavior)
+        if own.get("self_play"):
+            games = evaluate(model, behavior=behavior, opponent=_opponent(run, behavior, config), **keywords)
+            return ((games.wins or 0) + (games.draws or 0) / 2) / games.episodes
+        return max(_mean_return(model, metric, behavior, deterministic=each, **keywords) for each in (False, True))
 
 
 if __name__ == "__main__":
     _, request, folder, result = sys.argv
+    log_to(sys.stdout)
     try:
         write_atomically(Path(result), json.dumps(play_trial(Path(folder), **json.loads(request))))
     except BridgeError as error:

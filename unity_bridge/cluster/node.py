@@ -16,13 +16,7 @@ from ray._private.authentication import authentication_token_setup as tokens
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-from unity_bridge.cluster.ray_session import (
-    TOKEN_HINT,
-    host_and_port,
-    no_api_server,
-    require_reachable,
-    use_stored_token,
-)
+from unity_bridge.cluster.ray_session import host_and_port, no_api_server, prepare_to_join
 from unity_bridge.common.errors import BridgeError
 
 log = logging.getLogger(__name__)
@@ -47,8 +41,7 @@ def _head_parameters(address: str) -> dict[str, Any]:
 
 
 def _worker_parameters(address: str) -> dict[str, Any]:
-    require_reachable(address, _JOIN_SECONDS)
-    use_stored_token()
+    prepare_to_join(address, _JOIN_SECONDS)
     return {"node_ip_address": services.get_node_ip_address(address), "gcs_address": address}
 
 
@@ -63,8 +56,7 @@ def run_node(address: str, is_head: bool, cpus: int | None) -> None:
     except BridgeError:
         raise
     except Exception as error:  # Ray raises many kinds
-        hint = "" if is_head else f"\n{TOKEN_HINT}"
-        raise BridgeError(f"This node could not {'start' if is_head else 'join'} {address}: {error}{hint}") from error
+        raise BridgeError(f"This node could not {'start' if is_head else 'join'} {address}: {error}") from error
     log.info("This machine is %s of the cluster at %s. Ctrl+C ends it.", "the head" if is_head else "a node", address)
     with contextlib.suppress(KeyboardInterrupt):
         while not (ended := node.dead_processes()):

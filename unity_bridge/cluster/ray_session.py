@@ -12,8 +12,6 @@ from collections.abc import Iterator
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.config.cluster import AUTO, LOCAL
 
-TOKEN_HINT = "Each machine needs a copy of the head's token, ~/.ray/auth_token, and its versions of Python and Ray."
-
 
 def host_and_port(address: str) -> tuple[str, int]:
     """Split HOST:PORT. An IPv6 host loses its brackets."""
@@ -57,19 +55,18 @@ def no_api_server() -> contextlib.AbstractContextManager[object]:
     return mock.patch.object(Node, "start_api_server", lambda node, **options: setattr(node, "_webui_url", None))
 
 
-def use_stored_token() -> None:
-    """Send this user's token to the cluster, if there is one. Ray alone does not when it is given an address.
+def prepare_to_join(address: str, seconds: float) -> None:
+    """Have Ray send this user's token, if there is one, and check that the cluster answers and accepts it.
 
-    A cluster that asks for no token ignores it. RAY_AUTH_MODE, if it is set, decides instead.
+    Given an address, Ray alone sends no token, and tries for minutes. A cluster that needs no token ignores it.
     """
+    import ray
     from ray._private.authentication.authentication_token_setup import maybe_enable_token_auth_if_token_available
 
     logging.getLogger("ray").setLevel(logging.ERROR)
     maybe_enable_token_auth_if_token_available(warn_if_disabled=False)
-
-
-def require_reachable(address: str, seconds: float) -> None:
-    """Raise BridgeError if nothing listens at HOST:PORT. Ray itself would try for minutes."""
+    if address == AUTO:
+        return
     try:
         socket.create_connection(host_and_port(address), seconds).close()
     except (OSError, OverflowError, UnicodeError) as error:
@@ -77,6 +74,15 @@ def require_reachable(address: str, seconds: float) -> None:
             f"No Ray cluster answers at {address} ({error}). Start one on that machine: "
             f"unity-bridge node {address} --head"
         ) from error
+    try:
+        # With no cluster id, Ray would keep retrying. A made-up one is refused at once, but after a wrong token.
+        ray._raylet.GcsClient(address, cluster_id=ray.ClusterID.from_random().hex()).internal_kv_exists(b"", None, 5)
+    except ray.exceptions.RayError as error:
+        if "InvalidAuthToken" in str(error):
+            raise BridgeError(
+                f"The cluster at {address} needs its head's token. Copy ~/.ray/auth_token from that machine to this "
+                "one. RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH and RAY_AUTH_MODE override that file, if they are set."
+            ) from error
 
 
 @contextlib.contextmanager
@@ -85,8 +91,8 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    if address not in (LOCAL, AUTO):
-        require_reachable(address, seconds)
+    if address != LOCAL:
+        prepare_to_join(address, seconds)
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == LOCAL:
@@ -95,12 +101,11 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
                     LOCAL, num_cpus=int(cpus + 0.999), include_dashboard=dashboard, object_store_memory=2**28, **quiet
                 )
         else:
-            use_stored_token()
             ray.init(address, **quiet)
     except Exception as error:  # of many kinds: another version, no node on this machine, no dashboard installed
-        if address == LOCAL:
-            raise BridgeError(f"Ray could not be started: {error}") from error
-        raise BridgeError(f"Ray could not be joined at {address}: {error}\n{TOKEN_HINT}") from error
+        raise BridgeError(
+            f"Ray could not be {'started' if address == LOCAL else f'joined at {address}'}: {error}"
+        ) from error
     if callable(on_sigterm):  # Ray's own would exit in the middle of an update
         signal.signal(signal.SIGTERM, on_sigterm)
     try:
