@@ -6,9 +6,11 @@ import re
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import psutil
 import pytest
+from ray._private.authentication import authentication_token_setup
 
 from tests.command.test_bridge_runs import scripted
 from tests.running.test_agents_in_runs import small
@@ -17,7 +19,7 @@ from tests.support.commands import Learn, behavior, free_ports, installed
 from tests.support.experience import irregular_experience, spec_of
 from tests.support.running import make_run, read_config
 from unity_bridge.cli.main import main
-from unity_bridge.cluster.ray_session import prepare_ray, ray_running
+from unity_bridge.cluster.ray_session import prepare_ray, prepare_to_join, ray_running
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.learning.learner import Learner
@@ -83,6 +85,17 @@ def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, start_node):
     assert episodes[0] + episodes[1] == episodes[2] > 100
     assert found[schema.TRAIN_UPDATES][-1][1] > 100
     assert 0 < max(reading.values(found[schema.DIAG_POLICY_LAG])) <= 2
+
+
+@pytest.mark.parametrize(("replies", "uses_token"), [([False], False), ([True, False], True)])
+def test_the_token_is_used_only_if_the_cluster_asks_for_it(monkeypatch, replies, uses_token):
+    """With it, this process would refuse the calls of a cluster that has none, and no actor could start."""
+    enable = mock.Mock()
+    monkeypatch.setattr(authentication_token_setup, "maybe_enable_token_auth_if_token_available", enable)
+    monkeypatch.setattr("unity_bridge.cluster.ray_session._refuses_us", mock.Mock(side_effect=replies))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        prepare_to_join(f"127.0.0.1:{server.getsockname()[1]}", 5)
+    assert enable.called is uses_token
 
 
 def test_decisions_that_are_too_old_are_counted_but_not_learned_from(tmp_path):

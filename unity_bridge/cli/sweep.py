@@ -88,7 +88,7 @@ def _conclude(sweep: "Sweep", folder: Path, outcomes: "list[Outcome]") -> None:
     for each in outcomes:
         values = {"model's score": each.score, metric: each.metric}
         results = [f"{name} {value:.4g}" for name, value in values.items() if value is not None]
-        print(f"{each.name}: {', '.join([each.state, *results])}; {sweep.shown(each.drawn)}")
+        print(f"{each.name}: {', '.join([each.state, *results])}; {each.drawn and sweep.shown(each.drawn)}")
     if (best := best_of(outcomes, sweep)) is None:
         raise BridgeError(f"No trial wrote {metric}. Their logs are in {folder}.")
     trial = max(best.trials, key=lambda each: (each.score is not None, sweep.sign * (each.score or 0)))

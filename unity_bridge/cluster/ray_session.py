@@ -10,7 +10,7 @@ import socket
 from collections.abc import Iterator
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.config.cluster import AUTO, LOCAL
+from unity_bridge.config.cluster import AUTO, LOCAL, is_host_and_port
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -55,18 +55,42 @@ def no_api_server() -> contextlib.AbstractContextManager[object]:
     return mock.patch.object(Node, "start_api_server", lambda node, **options: setattr(node, "_webui_url", None))
 
 
-def prepare_to_join(address: str, seconds: float) -> None:
-    """Have Ray send this user's token, if there is one, and check that the cluster answers and accepts it.
+def _address_on_this_machine() -> str:
+    """Given `auto` itself, Ray would use a stored token even with a cluster that has none."""
+    from ray._private import ray_constants, services
 
-    Given an address, Ray alone sends no token, and tries for minutes. A cluster that needs no token ignores it.
-    """
+    try:
+        address = services.get_ray_address_from_environment(AUTO, None)
+    except ConnectionError as error:
+        raise BridgeError(
+            "No Ray cluster runs here. Start one with unity-bridge node, or use address: local."
+        ) from error
+    if not is_host_and_port(address):
+        raise BridgeError(f"With address: auto, RAY_ADDRESS must be HOST:PORT or unset. It is '{address}'.")
+    if _is_on_loopback(address):
+        ray_constants.ENABLE_RAY_CLUSTER = False  # as in `prepare_ray`, but Ray has read that variable by now
+    return address
+
+
+def _refuses_us(address: str) -> bool:
     import ray
+
+    try:
+        # With no cluster id, Ray would keep retrying. A made-up one is refused at once, but after a wrong token.
+        ray._raylet.GcsClient(address, cluster_id=ray.ClusterID.from_random().hex()).internal_kv_exists(b"", None, 5)
+    except ray.exceptions.RayError as error:
+        return "InvalidAuthToken" in str(error)
+    return False
+
+
+def prepare_to_join(address: str, seconds: float) -> None:
+    """Check that a cluster answers at HOST:PORT, and have Ray use this user's token if the cluster asks for one.
+
+    Given an address, Ray alone sends no token, and tries for minutes. The token cannot always be on: this process
+    would then refuse the calls of a cluster that has none.
+    """
     from ray._private.authentication.authentication_token_setup import maybe_enable_token_auth_if_token_available
 
-    logging.getLogger("ray").setLevel(logging.ERROR)
-    maybe_enable_token_auth_if_token_available(warn_if_disabled=False)
-    if address == AUTO:
-        return
     try:
         socket.create_connection(host_and_port(address), seconds).close()
     except (OSError, OverflowError, UnicodeError) as error:
@@ -74,15 +98,15 @@ def prepare_to_join(address: str, seconds: float) -> None:
             f"No Ray cluster answers at {address} ({error}). Start one on that machine: "
             f"unity-bridge node {address} --head"
         ) from error
-    try:
-        # With no cluster id, Ray would keep retrying. A made-up one is refused at once, but after a wrong token.
-        ray._raylet.GcsClient(address, cluster_id=ray.ClusterID.from_random().hex()).internal_kv_exists(b"", None, 5)
-    except ray.exceptions.RayError as error:
-        if "InvalidAuthToken" in str(error):
-            raise BridgeError(
-                f"The cluster at {address} needs its head's token. Copy ~/.ray/auth_token from that machine to this "
-                "one. RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH and RAY_AUTH_MODE override that file, if they are set."
-            ) from error
+    logging.getLogger("ray").setLevel(logging.ERROR)
+    if not _refuses_us(address):
+        return
+    maybe_enable_token_auth_if_token_available(warn_if_disabled=False)
+    if _refuses_us(address):
+        raise BridgeError(
+            f"The cluster at {address} needs its head's token. Copy ~/.ray/auth_token from that machine to this one. "
+            "RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH and RAY_AUTH_MODE override that file, if they are set."
+        )
 
 
 @contextlib.contextmanager
@@ -91,6 +115,8 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    if address == AUTO:
+        address = _address_on_this_machine()
     if address != LOCAL:
         prepare_to_join(address, seconds)
     on_sigterm = signal.getsignal(signal.SIGTERM)

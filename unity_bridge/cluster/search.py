@@ -146,4 +146,5 @@ def _outcome(result: Any, plan: Plan) -> Outcome:
     name, score = Path(result.path).name, (result.metrics or {}).get(SCORE, math.nan)
     state = "failed" if result.error else "finished" if plan.has_finished(name) else "stopped"
     is_scored = plan.scoring_command is not None and not math.isnan(score)
-    return Outcome(name, _drawn(result.config), state, score if is_scored else None, plan.final_metric(name))
+    drawn = _drawn(result.config or {})  # Tune has none for a trial whose process never started
+    return Outcome(name, drawn, state, score if is_scored else None, plan.final_metric(name))
