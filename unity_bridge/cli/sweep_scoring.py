@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.api.evaluation import evaluate, playing
-from unity_bridge.checkpoints.files import BEST
 from unity_bridge.checkpoints.run_folder import CONFIGURATION_FILE
+from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
@@ -35,8 +35,9 @@ def scoring_command(sweep: Sweep) -> list[str]:
 
 def model_of(run: Path, behavior: str) -> Path:
     """Return the model that this run would ship: its best, or its last if it chose none."""
-    best = run / f"{safe_name(behavior)}{BEST}.onnx"
-    return best if best.is_file() else run / f"{safe_name(behavior)}.onnx"
+    if (model := StoredRun(run).model_of(behavior)) is None:
+        raise BridgeError(f"The run has no model of {behavior}.")
+    return model
 
 
 def _opponent(run: Path, behavior: str, config: dict[str, Any]) -> Path:
