@@ -9,6 +9,7 @@ from tensorboard.summary.writer.record_writer import masked_crc32c
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.metrics.event_files import encode_row, encode_start, encode_summary, read_rows, require_readable
 from unity_bridge.metrics.sink import Row
+from unity_bridge.report import board
 
 SOUND = encode_start(1.0) + encode_row(Row(10, 2.0, {"a": 1.0}, {}))
 
@@ -31,6 +32,15 @@ def test_tensorboard_is_kept_from_a_huge_length_but_not_from_a_file_that_is_bein
     path.write_bytes(SOUND + header(2**45) + bytes(9))
     with pytest.raises(BridgeError, match="events is damaged"):
         require_readable(path)
+
+
+def test_the_board_shows_the_other_runs(tmp_path, caplog):
+    for name, content in (("damaged", SOUND + header(2**45) + bytes(9)), ("sound", SOUND)):
+        (folder := tmp_path / name / "canonical").mkdir(parents=True)
+        (folder / "events.out.tfevents.1").write_bytes(content)
+    (runs := board._Runs(tmp_path, tmp_path)).refresh()
+    assert list(runs.Runs()) == ["sound"]
+    assert "damaged is not shown" in caplog.text
 
 
 def test_a_scalar_that_declares_a_huge_shape_is_left_out(tmp_path):

@@ -14,6 +14,7 @@ from tests.support.optional import needs_mlagents
 from tests.support.running import make_run, train
 from unity_bridge.checkpoints.image_layout import CORRECTED, folders_learned_as_sent
 from unity_bridge.cli.main import main
+from unity_bridge.diagnosis.record import read_record
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Observations
 from unity_bridge.networks.onnx_model import OnnxModel
@@ -62,6 +63,7 @@ def test_an_older_run_keeps_its_layout_and_is_told_what_that_costs(tmp_path, cap
         assert caplog.text.count("keeps that layout") == 1
     camera, crowd, stack = right_answers(learner.checkpoints.final_model)
     assert learner.recent_reward > 0.8
+    assert read_record(tmp_path / "run" / "Lookout").verdict.kind == "wrong images"
     assert max(camera, crowd) < 0.7 < stack
 
     (tmp_path / "next").mkdir()
@@ -95,6 +97,7 @@ def test_a_stock_trainer_is_warned_of_images_that_it_cannot_correct(tmp_path):
     output = Learn(tmp_path, config, *flags).finish().output
     assert output.count("A stock trainer cannot correct") == 1
     assert "'Crowd-OneHot' has its one tag in red alone" in output
+    assert "red alone" in read_record(tmp_path / "results" / "run" / "Lookout").setup.image_faults
     assert "'Lookout' trains on default_settings. config.yaml has settings for 'Lokout'" in output
 
 

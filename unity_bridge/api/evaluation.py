@@ -134,7 +134,9 @@ def evaluate(
     `env` is as for `train`. Like Unity, the model samples its actions unless `deterministic` is set. It plays
     `behavior`, or else the first that it fits, and `opponent` plays the other teams. An episode of more than
     `max_length` decisions is an error. `player` takes `num_envs`, `seed`, `base_port`, `no_graphics`, `time_scale`,
-    `timeout_wait`, `env_args` and `environment_parameters`. A model in a run's folder is played with that run's
+    `timeout_wait`, `env_args`, `side_channels` and `environment_parameters`.
+
+    A model in a run's folder is played with that run's
     environment parameters, and beside its models of the other behaviours. Raises BridgeError.
     """
     with (

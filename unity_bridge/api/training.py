@@ -62,7 +62,8 @@ def train(
     `config` is a YAML file's path, or the same as a dict. `env` is a build, `mock:<scene>`, `gym:<id>`, or a function
     that makes a Gymnasium or PettingZoo environment; with None it is the config's `env_path`, or else the Editor.
     The other keywords are the command's flags, such as `run_id`, `results_dir`, `seed`, `resume`, `force`, `num_envs`
-    and `base_port`; and `wandb`, `wandb_project`, `wandb_entity`, `wandb_run_name`, `wandb_tags` and `wandb_group`.
+    and `base_port`; and `wandb`, `wandb_project`, `wandb_entity`, `wandb_run_name`, `wandb_tags`, `wandb_group` and
+    `wandb_upload`.
     `side_channels` are objects like ML-Agents' `SideChannel`, which exchange messages with the scene.
 
     Raises BridgeError for what a user can fix, and while another thread is training. After Ctrl+C it saves, and then

@@ -35,7 +35,7 @@ def announce_corrections(spec: BehaviorSpec) -> None:
         )
 
 
-def settle_layout(spec: BehaviorSpec, around: dict[str, Any], on_host_loop: bool) -> None:
+def settle_layout(spec: BehaviorSpec, around: dict[str, Any]) -> None:
     """Notes in `around`, which a resumed checkpoint has filled, what this run learns on."""
     announce_corrections(spec)
     faults = spec.faults_in_words(SILENT)

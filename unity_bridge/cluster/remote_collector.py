@@ -71,7 +71,7 @@ class RemoteCollector:
         ports = dict(zip(launch.numbers, any_free_ports(len(launch.numbers)), strict=True))
         players = Players(dataclasses.replace(launch, build=build, log_folder=logs, ports=ports), self._parameters)
         self._closing.callback(players.close)
-        return Collector(players, self._policy_for)
+        return Collector(players, self._policy_for, parameters=self._parameters)
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
         if spec.name not in self._policies:

@@ -38,7 +38,7 @@ class BridgeSettings:
         None, "Turns W&B on. `false` turns it off whatever the environment says."
     )
     histograms: bool = setting(False, "Write bridge trainers' weights and gradients at each summary.")
-    listen: list[str] | None = setting(None, "Addresses that the direct loop listens on instead of loopback.")
+    listen: list[str] | None = setting(None, "Addresses that the trainer listens on instead of loopback.")
     evaluation: EvaluationSettings | bool | None = setting(
         None, "Deterministic episodes now and then, and the best model kept. `true` takes the defaults."
     )

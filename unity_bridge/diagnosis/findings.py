@@ -73,6 +73,7 @@ class Setup:
     has_other_teacher: bool = False  # demonstrations or a learned reward
     plays_itself: bool = False
     is_warm: bool = False  # it began with a trained model
+    image_faults: str = ""  # in words, how the images that it trains on differ from those of a model in Unity
 
 
 def listed(numbers: list[int], most: int = 6) -> str:

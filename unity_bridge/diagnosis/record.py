@@ -14,7 +14,7 @@ from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, DIAGNOSIS_FILE
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2  # Format 1 lacks `setup.image_faults`, whose default is right for it.
 
 
 @dataclass

@@ -7,6 +7,8 @@ from typing import Any
 
 from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.diagnosis.verdict import Window
+from unity_bridge.experience.image_faults import SILENT
+from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.metrics import schema, tags
 from unity_bridge.metrics.stored_runs import read_behavior
 
@@ -24,7 +26,7 @@ def read_windows(behavior_folder: Path) -> list[Window]:
     return [Window(step, scalars) for step, scalars in by_step.items()]
 
 
-def setup_of(settings: Mapping[str, Any], is_warm: bool) -> Setup:
+def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | None = None) -> Setup:
     """From a behaviour's section of a config, stock or ours."""
     own, network, signals = (
         settings.get(key) or {} for key in ("hyperparameters", "network_settings", "reward_signals")
@@ -40,4 +42,5 @@ def setup_of(settings: Mapping[str, Any], is_warm: bool) -> Setup:
         has_other_teacher=any(each is not None for each in teachers),
         plays_itself=settings.get("self_play") is not None,
         is_warm=is_warm or bool(settings.get("init_path")),
+        image_faults=spec.faults_in_words(SILENT) if spec and not spec.corrects_images else "",
     )

@@ -10,7 +10,7 @@ from unity_bridge.diagnosis.episodes import Baseline
 from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.metrics import schema, tags
 
-Kind = Literal["learned", "still rising", "collapsed", "never learned", "too early to tell"]
+Kind = Literal["learned", "still rising", "collapsed", "never learned", "too early to tell", "wrong images"]
 PARTS, LATELY = 10, 0.4
 SURE, LIKELY = 3.0, 2.0  # standard errors
 LEAST_GAIN = 0.15  # of the deviation of untrained episodes: over very many, any drift is significant
@@ -100,6 +100,19 @@ def judge(
     windows: Sequence[Window], baseline: Baseline | None, setup: Setup, played: Sequence[float] | None = None
 ) -> Verdict:
     """`played` has the rewards of the model to ship, which may do well where exploration hides it in training."""
+    verdict = _judge_curves(windows, baseline, setup, played)
+    if verdict.has_learned and setup.image_faults:
+        return Verdict(
+            "wrong images",
+            f"Its reward rose, but in Unity its model will get other images than it trained on: {setup.image_faults}. "
+            "Train it with a bridge trainer, under a new --run-id.",
+        )
+    return verdict
+
+
+def _judge_curves(
+    windows: Sequence[Window], baseline: Baseline | None, setup: Setup, played: Sequence[float] | None
+) -> Verdict:
     curve = _Curve(windows)
     baseline = baseline if curve.is_by_episode else None
     if curve.tag is None:

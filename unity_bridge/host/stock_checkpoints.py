@@ -35,8 +35,11 @@ def load_model(load: Callable[..., None], saver: Any, path: str, policy: Any, re
     """In place of the host's. `load` is that, and reads whatever `torch.load` does."""
     try:
         content = read_checkpoint(Path(path))
-    except Damaged:  # the host says what is wrong with it, if anything is
-        content = {}
+    except Damaged as damage:
+        # Before torch 2.6, the host would run any code that is pickled in the file.
+        if Path(path).is_file():
+            raise BridgeError(f"{damage} Nothing was changed. Only tensors and plain values are read.") from damage
+        content = {}  # The host says that the file is missing.
     if "format" not in content:
         return load(saver, path, policy, reset_global_steps)
     if saver.load and (own := Path(saver.model_path, LATEST)).is_file():  # init_path has done its work

@@ -13,6 +13,7 @@ from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.diagnosis.case import Case
 from unity_bridge.diagnosis.stored import setup_of
+from unity_bridge.host.trajectories import spec_from_host
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, schema, tags, translation
 from unity_bridge.metrics.sink import ModelFile
@@ -57,7 +58,9 @@ class _Behavior:
         self._writer = run.metrics.open(name, settings["trainer_type"], {"seed": run.seed, **settings})
         self.first_step = self.written_at = self.step
         self.pace = pace.Pace(self.step, time_spent)
-        setup = setup_of(settings, is_warm=run.initialize_from is not None)
+        specs = (policy.behavior_spec for policy in policies)
+        faulty = next((spec_from_host(name, each) for each in specs if any(getattr(each, "faults", ()))), None)
+        setup = setup_of(settings, is_warm=run.initialize_from is not None, spec=faulty)
         self.case = Case(name, setup, self.step, run.metrics, run.config.bridge.silence or ()) if run.training else None
 
     @property

@@ -2,6 +2,7 @@
 
 import contextlib
 import multiprocessing
+import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -14,11 +15,13 @@ import psutil
 from mlagents_envs import rpc_communicator
 from mlagents_envs.exception import UnityTimeOutException, UnityWorkerInUseException
 from mlagents_envs.rpc_communicator import RpcCommunicator
+from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.host.images import correct_images
 from unity_bridge.wire.ports import free_addresses
+from unity_bridge.wire.process import proxy_exceptions
 from unity_bridge.wire.server.calls import OPTIONS, targets_of
 from unity_bridge.wire.watchdog import kill_with_children
 
@@ -78,6 +81,19 @@ def _end_with_the_trainer() -> None:
         threading.Thread(target=watch, name="trainer-watch", daemon=True).start()
 
 
+def _repeat_first_reset(env: Any, parameters: Any) -> None:
+    """Unity handles the first reset before a script can call RegisterCallback, so its parameters are sent twice."""
+
+    def first_reset() -> None:
+        del env.reset
+        if messages := list(parameters.message_queue):
+            env.reset()
+            parameters.message_queue += messages
+        env.reset()
+
+    env.reset = first_reset
+
+
 def open_environment(factory: Callable[..., Any], settings: WorkerSettings, worker: int, side_channels: Any) -> Any:
     """The host pickles this to each worker, so it gets there on systems that spawn, too."""
     log_to(sys.stdout)
@@ -86,4 +102,9 @@ def open_environment(factory: Callable[..., Any], settings: WorkerSettings, work
     correct_images(settings.has_bridge_trainer, settings.learned_as_sent, warns=worker == 0)
     if settings.waits_for_ever:
         _wait_for_ever()
-    return factory(worker, side_channels)
+    os.environ.update(proxy_exceptions())  # The player inherits this worker's variables.
+    env = factory(worker, side_channels)
+    for channel in side_channels:
+        if any(settings.is_ours.values()) and isinstance(channel, EnvironmentParametersChannel):
+            _repeat_first_reset(env, channel)
+    return env

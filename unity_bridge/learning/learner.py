@@ -90,7 +90,7 @@ class Learner:
         log.info("%s: %s on %s; %s.", self.name, self.settings.trainer_type, self.agent.device, spec.in_words())
         if chosen := run.config.settings_for(spec.name).choices_in_words(spec):
             log.info("%s: it chose %s.", self.name, chosen)
-        settle_layout(spec, self._around, run.on_host_loop)
+        settle_layout(spec, self._around)
         if run.training and not self.learns:
             log.info("%s plays without learning, because its max_steps or learning_rate is 0.", self.name)
 

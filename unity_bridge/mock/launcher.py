@@ -12,6 +12,8 @@ from unity_bridge.mock.arguments import parse_arguments
 from unity_bridge.mock.catalog import GYM, MockError, find_scene
 
 SCHEME = "mock:"
+# `python -m` imports from the working folder, which may be a download. Only a user's own Gymnasium task needs that.
+_START_WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path); import unity_bridge.mock.__main__"
 
 
 def is_mock(env: str) -> bool:
@@ -35,7 +37,8 @@ def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) 
         build = folder / f"{name}{'.app' if platform == 'darwin' else '.x86_64'}"
         script = build / "Contents" / "MacOS" / name if platform == "darwin" else build
         script.parent.mkdir(parents=True, exist_ok=True)
-        command = shlex.join([sys.executable, "-m", "unity_bridge.mock", "--scene", scene])
+        start = ["-m", "unity_bridge.mock"] if scene.startswith(GYM) else ["-c", _START_WITHOUT_WORKING_FOLDER]
+        command = shlex.join([sys.executable, *start, "--scene", scene])
         script.write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
         script.chmod(0o755)
         return build

@@ -1,6 +1,7 @@
 """TensorBoard, put together from its own parts so that each behaviour is one run, and the overview comes first."""
 
 import contextlib
+import logging
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -14,10 +15,12 @@ from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalar
 
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import short_hash
-from unity_bridge.metrics.event_files import event_files
+from unity_bridge.metrics.event_files import event_files, require_readable
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
 from unity_bridge.metrics.stored_runs import behavior_folders, translate_run
 from unity_bridge.metrics.tensorboard_extras import overview_layout
+
+log = logging.getLogger(__name__)
 
 RELOAD_SECONDS = 5.0
 
@@ -65,6 +68,12 @@ class _Runs(plugin_event_multiplexer.EventMultiplexer):
             self._files[name] = files
             with self._accumulators_mutex:
                 self._accumulators.pop(name, None)
+            try:
+                for path in paths:
+                    require_readable(path)
+            except BridgeError as error:
+                log.warning("%s is not shown. %s", name, error)
+                return
             self.AddRun(str(folder), name)
 
     def _canonical(self, folder: Path) -> Path:

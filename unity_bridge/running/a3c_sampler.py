@@ -85,7 +85,9 @@ class A3CSampler(Sampler):
                 learner.agent.rescale(segment.estimates)
         transitions = {name: segment.data for name, segment in done.segments.items()}
         shares = {name: spent / len(self._workers) for name, spent in done.seconds.items()}
-        return SampleBatch(transitions, done.scene_stats, shares, done.lost_a_player, number)
+        return SampleBatch(
+            transitions, done.scene_stats, shares, done.lost_a_player, number, parameters=done.parameters
+        )
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
         for worker in self._workers:

@@ -62,6 +62,7 @@ class Work(NamedTuple):
     scene_stats: Packet
     seconds: dict[str, float]
     lost_a_player: bool
+    parameters: bytes
 
 
 def _scales(agent: OnPolicyAgent, auxiliaries: Auxiliaries) -> list[Tensor]:
@@ -121,11 +122,11 @@ class _Local:
 
 
 class _Worker:
-    def __init__(self, parent: Connection, players: Players, device: str | None, seed: int) -> None:
+    def __init__(self, parent: Connection, players: Players, device: str | None, seed: int, parameters: bytes) -> None:
         self._parent, self._device = parent, device
         self._random = np.random.default_rng(seed)
         self._locals: dict[str, _Local] = {}
-        self._collector = Collector(players, self._policy_for)
+        self._collector = Collector(players, self._policy_for, parameters=parameters)
 
     def _receive(self) -> Shared | None:
         message = self._parent.recv()
@@ -150,7 +151,7 @@ class _Worker:
             start = time.perf_counter()
             segments = {name: self._locals[name].learn(data) for name, data in batch.transitions.items()}
             seconds = {**batch.seconds, pace.UPDATING: time.perf_counter() - start}
-            self._parent.send(Work(segments, batch.scene_stats, seconds, batch.lost_a_player))
+            self._parent.send(Work(segments, batch.scene_stats, seconds, batch.lost_a_player, batch.parameters))
 
 
 def work(parent: Connection, launch: LaunchOptions, parameters: bytes, device: str | None, log_level: int) -> None:
@@ -164,6 +165,6 @@ def work(parent: Connection, launch: LaunchOptions, parameters: bytes, device: s
     with contextlib.suppress(EOFError, ConnectionError):
         try:
             with contextlib.closing(Players(launch, parameters)) as players:
-                _Worker(parent, players, device, seed).run()
+                _Worker(parent, players, device, seed, parameters).run()
         except (BridgeError, EditorStopped) as error:
             parent.send(error)

@@ -7,6 +7,7 @@ process ids from a pipe, which the system closes however the trainer ends.
 import contextlib
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +18,7 @@ class Watchdog:
     def __init__(self) -> None:
         self._process = subprocess.Popen(
             [sys.executable, "-m", __name__],
+            cwd=Path(__file__).parents[2],  # `-m` imports from the working folder, and the user's may be a download.
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -40,7 +40,7 @@ class Diagnosis(Callback):
         if not learner.learns:
             return
         run, settings = self._run, learner.settings
-        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm)
+        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm, spec=learner.spec)
         case = Case(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
         to_unity = functools.partial(_in_unitys_range, learner.agent.actor.head)
         case.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, case.is_fresh)

@@ -135,7 +135,7 @@ class ModelChoice(Callback):
             best.replace(checkpoint, result.winner, record)
             manner = "samples its actions" if record.samples else "takes its most likely actions"
             return _Outcome(f"It {record.summary}. It is {result.winner.origin}, and {manner}.", result.last_summary)
-        if result.is_complete and best.is_outdated_by(record):
+        if (result.is_complete or not best.record.scores) and best.is_outdated_by(record):
             best.confirm(**vars(record) | {"samples": best.record.samples})
         else:
             best.confirm(played_off_at=record.played_off_at)
