@@ -20,6 +20,7 @@ from unity_bridge.networks.unity_rules import Verdict, check_model
 CPU = torch.device("cpu")
 MEMORY = MemorySettings(4, 12)
 EMPTY = (SensorSpec("none", (0,), goal=True), SensorSpec("no entities", (0, 0)), SensorSpec("no tags", (0, 9, 9)))
+ONE_ENTITY = SensorSpec("one entity", (1, 4), "entities")
 NETWORKS = {
     "continuous": (spec_of(actions=ActionSpec(3)), {}),
     "one branch": (spec_of(actions=ActionSpec(0, (3,))), {}),
@@ -28,6 +29,7 @@ NETWORKS = {
     "goal": (spec_of(VECTOR, GOAL), {"num_layers": 1}),
     "plain goal": (spec_of(VECTOR, GOAL), {"goal_conditioning_type": "none"}),
     "entities": (spec_of(BUFFER), {}),
+    "one entity": (spec_of(VECTOR, ONE_ENTITY), {}),
     "empty sensors": (spec_of(*EMPTY, BUFFER), {}),
     "everything": (spec_of(BUFFER, CAMERA, VECTOR, GOAL, BUFFER, CAMERA), {"memory": MEMORY}),
     **{kind: (spec_of(CAMERA), {"vis_encode_type": kind}) for kind in SMALLEST_SIDE},

@@ -43,6 +43,7 @@ def _check_config(path: Path, as_json: bool) -> None:
 
 def _check_model(path: Path, as_json: bool) -> None:
     from unity_bridge.networks.onnx_model import read_model
+    from unity_bridge.networks.package_rules import CANNOT_IMPORT
     from unity_bridge.networks.unity_rules import check_model
 
     verdict = check_model(read_model(path))
@@ -52,7 +53,8 @@ def _check_model(path: Path, as_json: bool) -> None:
         if verdict.not_run:
             print(f"{path} could not be checked in full.")
         elif verdict.in_some_packages and not verdict.problems:
-            print(f"{path} does not load in every version of Unity's package.")
+            verb = "load" if any(CANNOT_IMPORT in problem for problem in verdict.in_some_packages) else "work"
+            print(f"{path} does not {verb} in every version of Unity's package.")
         else:
             print(f"{path} {'breaks' if verdict.problems else 'meets'} the rules of Unity's loaders.")
         for line in (*verdict.objections, *verdict.notes):

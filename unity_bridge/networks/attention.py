@@ -20,6 +20,7 @@ class EntityEncoder(nn.Module):
         super().__init__()
         self._head_width = math.ceil(min(hidden_units, MAX_WIDTH) / HEADS)
         self._count = sum(sensor.shape[0] for sensor in sensors)
+        self._features = sensors[0].shape[1]
         self.width = width = HEADS * self._head_width
         self.embeddings = nn.ModuleList(linear(sensor.shape[1], width) for sensor in sensors)
         self.context = linear(context_size, width) if context_size else None
@@ -29,7 +30,19 @@ class EntityEncoder(nn.Module):
     def _by_head(self, x: Tensor) -> Tensor:
         return x.reshape(-1, self._count, HEADS, self._head_width).transpose(1, 2)
 
+    def _encode_single(self, buffer: Tensor, context: Tensor | None) -> Tensor:
+        """The same function for one entity, which can only attend to itself. Barracuda fails on the general form."""
+        entity = buffer.reshape(-1, self._features)
+        present = (entity.abs().sum(dim=1, keepdim=True) > 0).float()
+        x = self.embeddings[0](entity)
+        if self.context is not None:
+            x = x + self.context(context)
+        x = standardize(self.mix(nn.functional.silu(x)))
+        return standardize(x + self.out(self.value(x))) * present / (present + 1e-6)
+
     def forward(self, buffers: list[Tensor], context: Tensor | None) -> Tensor:
+        if self._count == 1:
+            return self._encode_single(buffers[0], context)
         # Unity pads with rows of zeros. present: [batch, entities, 1]
         present = join([(buffer.abs().sum(dim=2, keepdim=True) > 0).float() for buffer in buffers])
         x = join([embed(buffer) for embed, buffer in zip(self.embeddings, buffers, strict=True)])

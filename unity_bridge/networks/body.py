@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from unity_bridge.experience.specs import BehaviorSpec
@@ -65,13 +66,15 @@ class ObservationEncoder(nn.Module):
             return self.images[str(index)](x) if x.ndim == 4 else x
         if len(sensor.shape) == 1:
             return x
-        # An empty sensor is joined to the others too, because Unity demands its input.
         return x.reshape(-1, sensor.size) if sensor.size else x.flatten(1)
 
     def forward(self, sensors: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         """All features, and those of the goal signals among them."""
-        parts = [self._encode(i, sensors[i]) for i in self._plain]
-        goals = [part for i, part in zip(self._plain, parts, strict=True) if self._sensors[i].goal]
+        # Barracuda takes an axis of 0 for 1, so an exported model must not read an empty sensor. In training it is
+        # joined to the others, so that a gradient can be taken with respect to every sensor.
+        plain = [i for i in self._plain if self._sensors[i].size or not torch.jit.is_tracing()]
+        parts = [self._encode(i, sensors[i]) for i in plain]
+        goals = [part for i, part in zip(plain, parts, strict=True) if self._sensors[i].goal]
         if self.entities is not None:
             parts.append(self.entities([sensors[i] for i in self._buffer_ids], join(parts) if parts else None))
         return join(parts), goals

@@ -4,6 +4,7 @@ import copy
 import io
 import threading
 import warnings
+from typing import Any
 
 import onnx
 import torch
@@ -11,11 +12,15 @@ from torch import Tensor, nn
 
 from unity_bridge.networks import tensor_names as names
 from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.default_device import cpu_by_default
+from unity_bridge.networks.importer_fixes import fix_for_importers
 
 OPSET = 9
 MODEL_VERSION = 3
 # torch's exporter keeps global state, and stock trainers may export from threads of their own.
 EXPORT_LOCK = threading.RLock()
+# The arguments of torch.onnx.export that choose the exporter which can write opset 9. Old versions have no other.
+TORCHSCRIPT_EXPORTER: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
 
 
 class _UnityModel(nn.Module):
@@ -67,6 +72,7 @@ class _UnityModel(nn.Module):
         return (*constants, *(results[name] for name in self.results))
 
 
+@cpu_by_default()
 def export_onnx(actor: Actor, deterministic: bool = False, always_samples: bool = False) -> bytes:
     """Normalisation, masks and the mapping to Unity's range are all inside the graph.
 
@@ -83,14 +89,14 @@ def export_onnx(actor: Actor, deterministic: bool = False, always_samples: bool 
             model,
             examples,
             file,  # type: ignore[arg-type]
-            dynamo=False,
             opset_version=OPSET,
             input_names=list(model.inputs),
             output_names=[*model.constants, *model.results],
             dynamic_axes={name: {0: "batch"} for name in (*model.inputs, *model.results)},
+            **TORCHSCRIPT_EXPORTER,
         )
-    if not actor.spec.gym_spaces:
-        return file.getvalue()
     proto = onnx.load_from_string(file.getvalue())
-    proto.metadata_props.add(key=names.GYM_SPACES, value=actor.spec.gym_spaces)
+    fix_for_importers(proto, model.inputs)
+    if actor.spec.gym_spaces:
+        proto.metadata_props.add(key=names.GYM_SPACES, value=actor.spec.gym_spaces)
     return proto.SerializeToString()

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.networks import tensor_names as names
 from unity_bridge.networks.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel, fed_outputs
-from unity_bridge.networks.package_rules import package_problems
+from unity_bridge.networks.package_rules import package_notes, package_problems
 from unity_bridge.networks.unity_operators import UNITY_OPERATORS
 
 OPSETS = range(7, 16)
@@ -67,6 +67,7 @@ def check_model(content: bytes, needs_trial: bool = True) -> Verdict:
     notes = []
     if not problems and not model.can_be_deterministic:
         notes.append("It has no deterministic outputs, so Deterministic Inference must stay off.")
+    notes += package_notes(proto.graph)
     return Verdict(problems, notes, in_some_packages)
 
 
