@@ -16,7 +16,7 @@ _HELD = WeakTensorKeyDictionary()
 
 
 def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
-    """The one that they are observations of already, if another optimiser has the same list."""
+    """Return one flat tensor that holds all parameters. Optimisers with the same parameters share it."""
     ids = tuple(map(id, parameters))
     held = [_HELD[parameter] for parameter in parameters if parameter in _HELD]
     if any(others != ids for others, _ in held):
@@ -29,10 +29,55 @@ def _as_one_vector(parameters: list[nn.Parameter]) -> Tensor:
     return flat
 
 
+def _fused_step(
+    flat: Tensor, gradient: Tensor, moments: tuple[Tensor, Tensor], steps: Tensor, rate: float | Tensor, skips: Tensor
+) -> None:
+    torch._fused_adam_(
+        [flat],
+        [gradient],
+        [moments[0]],
+        [moments[1]],
+        [],
+        [steps],
+        lr=rate,
+        beta1=BETAS[0],
+        beta2=BETAS[1],
+        weight_decay=0.0,
+        eps=EPSILON,
+        amsgrad=False,
+        maximize=False,
+        found_inf=skips,
+    )
+
+
+def _plain_step(
+    flat: Tensor, gradient: Tensor, moments: tuple[Tensor, Tensor], steps: Tensor, rate: float | Tensor, skips: Tensor
+) -> None:
+    """The fused step in ordinary operations. It skips by a weight of 0, so it never waits for its device either."""
+    (first, second), weight = moments, 1 - skips
+    gradient = gradient.masked_fill(skips > 0, 0.0)
+    first.lerp_(gradient, weight * (1 - BETAS[0]))
+    second.lerp_(gradient * gradient, weight * (1 - BETAS[1]))
+    first_correction, second_correction = (-(steps.clamp(min=1) * math.log(beta)).expm1() for beta in BETAS)
+    spread = (second / second_correction).sqrt_().add_(EPSILON)
+    flat.addcdiv_(first * (weight * rate / first_correction), spread, value=-1)
+
+
+def _has_fused_step(device: torch.device) -> bool:
+    """Try the kernel. The CPU has none before torch 2.4, and that of Apple's GPUs long ignored the order to skip."""
+    flat, gradient, first, second = (torch.ones(1, device=device) for _ in range(4))
+    one = torch.ones((), device=device)
+    try:
+        _fused_step(flat, gradient, (first, second), steps=one, rate=one, skips=one)
+        return flat.item() == 1
+    except RuntimeError:  # which includes NotImplementedError
+        return False
+
+
 class Adam(nn.Module):
     """Kingma and Ba 2015, with the gradient's norm clipped. A module, so that its state is saved with its agent's.
 
-    The parameters become observations of `flat`, so they must be on their device already.
+    The parameters become views of `flat`, so they must be on their device already.
     """
 
     first_moment: Tensor
@@ -51,6 +96,7 @@ class Adam(nn.Module):
         # Tensors, so that a step never waits for its device. Floats, because the fused kernel takes those.
         self.steps, self._skipped = self.flat.new_zeros(()), self.flat.new_zeros(())
         self.announced = 0
+        self._is_fused = _has_fused_step(self.flat.device)
 
     @property
     def skipped(self) -> int:
@@ -72,7 +118,8 @@ class Adam(nn.Module):
     def step(self, loss: Tensor, rate: float | Tensor) -> None:
         """Descend the loss. A gradient that is not finite is skipped and counted."""
         parts = torch.autograd.grad(loss, self._trained, allow_unused=True, materialize_grads=True)
-        torch.cat([part.reshape(-1) for part in parts], out=self._gradient)
+        with torch.no_grad():  # before torch 2.10, the zeros for an unused parameter require a gradient themselves
+            torch.cat([part.reshape(-1) for part in parts], out=self._gradient)
         norm = self._gradient.dot(self._gradient).sqrt()
         is_broken = (norm < math.inf).logical_not().float()
         self._skipped.add_(is_broken)
@@ -80,22 +127,8 @@ class Adam(nn.Module):
 
     def _descend(self, gradient: Tensor, rate: float | Tensor, is_broken: Tensor) -> None:
         self.steps.add_(1 - is_broken)
-        torch._fused_adam_(
-            [self.flat],
-            [gradient],
-            [self.first_moment],
-            [self.second_moment],
-            [],
-            [self.steps],
-            lr=rate,
-            beta1=BETAS[0],
-            beta2=BETAS[1],
-            weight_decay=0.0,
-            eps=EPSILON,
-            amsgrad=False,
-            maximize=False,
-            found_inf=is_broken,
-        )
+        step = _fused_step if self._is_fused else _plain_step
+        step(self.flat, gradient, (self.first_moment, self.second_moment), self.steps, rate, is_broken)
 
     def get_extra_state(self) -> Tensor:
         return torch.tensor([int(self.steps), self.skipped], device="cpu")
