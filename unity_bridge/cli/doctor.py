@@ -33,8 +33,11 @@ def _server(device: str | None) -> str:
 def _device(device: str | None) -> str:
     import torch
 
-    from unity_bridge.learning.devices import choose_device
+    from unity_bridge.learning.devices import choose_device, device_fault, require_numpy_support
 
+    require_numpy_support()
+    if not device and torch.cuda.is_available() and (fault := device_fault("cuda")):
+        return f"cpu; PyTorch lists a GPU but cannot use it ({fault}), which only slows cameras and wide networks"
     chosen = choose_device(device, heavy=True)
     if chosen.type == "cuda":
         return f"{chosen}: {torch.cuda.get_device_name(chosen)}"

@@ -29,6 +29,7 @@ from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, translation
+from unity_bridge.networks.default_device import cpu_by_default
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
@@ -42,6 +43,7 @@ class BridgePolicy(Policy):
         self.use_recurrent, self.m_size = policy.state_size > 0, policy.state_size
         self._policy, self._run = policy, run
 
+    @cpu_by_default()
     def get_action(self, decision_requests: Any, worker_id: int = 0) -> Any:
         count = len(decision_requests)
         if not count:
@@ -87,6 +89,8 @@ class _RewardBuffer(Callback):
 
 
 class BridgeTrainer(Trainer):
+    """Runs a bridge trainer on ML-Agents' loop, where stock trainers need CUDA to stay torch's default device."""
+
     _learner: Learner  # from the first policy on
 
     def __init__(
@@ -111,6 +115,7 @@ class BridgeTrainer(Trainer):
         met = self._session.stock_stats.trainers or [self.brain_name]
         return self._late_behaviors.are_awaited(met, any_learns=True, idle_decisions=self._learner.unused_decisions)
 
+    @cpu_by_default()
     def create_policy(self, parsed_behavior_id: Any, behavior_spec: Any) -> BridgePolicy:
         if not self.policies:
             spec, run = spec_from_host(self.brain_name, behavior_spec), self._run
@@ -126,6 +131,7 @@ class BridgeTrainer(Trainer):
     def add_policy(self, parsed_behavior_id: Any, policy: BridgePolicy) -> None:
         self.policies[parsed_behavior_id.behavior_id] = policy
 
+    @cpu_by_default()
     def advance(self) -> None:
         read = [self._reader.read(queue.get_nowait()) for queue in self.trajectory_queues for _ in range(queue.qsize())]
         chunks = [chunk for chunk in read if chunk is not None]
@@ -137,6 +143,7 @@ class BridgeTrainer(Trainer):
     def end_episode(self) -> None:
         self._reader.forget_episodes()
 
+    @cpu_by_default()
     def save_model(self) -> None:
         if self.policies:
             self._learner.close()

@@ -49,8 +49,8 @@ def _is_quicker(actor: Actor, rows: int) -> bool:
     if body.size < FEWEST_UNITS or rows < FEWEST_ROWS or not cpu_has_bfloat16():
         return False
     rows = min(rows, MOST_TIMED_ROWS)
-    nothing = torch.zeros(rows, 0)
-    observed = Observed(tuple(torch.ones(rows, *sensor.shape) for sensor in spec.sensors), nothing, nothing)
+    nothing = torch.zeros(rows, 0, device="cpu")
+    observed = Observed(tuple(nothing.new_ones(rows, *sensor.shape) for sensor in spec.sensors), nothing, nothing)
     plain, reduced = (min(_seconds(body, observed, way) for _ in range(TIMINGS)) for way in (False, True))
     return plain > LEAST_GAIN * reduced
 

@@ -71,7 +71,7 @@ class A3CSampler(Sampler):
         if spec.name not in self._shared:
             learner = self._learner_for(spec)
             assert isinstance(learner.agent, OnPolicyAgent)
-            shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress))
+            shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress, device="cpu"))
             self._shared[spec.name] = learner, shared
         learner, shared = self._shared[spec.name]
         learner.agent.blueprint.spec.require_layout_of(spec, "another player")

@@ -59,7 +59,8 @@ class Scratch:
         def take_hold(each: Any) -> Any:
             if not isinstance(each, _View):
                 return each
-            return torch.empty(0, dtype=each.dtype).set_(homes[each.address], each.offset, each.shape, each.strides)
+            empty = torch.empty(0, dtype=each.dtype, device="cpu")
+            return empty.set_(homes[each.address], each.offset, each.shape, each.strides)
 
         _replace_all(operations, take_hold)
 

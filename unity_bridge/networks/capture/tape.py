@@ -34,7 +34,7 @@ def address_of(tensor: Tensor) -> int:
 
 
 class Tape(TorchDispatchMode):
-    """Within `with`, everything runs as usual and is noted. Observations need no note: their memory never moves.
+    """Within `with`, everything runs as usual and is noted. Views need no note: their memory never moves.
 
     If playing it again would not be the same as running the code again, `refusal` says why.
     """
