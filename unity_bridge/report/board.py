@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorboard import default, plugin_util, program
+from google.protobuf import json_format
+from tensorboard import default, program
 from tensorboard.backend import application
 from tensorboard.backend.event_processing import data_ingester, data_provider, plugin_event_multiplexer
 from tensorboard.plugins.custom_scalar.custom_scalars_plugin import CustomScalarsPlugin
@@ -36,7 +37,7 @@ class _Overview(CustomScalarsPlugin):
         return type(about)(element_name=about.element_name, tab_name="Overview")
 
     def layout_impl(self, *_: Any) -> Any:
-        return plugin_util.proto_to_json(overview_layout())
+        return json_format.MessageToJson(overview_layout())
 
 
 class _Runs(plugin_event_multiplexer.EventMultiplexer):
