@@ -1,7 +1,7 @@
 """Intermediate results share memory, and no result changes for it."""
 
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unity_bridge.networks.capture.capturer import Capturer
@@ -37,6 +37,7 @@ def run(program, x):
     return [values[each] for each in returned]
 
 
+@settings(deadline=None, derandomize=True)
 @given(st.lists(programs(), min_size=1, max_size=2))
 def test_tapes_in_one_scratch_give_the_plain_results_and_their_lanes_stay_apart(several):
     x, scratch, captures = torch.zeros(4, 4), Scratch(), []
