@@ -43,13 +43,20 @@ def assert_acts_as_the_expert(agent, probe):
     assert best.discrete.ravel().tolist() == [0, 1][: 2 * len(probe.actions.branches)]
 
 
-@pytest.mark.parametrize(("name", "use_vail"), [("bridge_gail", False), ("bridge_sac", False), ("bridge_a2c", True)])
-def test_gail_follows_the_expert_and_not_the_scene(name, use_vail):
-    settings = GAILSettings(demo_path="", use_actions=True, use_vail=use_vail, gamma=GAMMA, **SMALL)
+@pytest.mark.parametrize(
+    ("name", "changes", "rounds"),
+    [
+        ("bridge_gail", {}, 200),
+        ("bridge_a2c", {"use_vail": True}, 200),
+        ("bridge_sac", {"reward_form": "positive"}, 200),
+        ("bridge_sac", {}, 600),  # With the default reward, it overshoots the expert's action at first.
+    ],
+)
+def test_gail_follows_the_expert_and_not_the_scene(name, changes, rounds):
+    settings = GAILSettings(demo_path="", use_actions=True, gamma=GAMMA, **SMALL, **changes)
     plan = AuxiliarySettings({"gail": settings}, demos={"": expert_of(HYBRID_PROBE)})
     changes = {"reward_signal_steps_per_update": 32, "init_entcoef": 0.1} if name == "bridge_sac" else {}
     agent, auxiliaries = agent_with_auxiliaries(name, HYBRID_PROBE.spec, plan, scene=False, **changes)
-    rounds = 600 if name == "bridge_sac" else 200  # learning from replay, it overshoots the expert's action at first
     assert_acts_as_the_expert(HYBRID_PROBE.teach(agent, rounds, auxiliaries), HYBRID_PROBE)
 
 

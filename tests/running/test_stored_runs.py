@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import sys
 
 import pytest
+import torch
 import yaml
 
 import unity_bridge
@@ -12,7 +14,7 @@ from tests.support.commands import behavior
 from tests.support.running import api_train
 from unity_bridge import BridgeError
 from unity_bridge.checkpoints import trusted_runs
-from unity_bridge.checkpoints.files import Checkpoints
+from unity_bridge.checkpoints.files import Checkpoints, Damaged, read_checkpoint
 from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.renewals import Renewals
 from unity_bridge.evaluation import model_player
@@ -101,3 +103,23 @@ def test_the_checkpoints_that_a_stock_trainer_may_delete_are_all_in_the_runs_own
     assert [entry["file_path"], *entry["auxillary_file_paths"]] == [
         str(tmp_path / "A" / x) for x in ("A-5.onnx", "notes.txt")
     ]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_checkpoint_that_an_older_torch_would_run_is_not_read(tmp_path, monkeypatch):
+    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(script := tmp_path / "script.pt")
+    torch.save({"Policy": {}}, prefixed := tmp_path / "prefixed.pt")
+    prefixed.write_bytes(bytes(512) + prefixed.read_bytes())
+    monkeypatch.setattr(torch, "load", None)
+    for path in (script, prefixed):
+        with pytest.raises(Damaged, match="not a file of weights"):
+            read_checkpoint(path)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows starts an installed command, which has no such import")
+def test_a_mock_scene_imports_nothing_from_the_working_folder(tmp_path, monkeypatch):
+    for name in ("grpc", "psutil"):
+        (tmp_path / f"{name}.py").write_text("open('imported', 'w').close()", encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    api_train(tmp_path, scripted(max_steps=100))
+    assert not (tmp_path / "imported").exists()

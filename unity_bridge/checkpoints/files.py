@@ -44,6 +44,11 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         with zipfile.ZipFile(path) as archive:  # torch itself does not look at the checksums
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum is wrong")
+            # Before 2.6, torch ignores weights_only for a TorchScript archive, and for a tar file before the zip.
+            is_script = any(name.lower().endswith("/constants.pkl") for name in archive.namelist())
+        with path.open("rb") as file:
+            if is_script or file.read(4) != b"PK\x03\x04":
+                raise zipfile.BadZipFile("it is not a file of weights")
         content = torch.load(path, map_location="cpu", weights_only=True)
     except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, pickle.UnpicklingError) as error:
         raise Damaged(f"{path} cannot be read ({str(error).splitlines()[0][:120]}).") from error
@@ -196,7 +201,9 @@ class Checkpoints:
         """Write the last model again on a resume, if it is damaged, or a kill or another program held it up."""
         final, numbered = self.final_model, self._saved(step).model
         found = self._content_of(final)
-        fault = "missing" if found is None else "damaged" if check_model(found, needs_trial=False).problems else None
+        fault = "missing" if found is None else None
+        if found is not None and check_model(found, needs_trial=False).objections:
+            fault = "damaged, or wrong in some Unity packages"
         if fault or (is_last and self._content_of(numbered) != found):
             if is_last:
                 self._renewals.write(numbered, model)

@@ -26,7 +26,7 @@ from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import split_team
 from unity_bridge.host import configuration
 from unity_bridge.host.workers import WorkerSettings, open_environment
-from unity_bridge.networks.export import EXPORT_LOCK
+from unity_bridge.networks.export import EXPORT_LOCK, TORCHSCRIPT_EXPORTER
 
 log = logging.getLogger(__name__)
 
@@ -243,7 +243,7 @@ def _export_policy_model(original: Any, serializer: Any, output_filepath: str) -
     """From torch 2.9 the default exporter needs onnxscript and cannot write opset 9, so the first checkpoint dies."""
     with EXPORT_LOCK:
         export = torch.onnx.export
-        torch.onnx.export = functools.partial(export, dynamo=False)
+        torch.onnx.export = functools.partial(export, **TORCHSCRIPT_EXPORTER)
         try:
             original(serializer, output_filepath)
         finally:
