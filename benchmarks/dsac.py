@@ -17,8 +17,8 @@ from harness import CONFIGS, curve, evaluate, hardware, learn
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.policies import OnnxPolicy
 from unity_bridge.experience import transitions
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.mock.launcher import write_launcher
-from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_port

@@ -16,8 +16,8 @@ from harness import evaluate, hardware, learn, sample
 
 from unity_bridge.common.files import write_atomically
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
+from unity_bridge.export.exporter import export_onnx
 from unity_bridge.networks.actor import Actor
-from unity_bridge.networks.export import export_onnx
 from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.settings import NetworkSettings
 

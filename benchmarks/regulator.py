@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from harness import hardware, learn, sample
 
+from unity_bridge.export import tensor_names
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.mock.scenes import regulator as plant
-from unity_bridge.networks import tensor_names
-from unity_bridge.networks.onnx_model import OnnxModel
 
 DESIGNS = ("adhdp", "hdp", "dhp", "gdhp", "addhp", "adgdhp")
 STARTS = 2000

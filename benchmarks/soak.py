@@ -24,8 +24,8 @@ import psutil
 from harness import hardware, learn_command
 
 from unity_bridge.checkpoints.files import read_checkpoint
+from unity_bridge.export.unity_rules import check_model
 from unity_bridge.metrics.event_files import event_files, read_rows
-from unity_bridge.networks.unity_rules import check_model
 
 INTERVAL = 500
 _SHARED = {

@@ -2,7 +2,7 @@
 
     uv run python benchmarks/updates.py [--devices cpu cuda]
 
-A step is timed through its feed, so picking its rows and moving them to the device count too.
+A step is timed through its updater, so picking its rows and moving them to the device count too.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.transitions import Groups, Transitions
 from unity_bridge.learning import devices
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.networks.capture import steps
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -77,12 +77,12 @@ def milliseconds(case: str, device: torch.device, seconds: float) -> float:
     settings = agent_type.Settings(batch_size=batch_size, learning_rate=1e-6, **{"buffer_size": 4 * rows, **pace})
     random = np.random.default_rng(0)
     agent = agent_type.build(Blueprint(spec, settings, network, device=device))
-    feed = feed_for(agent, random)
+    updater = updater_for(agent, random)
     data = experience(spec, rows, random)
 
     def deliver() -> int:
         with devices.update_threads(devices.is_heavy(spec, network), 0, steps.mostly_plays_captures(agent)):
-            count = sum(1 for _ in feed.learn(data, 0.0, lambda measured: None))
+            count = sum(1 for _ in updater.learn(data, 0.0, lambda measured: None))
         torch.ones(1, device=device).item()  # waits for the device
         return count
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from unity_bridge.api.evaluation import EvaluationReport, evaluate
     from unity_bridge.api.models import Model, load
     from unity_bridge.api.training import TrainResult, train
+    from unity_bridge.checkpoints.actors import load_actor
     from unity_bridge.common.errors import BridgeError
     from unity_bridge.learning.callback import Callback
 
@@ -21,12 +22,14 @@ __all__ = [
     "envs",
     "evaluate",
     "load",
+    "load_actor",
     "register_agent",
     "train",
 ]
 _HOMES = {
     "BridgeError": "common.errors",
     "Callback": "learning.callback",
+    "load_actor": "checkpoints.actors",
     "register_agent": "agents",
     **dict.fromkeys(("EvaluationReport", "evaluate"), "api.evaluation"),
     **dict.fromkeys(("Model", "load"), "api.models"),

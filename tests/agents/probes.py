@@ -18,7 +18,7 @@ from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Observations
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.networks.settings import NetworkSettings
 
 DEVICE = torch.device(os.environ.get("TEST_DEVICE", "cpu"))
@@ -105,10 +105,10 @@ class Probe:
 
     def teach(self, agent, rounds=150, auxiliaries=None):
         random, actor = np.random.default_rng(0), Actor(agent)
-        feed, done = feed_for(agent, random, auxiliaries), 0
+        updater, done = updater_for(agent, random, auxiliaries), 0
         while done < rounds:
             for _ in self.play(actor, random):
-                list(feed.learn(actor.assembler.take(), done / rounds, lambda measured: None))
+                list(updater.learn(actor.assembler.take(), done / rounds, lambda measured: None))
                 done += 1
         return agent
 

@@ -10,7 +10,7 @@ from unity_bridge.agents.utility import UtilitySettings
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.steps import CONTINUES, TRUNCATED, Observations
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import schema
 from unity_bridge.networks.settings import MemorySettings
 
@@ -29,12 +29,12 @@ def observations_of(x):
 
 def regulated(name, pays=True, rounds=120, **changes):
     agent, random = make_agent(name, SPEC, {"num_layers": 2}, steps_per_update=12, **changes), np.random.default_rng(0)
-    actor, feed, agents = Actor(agent), feed_for(agent, random), np.arange(64)
+    actor, updater, agents = Actor(agent), updater_for(agent, random), np.arange(64)
     for done in range(rounds):
         x = random.uniform(-1, 1, len(agents))
         u = actor.answer(steps_of(agents, 0 * agents + CONTINUES, 0 * x, observations_of(x))).continuous[:, 0]
         actor.answer(steps_of(agents, 0 * agents + TRUNCATED, -(x**2 + u**2) * pays, observations_of(x + u)))
-        list(feed.learn(actor.assembler.take(), done / rounds, lambda measured: None))
+        list(updater.learn(actor.assembler.take(), done / rounds, lambda measured: None))
     return agent
 
 
@@ -70,12 +70,12 @@ def test_the_chance_of_an_ending_reaches_the_actor():
 
     def lean(design):
         agent, random = make_agent("bridge_adp", SPEC, design=design, steps_per_update=16), np.random.default_rng(0)
-        actor, feed, agents = Actor(agent), feed_for(agent, random), np.arange(64)
+        actor, updater, agents = Actor(agent), updater_for(agent, random), np.arange(64)
         for done in range(120):
             u = actor.answer(steps_of(agents, 0 * agents, 0 * agents, observations_of(np.ones(64)))).continuous[:, 0]
             ending = np.where(random.random(64) < 0.5 + u / 2, 1, TRUNCATED)
             actor.answer(steps_of(agents, ending, 1 + 0 * agents, observations_of(np.ones(64))))
-            list(feed.learn(actor.assembler.take(), done / 120, lambda measured: None))
+            list(updater.learn(actor.assembler.take(), done / 120, lambda measured: None))
         return best_action(agent, observations_of(np.ones(1))).continuous.item()
 
     assert lean("hdp") < -0.7
@@ -88,7 +88,7 @@ def test_one_network_stands_still_in_each_phase():
     )
     phases, episodes, data = "", [], irregular_experience(agent)
     before = [optimizer.flat.clone() for optimizer in agent.optimizers()]
-    for update in feed_for(agent, np.random.default_rng(0)).learn(data, 0, lambda measured: None):
+    for update in updater_for(agent, np.random.default_rng(0)).learn(data, 0, lambda measured: None):
         now, measured = [optimizer.flat.clone() for optimizer in agent.optimizers()], update.measure()
         moved = [not torch.equal(*pair) for pair in zip(before, now, strict=True)]
         assert moved == [measured[schema.ADHDP.DO_ACTOR], measured[schema.ADHDP.DO_CRITIC]]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from tests.agents.probes import AGENTS, DEVICE, GAMMA, Probe, best_action, make_agent, value_of
-from tests.networks.test_export import MEMORY
+from tests.export.test_export import MEMORY
 from tests.support.experience import Actor, irregular_experience, random_observations, spec_of, steps_of
 from unity_bridge.agents.dqn import DQNSettings
 from unity_bridge.common.errors import SceneError
@@ -15,10 +15,10 @@ from unity_bridge.experience.replay import ReplayBuffer
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.tables import take
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.export.exporter import export_onnx
+from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import schema
-from unity_bridge.networks.export import export_onnx
-from unity_bridge.networks.onnx_model import OnnxModel
 
 
 def targets_of(agent, rollout):
@@ -45,9 +45,9 @@ def test_returns_equal_a_loop_over_each_agent(name, lambd):
 def test_vpg_uses_the_reward_to_go_past_any_time_horizon():
     probe = Probe(lambda sign, age, actions: 1.0, length=3)
     agent = make_agent("bridge_vpg", probe.spec, time_horizon=1, buffer_size=3 * AGENTS)
-    feed, actor, steps, measured = feed_for(agent, np.random.default_rng(0)), Actor(agent), [], {}
+    updater, actor, steps, measured = updater_for(agent, np.random.default_rng(0)), Actor(agent), [], {}
     for _ in probe.play(actor, np.random.default_rng(0)):
-        steps.append(len(list(feed.learn(actor.assembler.take(), 0, measured.update))))
+        steps.append(len(list(updater.learn(actor.assembler.take(), 0, measured.update))))
     assert steps == [0, 0, 1]
     assert measured[schema.VALUE_TD_TARGET] == pytest.approx(np.mean([1.75, 1.5, 1]))
 
@@ -55,7 +55,7 @@ def test_vpg_uses_the_reward_to_go_past_any_time_horizon():
 def test_vpg_learns_from_long_episodes_as_often_as_from_short_ones():
     probe, random, first_signs = Probe(None), np.random.default_rng(0), []
     agent = make_agent("bridge_vpg", probe.spec, buffer_size=400)
-    feed, actor, prepare = feed_for(agent, random), Actor(agent), agent.prepare
+    updater, actor, prepare = updater_for(agent, random), Actor(agent), agent.prepare
     agent.prepare = lambda data: (
         first_signs.extend(data.observations.sensors[0][data.obs_index[data.step == 0], 0]),
         prepare(data),
@@ -66,7 +66,7 @@ def test_vpg_learns_from_long_episodes_as_often_as_from_short_ones():
         actor.answer(steps_of(range(AGENTS), ends * TERMINATED, np.ones(AGENTS), probe.observations(sign)))
         sign, age = np.where(ends, random.choice([-1, 1], AGENTS), sign), np.where(ends, 0, age + 1)
         if (data := actor.assembler.take()) is not None:
-            list(feed.learn(data, 0, lambda measured: None))
+            list(updater.learn(data, 0, lambda measured: None))
     assert np.mean(np.array(first_signs) > 0) == pytest.approx(0.5, abs=0.05)
 
 

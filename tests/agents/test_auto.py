@@ -13,7 +13,7 @@ from unity_bridge.experience.augmentation import shifted
 from unity_bridge.experience.replay import ReplayBuffer, join_samples
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.steps import TERMINATED, TRUNCATED
-from unity_bridge.learning.feeds import update_ratio
+from unity_bridge.learning.updaters import update_ratio
 from unity_bridge.metrics import pace
 from unity_bridge.networks.categorical_critic import POINTS, CategoricalCritic
 from unity_bridge.networks.settings import NetworkSettings

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.agents.probes import GAMMA, Probe, agent_with_auxiliaries, best_action, make_agent, timing_out, value_of
-from tests.networks.test_export import MEMORY
+from tests.export.test_export import MEMORY
 from tests.support.experience import BUFFER, CAMERA, VECTOR, Actor, irregular_experience, spec_of
 from unity_bridge.agents.auxiliaries import AuxiliarySettings
 from unity_bridge.agents.cloning import CloningSettings
@@ -15,7 +15,7 @@ from unity_bridge.agents.rewards.rnd import RNDSettings
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.step_batch import step_batch_of
 from unity_bridge.experience.steps import Actions
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -128,7 +128,7 @@ def test_all_auxiliaries_at_once_on_any_sensors_write_their_tags(name):
     agent, auxiliaries = agent_with_auxiliaries(name, spec, plan, network={"memory": MEMORY}, **changes)
     measured = {}
     list(
-        feed_for(agent, np.random.default_rng(0), auxiliaries).learn(
+        updater_for(agent, np.random.default_rng(0), auxiliaries).learn(
             irregular_experience(agent, 50), 0, measured.update
         )
     )

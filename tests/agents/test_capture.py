@@ -8,14 +8,14 @@ import torch
 
 from tests.agents.probes import DEVICE, make_agent
 from tests.agents.test_every_agent import CONTINUOUS_ONLY
-from tests.networks.test_export import MEMORY, assert_allowed
+from tests.export.test_export import MEMORY, assert_allowed
 from tests.support.experience import BUFFER, CAMERA, GOAL, HYBRID, VECTOR, random_observations, spec_of, steps_of
 from tests.support.experience import Actor as Answerer
 from unity_bridge.agents.ppo import PPO
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.tables import map_arrays
-from unity_bridge.learning.feeds.base import numbers_of
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.base import numbers_of
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.networks.capture import capturer, lanes, stages, steps
 from unity_bridge.networks.capture.acting import CapturedActor
 from unity_bridge.networks.capture.steps import CapturedStep
@@ -47,14 +47,14 @@ def agent_for(name, sensors, network=None, **changes):
 def trained(agent, rounds=16):
     """What it measured at each step, as its schedules ran down."""
     random, actor, measured = np.random.default_rng(0), Answerer(agent), []
-    feed = feed_for(agent, random)
+    updater = updater_for(agent, random)
     for tick in range(rounds):
         observations = random_observations(agent.blueprint.spec, ROWS, random)
         actor.answer(
             steps_of(range(ROWS), [0] * ROWS, random.normal(size=ROWS), observations, np.arange(ROWS) // 2 + 1, 0, tick)
         )
         if (data := actor.assembler.take()) is not None:
-            measured += [numbers_of(update) for update in feed.learn(data, tick / rounds, lambda _: None)]
+            measured += [numbers_of(update) for update in updater.learn(data, tick / rounds, lambda _: None)]
     return measured
 
 

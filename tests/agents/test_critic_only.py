@@ -5,7 +5,7 @@ import pytest
 
 from tests.agents.probes import DEVICE, best_action, make_agent, value_of
 from tests.agents.test_every_agent import exercised
-from tests.networks.test_export import MEMORY, assert_export_equals
+from tests.export.test_export import MEMORY, assert_export_equals
 from tests.support.experience import BUFFER, CAMERA, GOAL, VECTOR, random_observations, spec_of
 from unity_bridge.checkpoints.weights import design_of
 from unity_bridge.common.errors import SceneError

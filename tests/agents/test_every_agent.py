@@ -16,7 +16,7 @@ from tests.agents.probes import (
     timing_out,
     value_of,
 )
-from tests.networks.test_export import EMPTY, MEMORY, assert_allowed, assert_export_equals
+from tests.export.test_export import EMPTY, MEMORY, assert_allowed, assert_export_equals
 from tests.support.experience import (
     BUFFER,
     CAMERA,
@@ -35,7 +35,7 @@ from unity_bridge.agents.rewards.gail import GAILSettings
 from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TERMINATED
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.settings import MemorySettings
 
@@ -60,12 +60,12 @@ def exercised(name, *sensors, network=None, seed=0, **changes):
     agent, auxiliaries = agent_with_auxiliaries(
         name, spec, plan, network={"normalize": True, **(network or {})}, **changes
     )
-    feed, actor, measured = feed_for(agent, np.random.default_rng(seed), auxiliaries), Actor(agent), {}
+    updater, actor, measured = updater_for(agent, np.random.default_rng(seed), auxiliaries), Actor(agent), {}
     for chunk in range(3):
-        for update in feed.learn(irregular_experience(agent, 30, chunk, actor), 0.1, measured.update):
+        for update in updater.learn(irregular_experience(agent, 30, chunk, actor), 0.1, measured.update):
             with torch.no_grad():
                 measured.update(update.measure())
-    return agent, {**measured, **agent.gauges(0.1), **feed.gauges(0.1)}
+    return agent, {**measured, **agent.gauges(0.1), **updater.gauges(0.1)}
 
 
 @every_agent
@@ -153,7 +153,7 @@ def test_after_save_and_load_the_next_update_is_identical(name):
     data = data._replace(signal_rewards=np.tile(data.rewards, len(agent.gammas)))
     for each in (agent, twin):
         torch.manual_seed(5)
-        list(feed_for(each, np.random.default_rng(5)).learn(data, 0.5, lambda measured: None))
+        list(updater_for(each, np.random.default_rng(5)).learn(data, 0.5, lambda measured: None))
     assert not torch.equal(agent.optimizers()[0].flat, before)
     torch.testing.assert_close(twin.state_dict(), agent.state_dict(), rtol=0, atol=0)
 

@@ -12,7 +12,7 @@ from unity_bridge.agents.rewards.gail import GAILSettings
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.step_batch import step_batch_of
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 
 END = 1
 
@@ -43,9 +43,9 @@ def test_it_ends_episodes_only_if_the_expert_does(name, expert_ending, best):
     torch.manual_seed(0)
     agent, auxiliaries = gail_for(name, expert_ending, gamma=0.8)
     scene, random, actor = Exit(None, actions=ActionSpec(0, (2,)), blind=True), np.random.default_rng(0), Actor(agent)
-    feed = feed_for(agent, random, auxiliaries)
+    updater = updater_for(agent, random, auxiliaries)
     for done, _ in zip(range(40), scene.play(actor, random), strict=False):
-        list(feed.learn(actor.assembler.take(), done / 40, lambda measured: None))
+        list(updater.learn(actor.assembler.take(), done / 40, lambda measured: None))
     assert best_action(agent, scene.observations([0])).discrete.item() == best
 
 

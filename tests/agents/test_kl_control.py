@@ -6,7 +6,7 @@ import pytest
 from tests.agents.probes import Probe, make_agent
 from tests.support.experience import HYBRID, irregular_experience, spec_of
 from unity_bridge.experience.specs import ActionSpec
-from unity_bridge.learning.feeds.base import numbers_of
+from unity_bridge.learning.updaters.base import numbers_of
 from unity_bridge.metrics import schema
 
 

@@ -5,7 +5,7 @@ import torch
 
 from tests.agents.probes import DEVICE
 from tests.agents.test_capture import agent_for, captures_of, trained
-from tests.networks.test_export import MEMORY
+from tests.export.test_export import MEMORY
 from tests.support.experience import CAMERA, GOAL, VECTOR
 from unity_bridge.networks import precision
 

@@ -9,7 +9,7 @@ from tests.agents.test_every_agent import SIGNS, every_agent
 from unity_bridge.agents.base import Signal
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import TRUNCATED
-from unity_bridge.learning.feeds.base import numbers_of
+from unity_bridge.learning.updaters.base import numbers_of
 from unity_bridge.metrics import schema
 
 

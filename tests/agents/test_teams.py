@@ -7,7 +7,7 @@ from tests.agents.probes import AGENTS, Probe, best_action, make_agent
 from tests.support.experience import Actor, steps_of
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.choice import updater_for
 
 PROBE = Probe(None, actions=ActionSpec(0, (2,)))
 SIGN, GROUP, IDS = np.tile([-1, 1], AGENTS // 2), 1 + np.arange(AGENTS) // 2, np.arange(AGENTS)
@@ -18,7 +18,7 @@ SIGN, GROUP, IDS = np.tile([-1, 1], AGENTS // 2), 1 + np.arange(AGENTS) // 2, np
 def test_an_agent_that_has_left_is_credited_only_by_the_teams_critic(name, scheme, gives):
     """One of each pair leaves at once. It takes 0.2 for itself, or gives the team 2, which is paid a step later."""
     agent, random = make_agent(name, PROBE.spec, scheme=scheme), np.random.default_rng(0)
-    actor, feed, leaves = Actor(agent), feed_for(agent, random), SIGN < 0
+    actor, updater, leaves = Actor(agent), updater_for(agent, random), SIGN < 0
     for done in range(100):
         first = steps_of(IDS, 0 * IDS, 0 * IDS, PROBE.observations(SIGN), GROUP, 0, 3 * done)
         gave = actor.answer(first).discrete[leaves, 0]
@@ -29,5 +29,5 @@ def test_an_agent_that_has_left_is_credited_only_by_the_teams_critic(name, schem
         actor.answer(
             steps_of(IDS[~leaves], 0 * gave + 1, 0 * gave, observations, GROUP[~leaves], 2 * gave, 3 * done + 2)
         )
-        list(feed.learn(actor.assembler.take(), done / 100, lambda measured: None))
+        list(updater.learn(actor.assembler.take(), done / 100, lambda measured: None))
     assert best_action(agent, PROBE.observations([-1])).discrete.item() == gives

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 import unity_bridge
-from tests.networks.test_export import opinionated_actor
+from tests.export.test_export import opinionated_actor
 from tests.support.experience import CAMERA, VECTOR, random_observations, spec_of
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.networks.export import export_onnx
+from unity_bridge.export.exporter import export_onnx
 from unity_bridge.networks.settings import MemorySettings
 
 

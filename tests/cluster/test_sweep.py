@@ -15,9 +15,9 @@ from unity_bridge.common.errors import ConfigError
 
 
 @pytest.fixture(autouse=True)
-def _no_seams(monkeypatch):
+def _no_patches(monkeypatch):
     if HAS_MLAGENTS:
-        monkeypatch.setattr("unity_bridge.host.seams.install", lambda: None)
+        monkeypatch.setattr("unity_bridge.host.patches.install", lambda: None)
 
 
 def written(folder, parameters, config=None, **keys):

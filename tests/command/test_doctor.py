@@ -41,14 +41,14 @@ def test_ml_agents_may_be_absent_but_not_the_old_one_that_pip_picks_on_a_new_pyt
 
 def test_an_ml_agents_that_does_not_load_is_named(monkeypatch):
     monkeypatch.setattr(ml_agents, "installed_version", lambda: "1.2.0.dev0")
-    monkeypatch.delattr("unity_bridge.host.seams", raising=False)
-    monkeypatch.setitem(sys.modules, "unity_bridge.host.seams", None)
+    monkeypatch.delattr("unity_bridge.host.patches", raising=False)
+    monkeypatch.setitem(sys.modules, "unity_bridge.host.patches", None)
     with pytest.raises(doctor.BridgeError, match=r"mlagents 1\.2\.0\.dev0 does not load on Python 3"):
         doctor_versions.plugin()
 
 
 @needs_mlagents
-def test_a_changed_seam_is_named(monkeypatch):
+def test_a_changed_patch_is_named(monkeypatch):
     assert doctor_versions.plugin() == "mlagents 1.1.0 finds us"
     monkeypatch.delattr("mlagents.trainers.trainer.rl_trainer.RLTrainer")
     assert "its _checkpoint changed" in doctor_versions.plugin()

@@ -16,7 +16,7 @@ from tests.support.experience import random_observations, spec_of
 from tests.support.optional import needs_mlagents
 from tests.support.running import api_train
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.export.onnx_model import OnnxModel
 
 
 def everything_in(folder):

@@ -12,9 +12,9 @@ from tests.support.commands import Learn, behavior
 from tests.support.experience import random_observations, spec_of
 from tests.support.running import make_run
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
-from unity_bridge.networks.onnx_model import OnnxModel
 
 MEMORY_NETWORK = {"hidden_units": 16, "normalize": True, "memory": {"sequence_length": 4, "memory_size": 8}}
 

@@ -42,10 +42,10 @@ bridge:
 
 
 @pytest.fixture(autouse=True)
-def _no_seams(monkeypatch):
+def _no_patches(monkeypatch):
     """They would stay in this process, and in the way of other tests."""
     if HAS_MLAGENTS:
-        monkeypatch.setattr("unity_bridge.host.seams.install", lambda: None)
+        monkeypatch.setattr("unity_bridge.host.patches.install", lambda: None)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from tests.command.test_bridge_runs import scripted
 from tests.running.test_playoff import QUICK, UNHURRIED, Guess, score
 from tests.support.commands import behavior
 from tests.support.running import api_train
-from unity_bridge.evaluation import arena, race
+from unity_bridge.evaluation import episode_runner, race
 from unity_bridge.learning import learner
 
 SLOW_TO_LEARN = QUICK | {"learning_rate": 1e-9}
@@ -109,7 +109,7 @@ def test_a_resume_without_checkpoints_changes_nothing(tmp_path, gone):
 
 @pytest.mark.parametrize("fault", ["kill", "suspend"])
 def test_the_playoff_goes_on_with_a_restarted_player(tmp_path, caplog, monkeypatch, fault):
-    play, struck = arena.Arena.play, []
+    play, struck = episode_runner.EpisodeRunner.play, []
 
     def play_after_a_fault(*arguments):
         if not struck:
@@ -118,7 +118,7 @@ def test_the_playoff_goes_on_with_a_restarted_player(tmp_path, caplog, monkeypat
                 getattr(each, fault)()
         return play(*arguments)
 
-    monkeypatch.setattr(arena.Arena, "play", play_after_a_fault)
+    monkeypatch.setattr(episode_runner.EpisodeRunner, "play", play_after_a_fault)
     api_train(tmp_path, scripted(max_steps=400) | {"bridge": UNHURRIED}, timeout_wait=8 if fault == "suspend" else 60)
     assert "Restarting it" in caplog.text
     assert re.search(r"Scripted-best\.onnx\. It scored 3", caplog.text)

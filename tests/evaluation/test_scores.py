@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from unity_bridge.evaluation.scores import GAME_RESULTS, is_better, mean_score, plausible_range
+from unity_bridge.evaluation.intervals import GAME_RESULTS, mean_score, plausible_range
+from unity_bridge.evaluation.ranking import is_better
 
 
 @pytest.mark.parametrize(

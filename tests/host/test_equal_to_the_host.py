@@ -15,7 +15,7 @@ from mlagents.trainers.training_status import GlobalTrainingStatus, StatusMetaDa
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.options import FLAGS, RunOptions
 from unity_bridge.config.parameters import as_section, bind_parameters
@@ -83,7 +83,7 @@ def test_a_curriculum_sends_the_hosts_bytes_and_changes_lessons_when_it_does(tmp
     options = host.RunOptions.from_dict({"environment_parameters": section})
     assert as_section(curricula) == yaml.safe_load(yaml.safe_dump(options.as_dict()["environment_parameters"]))
 
-    status = TrainingStatus(tmp_path, Renewals(), {name: len(each) for name, each in curricula.items()})
+    status = TrainingStatus(tmp_path, PendingWrites(), {name: len(each) for name, each in curricula.items()})
     ours, hosts = Curriculum(curricula, seed, status), EnvironmentParameterManager(options.environment_parameters, seed)
     learners = {name: SimpleNamespace(name=name, step=0, settings=SimpleNamespace(max_steps=60)) for name in "AB"}
     buffers = {name: deque(maxlen=hosts.get_minimum_reward_buffer_size(name)) for name in learners}

@@ -24,7 +24,7 @@ def lessons(*thresholds, name="B", values=range(9), **changes):
 
 
 class Course:
-    """ML-Agents' own parameter manager, wrapped as the seams wrap it."""
+    """ML-Agents' own parameter manager, wrapped as the patches wrap it."""
 
     def __init__(self, monkeypatch, curriculum, is_ours=True):
         monkeypatch.setattr(GlobalTrainingStatus, "saved_state", defaultdict(dict))

@@ -39,7 +39,7 @@ def test_another_plugins_stats_writer_is_fed_by_the_direct_loop(tmp_path):
     assert_fed_once(Learn(tmp_path, scripted(max_steps=500), *MOCK, env=installed_writer(tmp_path)).finish())
 
 
-def test_a_seam_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path):
+def test_a_patch_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path):
     changed = (
         "from mlagents.trainers import learn; run = learn.run_training\n"
         "learn.run_training = lambda seed, options, areas, new=None: run(seed, options, areas)"
@@ -54,14 +54,14 @@ def test_a_seam_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path)
 ALL_CHANGED = """
 import inspect
 from mlagents.trainers import learn
-from unity_bridge.host import seams
+from unity_bridge.host import patches
 
-for seam in (*seams._reading_seams(), *seams._running_seams()):
-    (owner,) = seams._owners(seam)
-    if seam.parameters:
-        changed = (lambda original: lambda *args, **kwargs: original(*args, **kwargs))(getattr(owner, seam.name))
-        is_static = isinstance(inspect.getattr_static(owner, seam.name), staticmethod)
-        setattr(owner, seam.name, staticmethod(changed) if is_static else changed)
+for patch in (*patches._reading_patches(), *patches._running_patches()):
+    (owner,) = patches._owners(patch)
+    if patch.parameters:
+        changed = (lambda original: lambda *args, **kwargs: original(*args, **kwargs))(getattr(owner, patch.name))
+        is_static = isinstance(inspect.getattr_static(owner, patch.name), staticmethod)
+        setattr(owner, patch.name, staticmethod(changed) if is_static else changed)
 import mlagents.trainers.trainer.rl_trainer as moved
 del moved.RLTrainer
 """

@@ -17,7 +17,7 @@ from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 from unity_bridge.config.upgrading import upgraded
-from unity_bridge.host import seams
+from unity_bridge.host import patches
 from unity_bridge.host.sections import hosts_options
 from unity_bridge.protocol import messages
 from unity_bridge.wire.codec import PROTOCOL
@@ -88,7 +88,7 @@ NESTED = {
 
 @pytest.mark.parametrize("files", [(FLAT, None, None), (FLAT, LESSONS, SAMPLERS), (NESTED, None, None)])
 def test_an_old_config_means_what_it_does_after_the_hosts_converter(tmp_path, monkeypatch, files):
-    monkeypatch.setattr(seams, "install", lambda: None)
+    monkeypatch.setattr(patches, "install", lambda: None)
     register_trainer_plugins()
     paths = [each and tmp_path / f"{index}.yaml" for index, each in enumerate(files)]
     for path, content in zip(filter(None, paths), filter(None, files), strict=True):

@@ -11,13 +11,13 @@ from torch.utils.tensorboard import SummaryWriter
 
 from tests.support import reading
 from unity_bridge.cli.main import main
+from unity_bridge.evaluation.intervals import mean_over_seeds
 from unity_bridge.metrics import tags
-from unity_bridge.metrics.comparison import Curve, Group
 from unity_bridge.metrics.event_files import encode_row, encode_start
-from unity_bridge.metrics.intervals import estimate
-from unity_bridge.metrics.plot import chart
 from unity_bridge.metrics.sink import Row
 from unity_bridge.metrics.translation import REWARD, Translator
+from unity_bridge.report.comparison import Curve, Group
+from unity_bridge.report.plot import chart
 
 REAL_RUNS = [
     "3dball_ppo_0.23",
@@ -32,7 +32,7 @@ def contents(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.rglob("*") if path.is_file()}
 
 
-def write_stretch(folder, name, begun, rewards):
+def write_segment(folder, name, begun, rewards):
     """Ten steps take a second."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = [Row(step, begun + 1 + (step - min(rewards)) / 10, {REWARD: value}, {}) for step, value in rewards.items()]
@@ -100,9 +100,9 @@ def test_the_old_layout_in_place_twice_changes_nothing(tmp_path):
 
 def test_overlapping_and_cut_off_files_give_one_curve_without_the_pauses(tmp_path, capsys):
     folder = tmp_path / "run" / "B"
-    write_stretch(folder, "z", 1e9, {10: 1, 20: 1, 30: 1, 40: 1})
-    write_stretch(folder, "m", 1e9 + 5000, {30: 2, 40: 2, 50: 2})
-    write_stretch(folder, "a", 1e9 + 9000, {40: 3, 50: 3, 60: 3})
+    write_segment(folder, "z", 1e9, {10: 1, 20: 1, 30: 1, 40: 1})
+    write_segment(folder, "m", 1e9 + 5000, {30: 2, 40: 2, 50: 2})
+    write_segment(folder, "a", 1e9 + 9000, {40: 3, 50: 3, 60: 3})
     last = folder / "events.out.tfevents.a"
     last.write_bytes(last.read_bytes()[:-5])
     (folder / "events.out.tfevents.empty").touch()
@@ -122,7 +122,7 @@ def test_overlapping_and_cut_off_files_give_one_curve_without_the_pauses(tmp_pat
 def test_seeds_of_one_config_make_one_row(tmp_path, capsys):
     name = "$x^2$ [red] _a"
     for run, rate, final in [("a-1", 1, 10), ("a-2", 1, 20), ("a-3", 1, 30), ("a-4", 1, 1000), ("_b", 2, 5)]:
-        write_stretch(tmp_path / run / name, "0", 1e9, {10: 0, 100: final})
+        write_segment(tmp_path / run / name, "0", 1e9, {10: 0, 100: final})
         config = {"behaviors": {name: {"trainer_type": "ppo", "rate": rate}}, "env_settings": {"seed": final}}
         (tmp_path / run / "configuration.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
     other, seeds = compared(capsys, tmp_path, "--threshold", 15, "--plot", tmp_path / "curves.svg")
@@ -151,7 +151,7 @@ def test_a_folder_with_no_events_is_a_clear_error(tmp_path, command):
 
 
 def test_the_interval_brackets_the_interquartile_mean():
-    value, low, high = estimate([1, 2, 3, 4, 5, 6, 7, 800])
+    value, low, high = mean_over_seeds([1, 2, 3, 4, 5, 6, 7, 800])
     assert low < value == 4.5 < high
 
 

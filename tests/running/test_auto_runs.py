@@ -9,9 +9,9 @@ from tests.support.commands import ROOT
 from tests.support.running import api_train, read_config
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import SceneError
+from unity_bridge.export.unity_rules import Verdict, check_model
 from unity_bridge.learning.callback import Callback
 from unity_bridge.metrics import schema
-from unity_bridge.networks.unity_rules import Verdict, check_model
 from unity_bridge.wire.players import LaunchOptions
 
 

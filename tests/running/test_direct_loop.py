@@ -97,11 +97,11 @@ def test_a_reset_for_a_new_lesson_leaves_no_broken_episode(tmp_path):
     assert lines.count("Engine time scale: 20") == 1
 
 
-@pytest.mark.parametrize(("fault", "story"), [("crash", "exited with code 70"), ("quit", "quit")])
-def test_a_lost_player_is_restarted_and_its_open_episodes_are_dropped(tmp_path, caplog, fault, story):
+@pytest.mark.parametrize(("fault", "message"), [("crash", "exited with code 70"), ("quit", "quit")])
+def test_a_lost_player_is_restarted_and_its_open_episodes_are_dropped(tmp_path, caplog, fault, message):
     arguments = ["--fault", fault, "--fault-at", "202"]
     assert train(tmp_path, "Scripted", behavior(), env_args=arguments)["Scripted"].finished
-    assert f"Player 0 {story}" in caplog.text
+    assert f"Player 0 {message}" in caplog.text
     assert_only_whole_scripted_episodes(curves(tmp_path))
 
 

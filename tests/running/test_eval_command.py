@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from tests.networks.test_export import opinionated_actor
+from tests.export.test_export import opinionated_actor
 from tests.support.experience import spec_of
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.networks.export import export_onnx
+from unity_bridge.export.exporter import export_onnx
 
 
 def play(tmp_path, capsys, size, actions, *arguments):

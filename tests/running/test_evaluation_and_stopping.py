@@ -18,8 +18,8 @@ from unity_bridge.checkpoints import run_folder
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.evaluation.episodes import Episode
 from unity_bridge.experience.steps import EVALUATION as EVALUATION_ROLE
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.learning.learner import Learner
-from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.evaluation import EvaluationCallback

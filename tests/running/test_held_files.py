@@ -87,7 +87,7 @@ def test_force_works_while_tensorboard_holds_the_old_curves(tmp_path):
     run, canonical = make_run(tmp_path, SETTINGS), tmp_path / "Test" / "canonical"
     (old,) = event_files(canonical)
     with holding(old):
-        Leftovers(tmp_path, keep_checkpoints=False, renewals=run.renewals).delete()
+        Leftovers(tmp_path, keep_checkpoints=False, writes=run.writes).delete()
         assert not files(tmp_path)
         assert not reading.scalars(canonical)
     go_on(Learner(spec_of(), run))

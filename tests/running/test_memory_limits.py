@@ -16,8 +16,8 @@ from unity_bridge.common import memory
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.experience import tables
 from unity_bridge.experience.specs import SensorSpec
-from unity_bridge.learning.feeds import replay, rollouts
 from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.updaters import replay, rollouts
 
 MIB = 2**20
 
@@ -48,7 +48,7 @@ def test_replay_takes_what_it_announces(tmp_path, caplog, as_floats):
     learner = Learner(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000)))
     learner.learn(pictures(learner, as_floats))
     (announced,) = re.findall(r"([\d.]+) MiB when full", caplog.text)
-    taken = sum(column.nbytes for column in learner._feed._replay._data.values())
+    taken = sum(column.nbytes for column in learner.updater._replay._data.values())
     assert float(announced) == pytest.approx(taken / MIB, abs=0.1)
 
 
@@ -57,8 +57,8 @@ def test_replay_shrinks_and_keeps_its_rows_when_images_turn_to_floats(tmp_path, 
     learner = Learner(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000)))
     for as_floats in (False, True):
         learner.learn(pictures(learner, as_floats))
-    assert learner._feed._replay.size == learner.step
-    assert sum(column.nbytes for column in learner._feed._replay._data.values()) < 10_000 * CAMERA.size
+    assert learner.updater._replay.size == learner.step
+    assert sum(column.nbytes for column in learner.updater._replay._data.values()) < 10_000 * CAMERA.size
 
 
 @pytest.mark.parametrize(

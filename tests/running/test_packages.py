@@ -17,7 +17,7 @@ from unity_bridge.cli.main import main
 from unity_bridge.diagnosis.record import read_record
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Observations
-from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.export.onnx_model import OnnxModel
 
 SETTINGS = yaml.safe_load((ROOT / "trainer_configs" / "lookout" / "ppo.yaml").read_bytes())["behaviors"]["Lookout"]
 SHAPES = [(3, 2, 4), (1, 2, 2), (8, 2, 2), (0,)]

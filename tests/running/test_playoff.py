@@ -111,11 +111,11 @@ def test_after_a_collapse_the_named_model_is_a_good_one_and_the_run_goes_on_from
     )
 
 
-@pytest.mark.parametrize(("presses", "story"), [(1, "for 8 s at most"), (2, "no play-off, because it was skipped")])
-def test_ctrl_c_makes_it_short_and_a_second_skips_it_until_a_resume(tmp_path, caplog, presses, story):
+@pytest.mark.parametrize(("presses", "message"), [(1, "for 8 s at most"), (2, "no play-off, because it was skipped")])
+def test_ctrl_c_makes_it_short_and_a_second_skips_it_until_a_resume(tmp_path, caplog, presses, message):
     with pytest.raises(KeyboardInterrupt):
         collapsing(tmp_path, max_steps=10**6, signals=presses)
-    assert story in caplog.text
+    assert message in caplog.text
     assert ("chosen by training reward" in caplog.text) == (presses == 2)
     assert score(tmp_path, "Guess-best.onnx") > 0.9
     caplog.clear()

@@ -18,7 +18,7 @@ from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
 from tests.support.running import Parameters
 from unity_bridge.checkpoints.weights import under
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.export.onnx_model import OnnxModel
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]

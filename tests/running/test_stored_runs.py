@@ -16,7 +16,7 @@ from unity_bridge import BridgeError
 from unity_bridge.checkpoints import trusted_runs
 from unity_bridge.checkpoints.files import Checkpoints, Damaged, read_checkpoint
 from unity_bridge.checkpoints.stored_run import StoredRun
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.evaluation import model_player
 from unity_bridge.metrics.stored_runs import behavior_folders
 from unity_bridge.running.callbacks.status import TrainingStatus
@@ -98,7 +98,7 @@ def test_the_checkpoints_that_a_stock_trainer_may_delete_are_all_in_the_runs_own
         path.touch()
     entry = {"steps": 5, "file_path": "elsewhere\\A\\A-5.onnx", "auxillary_file_paths": ["../../notes.txt"]}
     status_file.write_text(json.dumps({"A": {"checkpoints": [entry]}}), encoding="utf-8")
-    TrainingStatus(tmp_path, Renewals(), {}, state := {}).restore()
+    TrainingStatus(tmp_path, PendingWrites(), {}, state := {}).restore()
     (entry,) = state["A"]["checkpoints"]
     assert [entry["file_path"], *entry["auxillary_file_paths"]] == [
         str(tmp_path / "A" / x) for x in ("A-5.onnx", "notes.txt")

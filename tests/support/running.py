@@ -6,14 +6,16 @@ import yaml
 
 import unity_bridge
 from tests.support.commands import ROOT, free_ports, without_playoff
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.document import ConfigErrors, Node, parse
 from unity_bridge.config.parameters import bind_parameters
 from unity_bridge.config.run_config import bind_config
 from unity_bridge.envs.source import EnvSource
+from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics.run_metrics import RunMetrics
 from unity_bridge.mock.launcher import write_launcher
+from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.demonstrations import Demonstrations
@@ -33,6 +35,12 @@ def make_run(folder, settings, bridge=None, config=None, **fields):
     return Run(folder, config, metrics, Demonstrations(config).auxiliaries_for, **fields)
 
 
+def started(spec, run, callbacks=(), **keywords):
+    """A Behavior that has been started, with no scene."""
+    (behavior := Behavior(Learner(spec, run, callbacks, **keywords), run, callbacks)).start()
+    return behavior
+
+
 def launch_of(folder, scene, **fields):
     build = find_build(str(write_launcher(scene, folder / "build")))
     return LaunchOptions(**{"build": build, "base_port": free_ports(), "log_folder": folder, **fields})
@@ -43,7 +51,7 @@ class Parameters(Curriculum):
 
     def __init__(self, **values):
         curricula = bind_parameters(Node.of(values), ConfigErrors("the test"))
-        super().__init__(curricula, 0, TrainingStatus(ROOT, Renewals(), dict.fromkeys(values, 1)))
+        super().__init__(curricula, 0, TrainingStatus(ROOT, PendingWrites(), dict.fromkeys(values, 1)))
 
 
 def run_with(run, launch, curriculum=None):

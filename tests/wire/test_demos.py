@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.agents.probes import make_agent
-from tests.networks.test_export import opinionated_actor
+from tests.export.test_export import opinionated_actor
 from tests.support.commands import ROOT
 from tests.support.experience import BUFFER, GOAL, irregular_experience, spec_of
 from tests.support.optional import from_mlagents
@@ -12,7 +12,7 @@ from unity_bridge.cli.main import main
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.experience import tables
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
-from unity_bridge.networks.export import export_onnx
+from unity_bridge.export.exporter import export_onnx
 from unity_bridge.wire.demo_reading import expert_for, read_demos
 from unity_bridge.wire.demo_writing import Recording
 

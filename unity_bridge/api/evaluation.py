@@ -16,11 +16,10 @@ from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.console import logging_to_console
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.envs.source import Env, open_pool
-from unity_bridge.evaluation.episodes import game_result
+from unity_bridge.evaluation.intervals import mean_score
 from unity_bridge.evaluation.model_player import Episodes, ModelPlayer
-from unity_bridge.evaluation.scores import mean_score
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.networks.onnx_model import OnnxModel
+from unity_bridge.export.onnx_model import OnnxModel
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +67,7 @@ def playing(
     opponent: ModelOrPath | None = None,
     seed: int = 0,
     lessons: Sequence[str] = (),
+    cuts_off: bool = False,
     **player: Any,
 ) -> Iterator[Play]:
     """Open the scene, and give a function that plays one of the models in it. Every file is checked first.
@@ -100,18 +100,20 @@ def playing(
         rival = None if other is None else OnnxModel(other.content, (seed + 1) % 2**31)  # or the two would draw alike
         if name is None and (own_run := StoredRun.around(loaded[number].path)) and len(own_run.behaviors()) > 1:
             name = own_run.behavior_of(loaded[number].path)  # Another of its behaviours may have the same sensors.
-        return ModelPlayer(own, name, deterministic, rival, companion_for).play(pool, episodes, max_length, keep)
+        return ModelPlayer(own, name, deterministic, rival, companion_for).play(
+            pool, episodes, max_length, keep, cuts_off
+        )
 
     with open_pool(env, behavior=behavior, seed=seed, **player) as pool:
         yield play
 
 
-def report_of(played: Episodes, deterministic: bool, had_opponent: bool) -> EvaluationReport:
+def report_of(played: Episodes, deterministic: bool) -> EvaluationReport:
     reward, further = mean_score(played.rewards), dict[str, Any](scene_stats=played.scene_stats)
     if played.spec.group_size:
         further["mean_group_reward"] = float(np.mean([each.group_reward for each in played.episodes]))
-    if had_opponent:
-        results = [game_result(each.last_reward) for each in played.episodes]
+    if played.are_games:
+        results = played.scores
         further |= {"wins": results.count(1), "draws": results.count(0.5), "losses": results.count(0)}
     interval = None if reward.low is None or reward.high is None else (reward.low, reward.high)
     count, length = len(played.episodes), float(np.mean(played.lengths))
@@ -143,4 +145,4 @@ def evaluate(
         logging_to_console(),
         playing([model], env, episodes, deterministic, behavior, max_length, opponent, **player) as play,
     ):
-        return report_of(play(0, behavior, None), deterministic, opponent is not None)
+        return report_of(play(0, behavior, None), deterministic)

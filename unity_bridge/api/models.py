@@ -12,9 +12,9 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.envs import layout, require_gymnasium
 from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Actions, Observations
-from unity_bridge.networks import tensor_names
-from unity_bridge.networks.onnx_model import OnnxModel, read_model
-from unity_bridge.networks.unity_rules import check_model
+from unity_bridge.export import tensor_names
+from unity_bridge.export.onnx_model import OnnxModel, read_model
+from unity_bridge.export.unity_rules import check_model
 
 if TYPE_CHECKING:
     from unity_bridge.envs.gym_spaces import GymSpaces

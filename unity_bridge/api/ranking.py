@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from unity_bridge.api.evaluation import EvaluationReport, playing, report_of
 from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.evaluation.ranking import rank_key
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +42,11 @@ def entries_of(paths: Sequence[Path], behavior: str | None) -> list[Entry]:
 
 def rank(entries: Sequence[Entry], keywords: Mapping[str, Any]) -> list[tuple[Path, EvaluationReport]]:
     """By behaviour, and the best first. One player serves all, so Play is pressed once."""
-    reports = []
+    results = []
     with playing([each.path for each in entries], **keywords) as play:
         for number, entry in enumerate(entries):
             if len(entries) > 1:
                 log.info("Playing %s (%d of %d).", entry.path, number + 1, len(entries))
-            played = play(number, entry.behavior, None)
-            reports.append((entry.path, report_of(played, keywords["deterministic"], keywords["opponent"] is not None)))
-    return sorted(reports, key=lambda each: (each[1].behavior, -_standing(each[1])))
-
-
-def _standing(report: EvaluationReport) -> float:
-    if report.wins is not None and report.losses is not None:
-        return report.wins - report.losses
-    return report.mean_reward + (report.mean_group_reward or 0)
+            results.append((entry.path, play(number, entry.behavior, None)))
+    results.sort(key=lambda each: (each[1].spec.name, rank_key(each[1].scores)))
+    return [(path, report_of(played, keywords["deterministic"])) for path, played in results]

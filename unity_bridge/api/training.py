@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unity_bridge.a3c.learner import SharedLearner
+from unity_bridge.a3c.sampler import A3CSampler
 from unity_bridge.api.arguments import config_from
 from unity_bridge.api.user_callbacks import guarded
 from unity_bridge.checkpoints.run_folder import LOGS
@@ -21,8 +23,8 @@ from unity_bridge.config.run_config import RunConfig
 from unity_bridge.envs.source import Env, EnvSource, features_of, launch_options, open_source
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.devices import torch_for_a_run
+from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.running.a3c_sampler import A3CSampler
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.runner import Runner, WorkerSampler
 from unity_bridge.running.session import Session
@@ -119,7 +121,8 @@ def _run(session: Session, env: Env, callbacks: list[Callback], channels: UserCh
         session.open_folder()
         curriculum = Curriculum(run.config.parameters, run.seed, session.status)
         with stop_on_signals(run.stop, run.hurry):
-            runner = Runner(run, source, curriculum, [*session.callbacks, *callbacks], workers)
+            learner_type = SharedLearner if workers is A3CSampler else Learner
+            runner = Runner(run, source, curriculum, [*session.callbacks, *callbacks], workers, learner_type)
             models = runner.run()
     if run.stop.is_set():
         raise Interrupted

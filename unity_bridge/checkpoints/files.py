@@ -16,8 +16,8 @@ import torch
 from unity_bridge.checkpoints.migrations import FORMAT, migrated
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
-from unity_bridge.common.renewals import Renewals
-from unity_bridge.networks.unity_rules import check_model
+from unity_bridge.common.pending_writes import PendingWrites
+from unity_bridge.export.unity_rules import check_model
 
 log = logging.getLogger(__name__)
 
@@ -100,8 +100,8 @@ def last_model_name(folder_name: str) -> str:
 
 
 class Checkpoints:
-    def __init__(self, run_folder: Path, behavior: str, keep: int, renewals: Renewals | None = None) -> None:
-        self._name, self._keep, self._renewals = safe_name(behavior), keep, renewals or Renewals()
+    def __init__(self, run_folder: Path, behavior: str, keep: int, writes: PendingWrites | None = None) -> None:
+        self._name, self._keep, self._writes = safe_name(behavior), keep, writes or PendingWrites()
         self.folder = run_folder / self._name
         self.final_model = run_folder / last_model_name(self._name)
         self.best = Saved(0, self.folder / f"{self._name}{BEST}.pt", run_folder / f"{self._name}{BEST}.onnx")
@@ -140,8 +140,8 @@ class Checkpoints:
         return self._content_of(self.best.model)
 
     def _content_of(self, path: Path) -> bytes | None:
-        if path in self._renewals.pending:
-            return content if isinstance(content := self._renewals.pending[path], bytes) else None
+        if path in self._writes.failed:
+            return content if isinstance(content := self._writes.failed[path], bytes) else None
         try:
             return path.read_bytes() if path.is_file() else None
         except OSError as error:
@@ -158,9 +158,9 @@ class Checkpoints:
 
     def save_best(self, content: Mapping[str, Any], model: bytes | None) -> None:
         """Write the best model's checkpoint, and then its ONNX file if one is given."""
-        self._renewals.write(self.best.checkpoint, _serialized(content))
+        self._writes.write(self.best.checkpoint, _serialized(content))
         if model is not None:
-            self._renewals.write(self.best.model, model)
+            self._writes.write(self.best.model, model)
 
     def save(self, step: int, content: Mapping[str, Any], model: bytes, is_interim: bool = False) -> list[Saved]:
         """Write a checkpoint, and return the numbered ones that are kept. Old ones go only after the new one is whole.
@@ -171,31 +171,31 @@ class Checkpoints:
         saved, checkpoint, latest = self._saved(step), _serialized(content), self.folder / LATEST
         try:
             write_atomically(saved.checkpoint, checkpoint)
-            self._renewals.pending.pop(saved.checkpoint, None)
+            self._writes.failed.pop(saved.checkpoint, None)
         except BridgeError:
             write_atomically(latest, checkpoint)
-            self._renewals.write(saved.checkpoint, checkpoint)
-        if self._renewals.write(latest, checkpoint):
-            self._renewals.delete(self.folder / OUTDATED)
+            self._writes.write(saved.checkpoint, checkpoint)
+        if self._writes.write(latest, checkpoint):
+            self._writes.delete(self.folder / OUTDATED)
         else:
-            self._renewals.write(self.folder / OUTDATED, str(step))
+            self._writes.write(self.folder / OUTDATED, str(step))
         for path in (saved.model, self.final_model):
-            self._renewals.write(path, model)
+            self._writes.write(path, model)
         older = [self._saved(each) for each in _steps_in(self.folder) if each < step]
         kept = [each for each in (*older, saved) if each != self._interim or each == saved]
         kept = kept[-(self._keep + is_interim) :] if self._keep > 0 else kept
         for path in (path for each in older if each not in kept for path in each[1:]):
-            self._renewals.delete(path)
+            self._writes.delete(path)
         self._interim = saved if is_interim else None
         return kept
 
     def catch_up(self) -> None:
         """With all that other programs have held up in this run."""
-        if self._renewals.pending:
-            was_outdated = self.folder / LATEST in self._renewals.pending
-            self._renewals.retry()
-            if was_outdated and self.folder / LATEST not in self._renewals.pending:
-                self._renewals.delete(self.folder / OUTDATED)
+        if self._writes.failed:
+            was_outdated = self.folder / LATEST in self._writes.failed
+            self._writes.retry()
+            if was_outdated and self.folder / LATEST not in self._writes.failed:
+                self._writes.delete(self.folder / OUTDATED)
 
     def restore_model(self, step: int, model: bytes, is_last: bool) -> None:
         """Write the last model again on a resume, if it is damaged, or a kill or another program held it up."""
@@ -206,9 +206,9 @@ class Checkpoints:
             fault = "damaged, or wrong in some Unity packages"
         if fault or (is_last and self._content_of(numbered) != found):
             if is_last:
-                self._renewals.write(numbered, model)
-            if self._renewals.write(final, model):
+                self._writes.write(numbered, model)
+            if self._writes.write(final, model):
                 log.info("%s was %s, and is written again.", final, fault or "out of date")
 
     def newest_model(self, step: int) -> Path:
-        return self._saved(step).model if self.final_model in self._renewals.pending else self.final_model
+        return self._saved(step).model if self.final_model in self._writes.failed else self.final_model

@@ -1,6 +1,7 @@
 """Checkpoints of earlier formats, brought up to today's."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,9 +26,35 @@ def migrated(content: dict[str, Any]) -> dict[str, Any]:
         # Its critic learned in the rewards' own units. A count of 1 says that it has values to keep when those change.
         moments = np.repeat([1.0, 0.0, 1.0], [1, *[len(content["signals"])] * 2])
         content["agent"]["critic.scale._extra_state"] = torch.from_numpy(moments)
-    if written_as < 4 and "record" in content:
-        content["best"] = _best_record(content)
+    if written_as < 4:
+        content |= {"spec": _spec_from_words(content["design"]["the scene"]), "settings": _settings(content)}
+        content |= {"best": _best_record(content)} if "record" in content else {}
     return content | {"format": FORMAT, "written_as": written_as}
+
+
+def _spec_from_words(layout: str) -> dict[str, Any]:
+    """Earlier formats have the scene as a text: "sensors: goal vector [2], image [3, 9, 9]; actions: 1 continuous"."""
+
+    def numbers(text: str) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", text)))
+
+    observed, _, actions = layout.partition("; actions: ")
+    sensors = [
+        {"name": f"sensor {index}", "shape": numbers(shape), "kind": kind, "goal": bool(goal)}
+        for index, (goal, kind, shape) in enumerate(re.findall(r"(goal )?(\w+) \[(.*?)\]", observed))
+    ]
+    continuous, _, branches = actions.partition("discrete branches")
+    sizes = {"continuous": sum(numbers(continuous)), "branches": numbers(branches)}
+    return {"name": "Behavior", "sensors": sensors, "actions": sizes}
+
+
+def _settings(content: dict[str, Any]) -> dict[str, Any]:
+    """Return as much of the behaviour's settings as the checkpoint tells."""
+    network = {key: value for key, value in content["design"].items() if key not in ("the scene", "memory_size")}
+    if size := content["design"]["memory_size"]:
+        network["memory"] = {"memory_size": size, "sequence_length": 1}
+    signals = {name: {"demo_path": "unknown"} if name == "gail" else {} for name in content["signals"]}
+    return {"trainer_type": content["trainer_type"], "network_settings": network, "reward_signals": signals}
 
 
 def _best_record(content: dict[str, Any]) -> dict[str, Any]:

@@ -12,14 +12,15 @@ from filelock import FileLock, Timeout
 
 from unity_bridge.checkpoints.files import BEST, FORMER_BEST, LATEST, OUTDATED, REPLAY_FILE, last_model_name
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
+from unity_bridge.config.stored import CONFIGURATION_FILE
 from unity_bridge.metrics.event_files import PREFIX, event_files
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, DIAGNOSIS_FILE, NAMES_FILE, WANDB_FILE
 
 log = logging.getLogger(__name__)
 
 LOGS = "run_logs"
-CONFIGURATION_FILE, STATUS_FILE, TIMERS_FILE = "configuration.yaml", "training_status.json", "timers.json"
+STATUS_FILE, TIMERS_FILE = "training_status.json", "timers.json"
 
 
 def require_usable(folder: Path, *, resume: bool, force: bool, initialize_from: Path | None) -> None:
@@ -57,8 +58,8 @@ class Leftovers:
     Only files that a trainer writes are listed: the folder may hold a user's notes, or runs with longer ids.
     """
 
-    def __init__(self, folder: Path, *, keep_checkpoints: bool, renewals: Renewals | None = None) -> None:
-        self._folder, self._renewals = folder, renewals or Renewals()
+    def __init__(self, folder: Path, *, keep_checkpoints: bool, writes: PendingWrites | None = None) -> None:
+        self._folder, self._writes = folder, writes or PendingWrites()
         records = [folder / LOGS / STATUS_FILE, folder / LOGS / TIMERS_FILE, folder / CONFIGURATION_FILE]
         checkpoints = []
         for child in filter(Path.is_dir, folder.glob("*")):
@@ -85,7 +86,7 @@ class Leftovers:
                 with contextlib.suppress(OSError):
                     if path.stat().st_nlink == 1 and not path.is_symlink():
                         os.truncate(path, 0)
-            self._renewals.delete(path)
+            self._writes.delete(path)
 
     def move_aside(self) -> None:
         """To a run of its own, which can be resumed. Nothing is deleted until all of it is there."""

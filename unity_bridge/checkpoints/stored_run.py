@@ -11,11 +11,12 @@ from urllib.parse import unquote
 
 from unity_bridge.checkpoints import trusted_runs
 from unity_bridge.checkpoints.files import BEST, last_model_name
-from unity_bridge.checkpoints.run_folder import CONFIGURATION_FILE, LOGS, STATUS_FILE
+from unity_bridge.checkpoints.run_folder import LOGS, STATUS_FILE
 from unity_bridge.common.errors import BridgeError, did_you_mean
 from unity_bridge.common.files import safe_name
-from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
+from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.parameters import SECTION, Curricula, as_section, bind_parameters
+from unity_bridge.config.stored import CONFIGURATION_FILE, stored_config
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +38,7 @@ class StoredRun:
         return next((cls(x) for x in model.absolute().parents[:2] if (x / CONFIGURATION_FILE).is_file()), None)
 
     def _section(self, name: str) -> Node:
-        path = self.folder / CONFIGURATION_FILE
-        root = parse(read_text(path), ConfigErrors(str(path))) if path.is_file() else Node(None)
-        return root.entries().get(name, Node(None))
+        return stored_config(self.folder).entries().get(name, Node(None))
 
     def scene(self, own_args: Sequence[str] = ()) -> tuple[str, list[str]] | None:
         """Return the run's `--env` and its arguments, or None for the Editor. `own_args` replace the stored ones.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from unity_bridge.agents.base import Agent
 from unity_bridge.checkpoints.files import Checkpoints, read_checkpoint
-from unity_bridge.checkpoints.image_layout import warn_of_changed_layout
+from unity_bridge.checkpoints.image_layout import warn_of_changed_images
 from unity_bridge.checkpoints.stock_weights import from_stock
 from unity_bridge.checkpoints.weights import design_of, fit_to_signals, load_weights, require_same, under
 from unity_bridge.common.errors import BridgeError, ConfigError
@@ -66,7 +66,7 @@ def warm_start(agent: Agent, behavior: str, settings: BehaviorSettings, source_r
         )
         return False
 
-    warn_of_changed_layout(agent.blueprint.spec, path, content)
+    warn_of_changed_images(agent.blueprint.spec, path, content)
     if "format" not in content:
         load_weights(path, agent.actor, from_stock(content["Policy"]))
     else:

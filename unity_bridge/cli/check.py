@@ -42,9 +42,9 @@ def _check_config(path: Path, as_json: bool) -> None:
 
 
 def _check_model(path: Path, as_json: bool) -> None:
-    from unity_bridge.networks.onnx_model import read_model
-    from unity_bridge.networks.package_rules import CANNOT_IMPORT
-    from unity_bridge.networks.unity_rules import check_model
+    from unity_bridge.export.onnx_model import read_model
+    from unity_bridge.export.package_rules import CANNOT_IMPORT
+    from unity_bridge.export.unity_rules import check_model
 
     verdict = check_model(read_model(path))
     if as_json:

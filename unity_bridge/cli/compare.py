@@ -69,7 +69,7 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.metrics import schema
-    from unity_bridge.metrics.comparison import compare
+    from unity_bridge.report.comparison import compare
 
     if arguments.threshold is not None and not math.isfinite(arguments.threshold):
         raise BridgeError("--threshold must be a finite reward.")
@@ -81,6 +81,6 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         _print_tables(results)
     if arguments.plot:
-        from unity_bridge.metrics.plot import plot
+        from unity_bridge.report.plot import plot
 
         plot(groups, arguments.plot)

@@ -47,11 +47,11 @@ def _device(device: str | None) -> str:
 
 def _export(device: str | None) -> str:
     from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
+    from unity_bridge.export.exporter import export_onnx
+    from unity_bridge.export.unity_rules import check_model
     from unity_bridge.networks.actor import Actor
-    from unity_bridge.networks.export import export_onnx
     from unity_bridge.networks.heads import GaussianHead
     from unity_bridge.networks.settings import MemorySettings, NetworkSettings
-    from unity_bridge.networks.unity_rules import check_model
 
     sensors = (SensorSpec("camera", (3, 36, 36), "image"), SensorSpec("vector", (4,)))
     actor = Actor(

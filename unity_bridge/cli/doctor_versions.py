@@ -45,9 +45,9 @@ def plugin() -> str:
             raise BridgeError(f"ML-Agents finds no entry point of ours in {group}; a folder on the path is not enough.")
         ours[0].load()
     try:
-        from unity_bridge.host import seams
+        from unity_bridge.host import patches
 
-        unknown = seams.unrecognised()
+        unknown = patches.unrecognised()
     except Exception as error:  # too new a protobuf, numpy or setuptools, each in its own way
         python = ".".join(map(str, sys.version_info[:2]))
         raise BridgeError(f"mlagents {version} does not load on Python {python}: {repr(error)[:200]}") from error

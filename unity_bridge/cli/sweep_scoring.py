@@ -9,17 +9,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from unity_bridge.api.evaluation import evaluate, playing
-from unity_bridge.checkpoints.run_folder import CONFIGURATION_FILE
+from unity_bridge.api.evaluation import playing
 from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
+from unity_bridge.config.stored import CONFIGURATION_FILE, stored_behavior, stored_sections
 from unity_bridge.config.sweep import Sweep
-from unity_bridge.experience.steps import CONTINUES
-from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
-from unity_bridge.metrics.stored_runs import stored_settings
 
 OPPONENT_FILE = "opponent.txt"  # names the trial whose model all others meet under self-play
 CUT_OFF = 10_000  # decisions, for scenes without a Max Step, where a model may get stuck or survive for ever
@@ -49,26 +46,11 @@ def _opponent(run: Path, behavior: str, config: dict[str, Any]) -> Path:
     return model_of(run.parent / note.read_text("utf-8"), next(rivals, behavior))
 
 
-class _CutOff(Exception):
-    """An episode has reached CUT_OFF."""
-
-
-def _mean_return(model: Path, metric: str, behavior: str, **keywords: Any) -> float:
-    """An episode that reaches CUT_OFF ends the test, and counts as it stands."""
-    returns: dict[int, float] = {}
-
-    def keep(data: Transitions) -> None:
-        own = 0 if metric == schema.ROLLOUT_GROUP_REWARD else data.episode_return
-        # An open episode that has only just begun says nothing of the model.
-        counts = (data.step < CUT_OFF) & ((data.ending != CONTINUES) | (data.step >= CUT_OFF // 2))
-        totals = own + data.group.episode_return
-        returns.update(zip(data.episode_id[counts].tolist(), totals[counts].tolist(), strict=True))
-        if data.step.max() + 1 >= CUT_OFF:
-            raise _CutOff
-
-    with contextlib.suppress(_CutOff), playing([model], behavior=behavior, max_length=10 * CUT_OFF, **keywords) as play:
-        play(0, behavior, keep)
-    return statistics.fmean(returns.values())
+def _mean_score(model: Path, metric: str, behavior: str, **keywords: Any) -> float:
+    with playing([model], behavior=behavior, max_length=CUT_OFF, cuts_off=True, **keywords) as play:
+        played = play(0, behavior, None)
+    by_group = metric == schema.ROLLOUT_GROUP_REWARD
+    return statistics.fmean([each.group_reward for each in played.episodes] if by_group else played.scores)
 
 
 def play_trial(run: Path, metric: str, behavior: str, **keywords: Any) -> float:
@@ -76,7 +58,7 @@ def play_trial(run: Path, metric: str, behavior: str, **keywords: Any) -> float:
 
     As in a play-off, the better of sampling and the most likely actions counts, and games are played with sampling.
     """
-    own, config = stored_settings(run / safe_name(behavior))
+    own, config = stored_behavior(run / safe_name(behavior)), stored_sections(run)
     stored = (config.get("env_settings") or {}) | (config.get("engine_settings") or {})
     keywords = {key: stored[key] for key in _PLAYER_KEYS if stored.get(key) is not None} | keywords
     with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
@@ -86,9 +68,9 @@ def play_trial(run: Path, metric: str, behavior: str, **keywords: Any) -> float:
         Path(folder, CONFIGURATION_FILE).write_text("{}", "utf-8")
         model = model_of(Path(folder), behavior)
         if own.get("self_play"):
-            games = evaluate(model, behavior=behavior, opponent=_opponent(run, behavior, config), **keywords)
-            return ((games.wins or 0) + (games.draws or 0) / 2) / games.episodes
-        return max(_mean_return(model, metric, behavior, deterministic=each, **keywords) for each in (False, True))
+            opponent = _opponent(run, behavior, config)
+            return _mean_score(model, schema.DIAG_ELO, behavior, deterministic=False, opponent=opponent, **keywords)
+        return max(_mean_score(model, metric, behavior, deterministic=each, **keywords) for each in (False, True))
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.metrics.stored_runs import translate_run
 
     lacks_updates = False
-    for folder, stretches in translate_run(arguments.run, arguments.out):
-        rows = [row for stretch in stretches for row in stretch.rows]
+    for folder, segments in translate_run(arguments.run, arguments.out):
+        rows = [row for segment in segments for row in segment.rows]
         tags = {tag for row in rows for tag in (*row.scalars, *row.histograms)}
         lacks_updates |= schema.TRAIN_UPDATES not in tags
         print(

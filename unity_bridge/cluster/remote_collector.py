@@ -37,7 +37,6 @@ class Request(NamedTuple):
 
 class Response(NamedTuple):
     batch: SampleBatch | None
-    new_specs: list[BehaviorSpec]  # it has not acted for these yet, and needs their weights with its next request
     messages: list[tuple[int, str]]
     error: BridgeError | None
     node: str
@@ -50,7 +49,6 @@ class RemoteCollector:
         self._launch, self._config, self._agents, self._parameters = launch, config, agents, parameters
         self._collector: Collector | None = None
         self._policies: dict[str, TorchPolicy] = {}
-        self._new_specs: list[BehaviorSpec] = []
         self._closing = contextlib.ExitStack()
         self._messages = BufferingHandler(capacity=10**6)
         logger = logging.getLogger("unity_bridge")
@@ -71,15 +69,13 @@ class RemoteCollector:
         ports = dict(zip(launch.numbers, any_free_ports(len(launch.numbers)), strict=True))
         players = Players(dataclasses.replace(launch, build=build, log_folder=logs, ports=ports), self._parameters)
         self._closing.callback(players.close)
-        return Collector(players, self._policy_for, parameters=self._parameters)
+        return Collector(players, lambda spec, team: self._policies[spec.name], parameters=self._parameters)
 
-    def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
-        if spec.name not in self._policies:
-            settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
-            agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
-            self._policies[spec.name] = TorchPolicy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
-            self._new_specs.append(spec)
-        return self._policies[spec.name]
+    def _new_policy(self, spec: BehaviorSpec) -> TorchPolicy:
+        """Its weights come with the next request, before it first acts."""
+        settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
+        agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
+        return TorchPolicy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
 
     def _batch(self, request: Request) -> SampleBatch:
         self._collector = self._collector or self._start()
@@ -88,6 +84,7 @@ class RemoteCollector:
         if request.parameters is not None:
             self._collector.set_parameters(*request.parameters)
         batch, first = self._collector.collect(request.wanted), self._launch.numbers[0] * EPISODES_PER_PLAYER
+        self._policies |= {spec.name: self._new_policy(spec) for spec in batch.new_behaviors}
         numbered = {name: data._replace(episode_id=data.episode_id + first) for name, data in batch.transitions.items()}
         return batch._replace(transitions=numbered)
 
@@ -98,9 +95,8 @@ class RemoteCollector:
         except BridgeError as failure:
             error = failure
         records, self._messages.buffer = self._messages.buffer, []
-        specs, self._new_specs = self._new_specs, []
         messages = [(record.levelno, record.getMessage()) for record in records]
-        return Response(batch, specs, messages, error, socket.gethostname())
+        return Response(batch, messages, error, socket.gethostname())
 
     def close(self) -> None:
         self._closing.close()

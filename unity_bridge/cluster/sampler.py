@@ -20,7 +20,6 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace
-from unity_bridge.running.policies import LearnerFor
 from unity_bridge.wire.players import LaunchOptions
 
 log = logging.getLogger(__name__)
@@ -50,12 +49,12 @@ class _Worker:
 
 
 class RaySampler(Sampler):
-    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learner_for: LearnerFor) -> None:
+    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learners: Mapping[str, Learner]) -> None:
         settings = run.config.bridge.cluster
         assert settings is not None
         self.max_lag = settings.max_policy_lag
         self._run, self._launch, self._settings = run, launch, settings
-        self._parameters, self._learner_for, self._learners = parameters, learner_for, dict[str, Learner]()
+        self._parameters, self._learners = parameters, learners
         self._players_started = len(launch.numbers) + 1 if run.config.bridge.evaluates else 0  # past evaluation's
         self._workers = [_Worker(number) for number in range(settings.collectors)]
         self._pending: dict[Any, _Worker] = {}
@@ -162,12 +161,13 @@ class RaySampler(Sampler):
             return
         if response.error is not None:
             raise type(response.error)(f"{worker}: {response.error}")
-        for spec in response.new_specs:
-            self._specs.setdefault(spec.name, spec).require_layout_of(spec, str(worker))
-            self._learners[spec.name], worker.versions[spec.name] = self._learner_for(spec), -1
-        self._request(worker)  # first, so that it collects while this is learned
         batch = response.batch
         assert batch is not None
+        for spec in batch.new_behaviors:
+            self._specs.setdefault(spec.name, spec).require_layout_of(spec, str(worker))
+            yield SampleBatch.announcing(spec)
+            worker.versions[spec.name] = -1
+        self._request(worker)  # This comes first, so that the worker collects while its batch is learned from.
         shares = {name: spent / len(self._workers) for name, spent in batch.seconds.items()}
         yield batch._replace(seconds=shares, worker=worker.number)
 
@@ -179,10 +179,10 @@ class RaySampler(Sampler):
         worker.replacements += 1
         self._start(worker)
 
-    def _do_without(self, worker: _Worker, story: str) -> None:
+    def _do_without(self, worker: _Worker, message: str) -> None:
         if len(self._workers) == 1:
-            raise PlayerError(story)
-        log.warning("%s\nThe others go on without it.", story)
+            raise PlayerError(message)
+        log.warning("%s\nThe others go on without it.", message)
         ray.kill(worker.actor)
         self._workers.remove(worker)
 

@@ -13,11 +13,11 @@ import subprocess
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
 from ray import tune
 
 from unity_bridge.common.files import safe_name
 from unity_bridge.common.ml_agents import training_command
+from unity_bridge.config.stored import stored_behavior
 from unity_bridge.diagnosis.record import read_record
 from unity_bridge.metrics import schema, tags
 from unity_bridge.metrics.event_files import event_files, read_rows
@@ -73,7 +73,7 @@ class Plan(NamedTuple):
         run = self.folder / trial
         try:
             status = json.loads((run / "run_logs" / "training_status.json").read_bytes()).get(self.behavior, {})
-            settings = yaml.safe_load((run / "configuration.yaml").read_bytes())["behaviors"][self.behavior]
+            settings = stored_behavior(run / safe_name(self.behavior))
             return "stop_reason" in status or status["final_checkpoint"]["steps"] >= settings["max_steps"]
         except (OSError, ValueError, KeyError):
             return False

@@ -31,14 +31,16 @@ class _Request(NamedTuple):
 
 
 class AgentManager:
-    def __init__(self, spec: BehaviorSpec, wire_name: str, policy_for: PolicyFor) -> None:
+    """It asks for no policy until `begin`, so that the run can build one for a behaviour that has just appeared."""
+
+    def __init__(self, spec: BehaviorSpec, policy_for: PolicyFor) -> None:
         self.spec, self._policy_for = spec, policy_for
         self.policies: dict[str, Policy] = {}  # by the name on the wire, which includes the team
         self.assembler = Assembler()
         self.first_episode_since_reset = 0
         self.sanitizer, self._stale_frames = Sanitizer(spec), StaleFrames(spec)
-        state_size = self._policy(wire_name).state_size
-        self._memories = Memories(state_size) if state_size else None
+        self._memories: Memories | None = None
+        self._held: list[tuple[int, str, Steps]] | None = []  # These entries came before `begin`.
         self._requests: list[_Request] = []
         self._finished: list[Transitions | None] = []
 
@@ -47,7 +49,20 @@ class AgentManager:
             self.policies[wire_name] = self._policy_for(self.spec, split_team(wire_name)[1])
         return self.policies[wire_name]
 
+    def begin(self) -> None:
+        """Take in the entries that have waited for a policy, whose memory they need. Later calls do nothing."""
+        if held := self._held:
+            state_size, self._held = self._policy(held[0][1]).state_size, None
+            self._memories = Memories(state_size) if state_size else None
+            for entries in held:
+                self.see(*entries)
+            self._finished.append(self.assembler.take())  # They belong to the batch that announced the behaviour.
+
     def see(self, player: int, wire_name: str, steps: Steps) -> None:
+        """Take in one team's entries from one player's message."""
+        if self._held is not None:
+            self._held.append((player, wire_name, steps))
+            return
         self._stale_frames.clear(player, steps)
         invalid = self.sanitizer.clean(steps.reward, steps.group_reward, steps.observations.sensors, steps.ending)
         if invalid is not None:
@@ -66,7 +81,7 @@ class AgentManager:
     @property
     def has_policies(self) -> bool:
         """Whether it can answer without asking for a policy."""
-        return all(request.wire_name in self.policies for request in self._requests)
+        return self._held is None and all(request.wire_name in self.policies for request in self._requests)
 
     def _act(
         self, policy: Policy, groups: np.ndarray, observations: Observations

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -29,7 +29,8 @@ MAX_EXCHANGES = 32
 
 
 class Collector:
-    """`policy_for` is asked once per behaviour and team, when its first agent appears.
+    """A batch ends when a behaviour first appears, and names it. From the next batch on, `policy_for` is asked once
+    for each of its teams.
 
     A batch ends with the players waiting for their actions, so that those come from the newest snapshot, unless
     it `answers_at_once`.
@@ -50,7 +51,7 @@ class Collector:
         self._early: list[Report] = []
         self._unseen: list[Report] = []
         # Since the last batch.
-        self._exchanges, self._has_lost, self._has_met = 0, False, False
+        self._exchanges, self._has_lost, self._met = 0, False, list[BehaviorSpec]()
         self._seconds: dict[str, float] = defaultdict(float)
         self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # by player and name on the wire
         self._behaviors: dict[str, AgentManager] = {}
@@ -85,6 +86,10 @@ class Collector:
         for behavior in self._behaviors.values():
             behavior.policies.clear()
 
+    def keep_only(self, behaviors: Collection[str]) -> None:
+        """Forget the other behaviours, which are then announced as new again. A reset must follow."""
+        self._behaviors = {name: each for name, each in self._behaviors.items() if name in behaviors}
+
     def hand_back(self) -> None:
         """Resets the players that wait for it, so that another Collector can take the pool over."""
         for player in self._waiting:
@@ -98,22 +103,24 @@ class Collector:
         depends on the clock, and a seed fixes what is learned.
         """
         with self._timed():
+            for behavior in self._behaviors.values():
+                behavior.begin()
             self._see_all()
             while not self._is_complete(wanted):
                 self._answer()
                 if not self._receive():
                     break
                 self._see_all()
-            if self._answers_at_once:
+            if self._answers_at_once and not self._met:
                 self._answer()
-            taken, lost = {}, self._has_lost
+            taken, lost, met = {}, self._has_lost, tuple(self._met)
             if self._is_complete(wanted):
-                self._exchanges, self._has_lost, self._has_met = 0, False, False
+                self._exchanges, self._has_lost, self._met = 0, False, []
                 taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
                 taken = self._lessons.marked(taken, self._behaviors)
             self._scene_stats.flush()
         seconds, self._seconds = dict(self._seconds), defaultdict(float)
-        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost, parameters=self._lessons.parameters)
+        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost, None, met, self._lessons.parameters)
 
     def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
         """For another thread: gathers for the next batch until `done`, or until a behaviour is at its limit.
@@ -143,7 +150,7 @@ class Collector:
         return any(each.assembler.fresh >= counts.get(name, math.inf) for name, each in self._behaviors.items())
 
     def _is_complete(self, wanted: Mapping[str, int]) -> bool:
-        return self._has_lost or self._has_met or self._exchanges >= MAX_EXCHANGES or self._has_enough(wanted)
+        return self._has_lost or bool(self._met) or self._exchanges >= MAX_EXCHANGES or self._has_enough(wanted)
 
     def _receive(self) -> bool:
         """Whether any report came."""
@@ -201,10 +208,8 @@ class Collector:
                     warn_of_blind_cameras(spec)
                 sizes = np.unique(steps.group[(steps.group != 0) & (steps.ending == CONTINUES)], return_counts=True)[1]
                 first = dataclasses.replace(spec, group_size=int(sizes.max(initial=0)))
-                behavior = self._behaviors[spec.name] = AgentManager(
-                    first, wire_name, lambda *who: self.policy_for(*who)
-                )
-                self._has_met = True
+                behavior = self._behaviors[spec.name] = AgentManager(first, lambda *who: self.policy_for(*who))
+                self._met.append(first)
             if self._checked.get((report.player, wire_name)) is not spec:
                 behavior.spec.require_layout_of(spec, f"'{wire_name}' of player {report.player}")
                 self._checked[report.player, wire_name] = spec

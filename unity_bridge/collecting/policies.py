@@ -12,9 +12,9 @@ from unity_bridge.experience import tables
 from unity_bridge.experience.joint import joint_observations, joint_spec
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import TRAIN, Observations, idle_actions
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.networks.actor import ActionMode, Actor, Decisions, Snapshot
 from unity_bridge.networks.capture.acting import CapturedActor
-from unity_bridge.networks.onnx_model import OnnxModel
 
 
 class Policy(Protocol):

@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import TRAIN
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.metrics.logger import Packet
+from unity_bridge.metrics.logger import MetricsLogger, Packet
 
 
 class SampleBatch(NamedTuple):
@@ -17,7 +18,13 @@ class SampleBatch(NamedTuple):
     seconds: dict[str, float]  # by activity
     lost_a_player: bool
     worker: int | None = None  # the process that gathered it, where there are several
+    new_behaviors: tuple[BehaviorSpec, ...] = ()  # No policy has acted for these yet. The next batch needs one.
     parameters: bytes = b""  # These are the newest environment parameters that its Collector knew.
+
+    @classmethod
+    def announcing(cls, spec: BehaviorSpec) -> "SampleBatch":
+        """Return a batch that has no rows, and only tells of a behaviour that a worker has met."""
+        return cls({}, MetricsLogger().reduce(), {}, False, new_behaviors=(spec,))
 
     def under(self, parameters: bytes) -> "SampleBatch":
         """Return the batch with every row marked as stale, if it was on its way when these parameters were set."""

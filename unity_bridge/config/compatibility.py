@@ -117,5 +117,5 @@ def conflicts_in(run: Mapping[str, Use], behaviors: list[dict[str, Use]]) -> Ite
         for uses in behaviors if conflict.in_one_behavior else [everything]:
             if uses.keys() >= set(conflict.features):
                 first, *others = (f"{name} ({uses[name].detail})".removesuffix(" ()") for name in conflict.features)
-                story = f"{first} cannot run with {' and '.join(others)}: {conflict.reason}. {conflict.fix}."
-                yield uses[conflict.features[0]].line, story
+                message = f"{first} cannot run with {' and '.join(others)}: {conflict.reason}. {conflict.fix}."
+                yield uses[conflict.features[0]].line, message

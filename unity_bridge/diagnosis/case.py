@@ -6,7 +6,7 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.diagnosis.action_checks import check_actions
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
 from unity_bridge.diagnosis.episode_checks import check_episodes
@@ -60,7 +60,7 @@ class Case:
         self, behavior: str, setup: Setup, first_step: int, metrics: RunMetrics, silenced: Collection[str] = ()
     ) -> None:
         self.evidence: Evidence | None = None
-        self._metrics, self._folder, self._renewals = metrics, metrics.folder_of(behavior), Renewals()
+        self._metrics, self._folder, self._writes = metrics, metrics.folder_of(behavior), PendingWrites()
         self._first_step = self._step = first_step
         earlier = read_record(self._folder) if first_step else None
         self.setup = dataclasses.replace(setup, is_warm=earlier.setup.is_warm) if earlier else setup
@@ -155,7 +155,7 @@ class Case:
                 self._show()
 
     def _save(self) -> None:
-        self._renewals.write(record_path(self._folder), self._record.as_json())
+        self._writes.write(record_path(self._folder), self._record.as_json())
 
     def _show(self) -> None:
         record = self._record

@@ -58,7 +58,7 @@ class Episodes:
     def _add_endings(self, data: Transitions) -> None:
         if not len(rows := np.flatnonzero(data.ending)):
             return
-        rewards = data.episode_return[rows] + data.group.episode_return[rows]
+        rewards = data.total_return[rows]
         columns = (data.step[rows] + 1, rewards, data.scene_reward[rows], data.ending[rows] == TERMINATED)
         ended = list(map(Episode, *(column.tolist() for column in columns)))
         for episode_id, episode in zip(data.episode_id[rows].tolist(), ended, strict=True):

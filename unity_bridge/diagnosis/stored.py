@@ -16,7 +16,7 @@ from unity_bridge.metrics.stored_runs import read_behavior
 def read_windows(behavior_folder: Path) -> list[Window]:
     """Older runs and stock ones have their episodes' number and spread only in a histogram, if at all."""
     by_step: dict[int, dict[str, float]] = {}
-    for row in (row for stretch in read_behavior(behavior_folder) for row in stretch.rows):
+    for row in (row for segment in read_behavior(behavior_folder) for row in segment.rows):
         scalars = by_step.setdefault(row.step, {})
         rewards = row.histograms.get(schema.ROLLOUT_EPISODE_REWARD + tags.HISTOGRAM_SUFFIX)
         if rewards and (count := sum(rewards.counts)):

@@ -8,7 +8,7 @@ import numpy as np
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
-from unity_bridge.networks import tensor_names
+from unity_bridge.export import tensor_names
 
 
 def joined_sensors(sensors: Sequence[Any]) -> Any:

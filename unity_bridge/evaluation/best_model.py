@@ -12,11 +12,12 @@ from unity_bridge.checkpoints.files import Checkpoints, Damaged, read_checkpoint
 from unity_bridge.checkpoints.weights import shapes_of, under
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.evaluation.candidates import Candidate
-from unity_bridge.evaluation.scores import is_better, mean_score
+from unity_bridge.evaluation.intervals import mean_score
+from unity_bridge.evaluation.ranking import is_better
+from unity_bridge.export.exporter import export_onnx
+from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.export.unity_rules import check_model
 from unity_bridge.networks.actor import Actor
-from unity_bridge.networks.export import export_onnx
-from unity_bridge.networks.onnx_model import OnnxModel
-from unity_bridge.networks.unity_rules import check_model
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from unity_bridge.collecting.policies import OnnxPolicy, Policy, ZeroPolicy
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.errors import BridgeError, SceneError, did_you_mean
 from unity_bridge.envs.pool import EnvPool
-from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, play_episodes
+from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, game_result, play_episodes
 from unity_bridge.experience.scene_stats import reduced_stats
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, OPPONENT
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.metrics import MetricsLogger
-from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.wire.players import EditorStopped
 
 log = logging.getLogger(__name__)
@@ -30,6 +30,12 @@ class Episodes(NamedTuple):
     spec: BehaviorSpec
     episodes: list[Episode]
     scene_stats: dict[str, float]
+    are_games: bool  # Another model played the other teams.
+
+    @property
+    def scores(self) -> list[float]:
+        """What the model is ranked by: its games' results, or else its episodes' scores."""
+        return [game_result(each.last_reward) if self.are_games else each.score for each in self.episodes]
 
     @property
     def rewards(self) -> list[float]:
@@ -102,9 +108,12 @@ class ModelPlayer:
             )
 
     def play(
-        self, pool: EnvPool, count: int, max_length: int, keep: Callable[[Transitions], None] | None = None
+        self, pool: EnvPool, count: int, max_length: int, keep: Callable[[Transitions], None] | None, cuts_off: bool
     ) -> Episodes:
-        """`keep` is shown the rows of the first `count` episodes as they come."""
+        """`keep` is shown the rows of the first `count` episodes as they come.
+
+        An episode of more than `max_length` decisions is an error, unless it `cuts_off` and scores that as it stands.
+        """
 
         def inspect(batch: SampleBatch) -> str | None:
             stats.merge(batch.scene_stats)
@@ -117,7 +126,7 @@ class ModelPlayer:
             if (data := batch.transitions.get(self._playing.name)) is not None:
                 # An opponent's episodes are numbered among the model's, so then any might be counted.
                 counted = data if self._opponent else data.rows(data.episode_id < count)
-                if ((counted.step + 1 >= max_length) & (counted.ending == CONTINUES)).any():
+                if not cuts_off and ((counted.step + 1 >= max_length) & (counted.ending == CONTINUES)).any():
                     raise BridgeError(
                         f"An episode has passed {max_length:,} decisions. Give the agents a Max Step in Unity, "
                         "or raise --max-length."
@@ -136,4 +145,5 @@ class ModelPlayer:
             raise SceneError("The scene has only one team, so --opponent had nobody to play. Check the Team Ids.")
         assert self._playing is not None
         collector.hand_back()
-        return Episodes(self._playing, episodes, {x.name: x.value for x, _ in reduced_stats(stats.reduce())})
+        scene_stats = {stat.name: stat.value for stat, _ in reduced_stats(stats.reduce())}
+        return Episodes(self._playing, episodes, scene_stats, self._opponent is not None)

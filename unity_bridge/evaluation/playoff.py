@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.evaluation.arena import Arena
 from unity_bridge.evaluation.best_model import BestModel, Record
 from unity_bridge.evaluation.candidates import Candidate, Candidates
+from unity_bridge.evaluation.episode_runner import EpisodeRunner
 from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned
+from unity_bridge.evaluation.intervals import GAME_RESULTS, plausible_range, score_in_words
 from unity_bridge.evaluation.race import Budget, Entrant, Race
-from unity_bridge.evaluation.scores import GAME_RESULTS, is_better, plausible_range, score_in_words
+from unity_bridge.evaluation.ranking import is_better
 from unity_bridge.wire.players import EditorStopped
 
 log = logging.getLogger(__name__)
@@ -58,14 +59,16 @@ def line_up(candidates: Candidates, holder: Candidate | None, for_games: bool) -
 class Playoff:
     """One behaviour's play-off. `parameters` names the lesson in which it is played."""
 
-    def __init__(self, name: str, candidates: Candidates, best: BestModel, arena: Arena, parameters: str) -> None:
-        self._name, self._candidates, self._best, self._arena = name, candidates, best, arena
-        self._parameters, self._for_games = parameters, arena.has_rivals(name)
+    def __init__(
+        self, name: str, candidates: Candidates, best: BestModel, runner: EpisodeRunner, parameters: str
+    ) -> None:
+        self._name, self._candidates, self._best, self._runner = name, candidates, best, runner
+        self._parameters, self._for_games = parameters, runner.has_rivals(name)
         self._max_length = max(LENGTH_FACTOR * candidates.longest_episode, SHORTEST_CUT)
 
     def run(self, budget: Budget, reason_to_stop: Callable[[], str | None]) -> Result:
         """Play the race. Raises EpisodesAbandoned if that gives no ground for a choice."""
-        name, arena, best = self._name, self._arena, self._best
+        name, runner, best = self._name, self._runner, self._best
         holder = best.holder if best.is_scored else None
         entrants = line_up(self._candidates, holder, self._for_games)
         opponents = [each.player for each in entrants if each.player is not holder][:2]
@@ -81,27 +84,27 @@ class Playoff:
                 log.info("%s: play-off, %d episodes so far.", name, played)
 
         def play(candidate: Candidate, count: int, max_length: int, seconds: float) -> list[Episode]:
-            arena.playing[name] = candidate
+            runner.playing[name] = candidate
             if self._for_games:
-                return arena.play_games(name, count, max_length, seconds, check, opponents)
-            return arena.play(name, count, max_length, seconds, check)
+                return runner.play_games(name, count, max_length, seconds, check, opponents)
+            return runner.play(name, count, max_length, seconds, check)
 
         limit = f", or up to {budget.most:.0f} s if episodes are slow" if budget.most > budget.usual else " at most"
         log.info(
             "%s: %d candidates play off, for %.0f s%s. Ctrl+C skips that.", name, len(entrants), budget.usual, limit
         )
         wave = min(max(self._candidates.agents, SMALLEST_WAVE), LARGEST_WAVE) * (4 if self._for_games else 1)
-        race = Race(entrants, play, wave, self._max_length, budget, arena.clock)
+        race = Race(entrants, play, wave, self._max_length, budget, runner.clock)
         why = f"its episodes take too long for the {budget.most:.0f} s that it has"
         try:
             race.run()
         except (BridgeError, EditorStopped) as error:
             why = str(error).splitlines()[0].rstrip(".") if str(error) else "the Editor left Play mode"
         finally:
-            arena.playing.pop(name, None)
+            runner.playing.pop(name, None)
         if (winner := self._winner(race, next((x for x in entrants if x.player is holder), None))) is None:
             raise EpisodesAbandoned(why)
-        arena.playing[name] = winner.player  # The other behaviours' candidates are tested beside it.
+        runner.playing[name] = winner.player  # The other behaviours' candidates are tested beside it.
         scores = race.scores(winner.fresh_episodes or winner.episodes)
         is_complete = race.horizon == self._max_length
         comparable = scores if is_complete and not self._for_games else []

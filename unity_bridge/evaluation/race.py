@@ -1,13 +1,12 @@
 """Who plays next, and who has won, within a budget of time. It knows nothing of scenes or networks."""
 
 import math
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 from unity_bridge.evaluation.episodes import Episode
-from unity_bridge.evaluation.scores import is_better
+from unity_bridge.evaluation.ranking import is_better, rank_key
 
 # These are the shares of the budget by which all have played once, and by which the winner is known.
 FIRST_ROUND, SELECTION = 0.4, 0.72
@@ -121,11 +120,8 @@ class Race(Generic[Player]):
         return episodes
 
     def _ranked(self) -> list[Entrant[Player]]:
-        def rank(entrant: Entrant[Player]) -> tuple[float, int]:
-            # Sums of float32 rewards differ in their last digits, which must not decide between equals.
-            return -round(statistics.fmean(self.scores(entrant.episodes)), 6), entrant.preference
-
-        return sorted((each for each in self._field if each.episodes), key=rank)
+        played = [each for each in self._field if each.episodes]
+        return sorted(played, key=lambda each: (rank_key(self.scores(each.episodes)), each.preference))
 
     def _drop_losers(self) -> list[Entrant[Player]]:
         """Drop those that are clearly behind, and in any case the worse half."""

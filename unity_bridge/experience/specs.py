@@ -2,8 +2,9 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.image_faults import SILENT, ImageFault, in_words
@@ -92,6 +93,18 @@ class BehaviorSpec:
                 f"Behaviour '{self.name}' has these actions: {self.actions}. It needs 1 to {MAX_ACTIONS:,} in all, "
                 "and no empty branch. Check its Behavior Parameters."
             )
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the spec in plain types, as a checkpoint stores it."""
+        sensors = [{key: getattr(each, key) for key in ("name", "shape", "kind", "goal")} for each in self.sensors]
+        values = {key: getattr(self, key) for key in ("name", "group_size", "package", "gym_spaces")}
+        return values | {"sensors": sensors, "actions": dict(vars(self.actions))}
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "BehaviorSpec":
+        """Return the spec that `as_dict` described."""
+        sensors, actions = tuple(SensorSpec(**each) for each in values["sensors"]), ActionSpec(**values["actions"])
+        return cls(**{**values, "sensors": sensors, "actions": actions})
 
     def corrections(self, sensor: SensorSpec) -> ImageFault:
         return sensor.faults if self.corrects_images else sensor.faults & ~SILENT

@@ -1,1 +1,1 @@
-"""All that knows mlagents-learn: its plugin hooks, our seams in it, and the adapters to its classes."""
+"""All that knows mlagents-learn: its plugin hooks, our patches in it, and the adapters to its classes."""

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from mlagents_envs import base_env, environment
 
-from unity_bridge.common.files import safe_name
 from unity_bridge.experience.image_faults import in_words
 from unity_bridge.experience.specs import split_team
 from unity_bridge.experience.tables import as_floats
@@ -33,11 +32,10 @@ def _corrected_steps(read_as_stock: Callable[..., Any], entries: Sequence[Any], 
     return deciding, ended
 
 
-def correct_images(has_bridge_trainer: Callable[[str], bool], learned_as_sent: frozenset[str], warns: bool) -> None:
+def correct_images(has_bridge_trainer: Callable[[str], bool], warns: bool) -> None:
     """Replace the two steps in which ML-Agents reads a player's message, for the rest of this process.
 
-    A stock trainer gets its images as it would without this package. `learned_as_sent` has the folder names of the
-    resumed behaviours that learned on uncorrected images.
+    A stock trainer gets its images as it would without this package.
     """
     client, read_as_stock = environment.UnityEnvironment, getattr(environment, "steps_from_proto", None)
     if read_as_stock is None or not hasattr(client, "_update_behavior_specs"):
@@ -48,7 +46,6 @@ def correct_images(has_bridge_trainer: Callable[[str], bool], learned_as_sent: f
         spec = AnnotatedSpec(*plain)
         spec.name, spec.package, spec.faults = name, package, [faults_of(each, package) for each in observations]
         spec.has_bridge_trainer = has_bridge_trainer(name)
-        spec.corrects_images = spec.has_bridge_trainer and safe_name(name) not in learned_as_sent
         for sensor, faults in zip(observations, spec.faults, strict=True):
             if faults and warns and not spec.has_bridge_trainer and (name, sensor.name) not in warned:
                 warned.add((name, sensor.name))

@@ -23,7 +23,7 @@ _Agent = tuple[int, int]  # its player and its id there
 class LessonEpisodes:
     """The rewards of bridge behaviours' episodes that both began and ended in the current lesson.
 
-    Each public method wraps one of ML-Agents' own, which seams.py passes to it as `original`.
+    Each public method wraps one of ML-Agents' own, which patches.py passes to it as `original`.
     """
 
     def __init__(self, parameters: Mapping[str, Any], has_bridge_trainer: Callable[[str], bool]) -> None:

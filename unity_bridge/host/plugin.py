@@ -5,9 +5,9 @@ from typing import Any
 
 def trainer_types() -> tuple[dict[str, Any], dict[str, Any]]:
     from unity_bridge.agents.registry import agent_types
-    from unity_bridge.host import seams, stand_ins
+    from unity_bridge.host import patches, stand_ins
 
-    seams.install()
+    patches.install()
     names = agent_types()
     return dict.fromkeys(names, _trainer), {name: stand_ins.hyperparameter_class(name) for name in names}
 

@@ -8,6 +8,7 @@ from mlagents.plugins import ML_AGENTS_STATS_WRITER
 from mlagents.trainers.stats import ConsoleWriter, StatsPropertyType, StatsReporter, StatsSummary, TensorboardWriter
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
+from unity_bridge.common.files import safe_name
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.running.callbacks.stock_reports import StockStat, stock_stats
@@ -38,11 +39,11 @@ class PluginWriters(Callback):
 
     def on_start(self, learner: Learner) -> None:
         for writer in _writers():
-            category = learner.checkpoints.folder.name
+            category = safe_name(learner.name)
             writer.add_property(category, StatsPropertyType.HYPERPARAMETERS, learner.settings.as_dict())
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
-        category, stats = learner.checkpoints.folder.name, stock_stats(learner, scalars)
+        category, stats = safe_name(learner.name), stock_stats(learner, scalars)
         stats |= {"Step": StockStat([learner.step], "most_recent"), "Is Training": StockStat([float(self._training)])}
         summaries = {
             name: StatsSummary(x.values, StatsAggregationMethod[x.aggregation.upper()]) for name, x in stats.items()

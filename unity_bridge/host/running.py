@@ -59,7 +59,7 @@ def _run_host_loop(options: Any, seed: int, reason: str | None, host_run_trainin
     session, env = session_for(options, seed), options.env_settings
     run, on_mock, listen = session.run, is_mock(env.env_path or ""), session.config.bridge.listen
     with contextlib.closing(session), contextlib.ExitStack() as stack:
-        if on_mock:  # resolved here, in the parent, because no seam reaches a spawned worker
+        if on_mock:  # resolved here, in the parent, because no patch reaches a spawned worker
             env.env_path = stack.enter_context(launcher_for(env.env_path, env.env_args or []))
         if run.config.ours or on_mock:
             build = env.env_path and find_build(env.env_path)

@@ -8,8 +8,7 @@ from mlagents.trainers.cli_utils import DetectDefault
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.timers import get_timer_tree
 
-from unity_bridge.checkpoints.image_layout import folders_learned_as_sent
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.host.configuration import config_of, configuration_of
 from unity_bridge.host.lessons import LessonEpisodes
 from unity_bridge.host.stock_checkpoints import refuse_to_resume_ours
@@ -33,14 +32,12 @@ class HostSession(Session):
 
     def worker_settings(self, waits_for_ever: bool) -> WorkerSettings:
         """Gather what ML-Agents' workers need to know of this run."""
-        resumes_ours = self.run.resume and self.config.ours
-        as_sent = folders_learned_as_sent(self.run.folder) if resumes_ours else frozenset[str]()
-        return WorkerSettings(waits_for_ever, self.config.bridge.listen, self._is_ours, as_sent)
+        return WorkerSettings(waits_for_ever, self.config.bridge.listen, self._is_ours)
 
-    def _make_status(self, renewals: Renewals) -> TrainingStatus:
+    def _make_status(self, writes: PendingWrites) -> TrainingStatus:
         counts = {name: len(each.curriculum) for name, each in (self.options.environment_parameters or {}).items()}
         folder = self.config.options.checkpoint_settings.folder
-        return TrainingStatus(folder, renewals, counts, GlobalTrainingStatus.saved_state)
+        return TrainingStatus(folder, writes, counts, GlobalTrainingStatus.saved_state)
 
     def _init_paths(self) -> list[str]:
         return [*super()._init_paths(), *(each.init_path for each in self.options.behaviors.values() if each.init_path)]

@@ -20,6 +20,9 @@ from unity_bridge.metrics.sink import ModelFile
 
 log = logging.getLogger(__name__)
 
+OVERHEAD_ADVICE = (
+    "ML-Agents' own loop is the bottleneck: with a bridge trainer_type for every behaviour, the direct loop runs."
+)
 _TIMERS = {"communicator.exchange": pace.WAITING, "TorchPolicy.evaluate": pace.ACTING, "_update_policy": pace.UPDATING}
 
 
@@ -148,5 +151,5 @@ class StockStats(StatsWriter):
                 verdict, model = behavior.case.conclude(behavior.step), self._run.folder / f"{name}.onnx"
                 if model.is_file():
                     self._run.metrics.show(name, "model", ModelFile(model, "It is the last model."), behavior.step)
-                log.info("%s: %s", name, behavior.pace.closing_line(on_host_loop=True, advises=verdict.has_learned))
+                log.info("%s: %s", name, behavior.pace.closing_line(verdict.has_learned, OVERHEAD_ADVICE))
                 self._run.metrics.check_contract(name)

@@ -24,12 +24,14 @@ from unity_bridge.experience.steps import Observations
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.host.plugin_writers import PluginWriters
 from unity_bridge.host.session import current_session
+from unity_bridge.host.stock_stats import OVERHEAD_ADVICE
 from unity_bridge.host.trajectories import TrajectoryReader, spec_from_host
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, translation
 from unity_bridge.networks.default_device import cpu_by_default
+from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
@@ -91,7 +93,8 @@ class _RewardBuffer(Callback):
 class BridgeTrainer(Trainer):
     """Runs a bridge trainer on ML-Agents' loop, where stock trainers need CUDA to stay torch's default device."""
 
-    _learner: Learner  # from the first policy on
+    _learner: Learner  # These two exist from the first policy on.
+    _behavior: Behavior
 
     def __init__(
         self, name: str, lesson_length: int, settings: Any, training: bool, load: bool, seed: int, path: str
@@ -104,8 +107,8 @@ class BridgeTrainer(Trainer):
         def waited() -> dict[str, float]:
             return {pace.WAITING: session.stock_stats.time_spent()[pace.WAITING]}
 
-        self._run = dataclasses.replace(session.run, seed=int(seed), on_host_loop=True, other_seconds=waited)
-        self._choice, self._diagnosis = ModelChoice(self._run), Diagnosis(self._run)
+        self._run = dataclasses.replace(session.run, seed=int(seed), other_seconds=waited)
+        self._choice, self._diagnosis = ModelChoice(self._run), Diagnosis(self._run, OVERHEAD_ADVICE)
         self._session, self._late_behaviors, self._threaded = session, LateBehaviors(self._run), False
 
     @property
@@ -113,7 +116,7 @@ class BridgeTrainer(Trainer):
         if not (self.policies and self._learner.finished):
             return self.is_training
         met = self._session.stock_stats.trainers or [self.brain_name]
-        return self._late_behaviors.are_awaited(met, any_learns=True, idle_decisions=self._learner.unused_decisions)
+        return self._late_behaviors.are_awaited(met, any_learns=True, idle_decisions=self._behavior.unused_decisions)
 
     @cpu_by_default()
     def create_policy(self, parsed_behavior_id: Any, behavior_spec: Any) -> BridgePolicy:
@@ -122,7 +125,10 @@ class BridgeTrainer(Trainer):
             if run.config.options.engine_settings.no_graphics:
                 warn_of_blind_cameras(spec)
             own = (_RewardBuffer(self.reward_buffer), EarlyStopCallback(run), self._choice, self._diagnosis)
-            self._learner = learner = Learner(spec, run, [*own, *self._session.callbacks, PluginWriters(run.training)])
+            callbacks = [*own, *self._session.callbacks, PluginWriters(run.training)]
+            self._learner = learner = Learner(spec, run, callbacks)
+            self._behavior = Behavior(learner, run, callbacks)
+            self._behavior.start()
             self._policy, self._step = policy_of(learner), learner.step
             self._reader = TrajectoryReader(spec, self._policy.state_size)
             self._stats_reporter = _IncomingStats(learner)
@@ -136,7 +142,7 @@ class BridgeTrainer(Trainer):
         read = [self._reader.read(queue.get_nowait()) for queue in self.trajectory_queues for _ in range(queue.qsize())]
         chunks = [chunk for chunk in read if chunk is not None]
         self._stats_reporter.scene.flush()
-        self._learner.learn(transitions.join(chunks) if chunks else None)
+        self._behavior.learn(transitions.join(chunks) if chunks else None)
         self._policy.refresh(self._learner.snapshot())
         self._step = self._learner.step
 
@@ -146,5 +152,5 @@ class BridgeTrainer(Trainer):
     @cpu_by_default()
     def save_model(self) -> None:
         if self.policies:
-            self._learner.close()
+            self._behavior.close()
             self._diagnosis.conclude(self._choice.choose("the host loop cannot play one"))

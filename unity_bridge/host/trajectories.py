@@ -21,7 +21,6 @@ class AnnotatedSpec(base_env.BehaviorSpec):
     package: str
     faults: list[ImageFault]  # by sensor
     has_bridge_trainer: bool
-    corrects_images: bool
 
 
 def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
@@ -38,7 +37,7 @@ def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
                 "ML-Agents. Install mlagents 1.1.0, or run the config with `unity-bridge train`."
             )
     actions = ActionSpec(spec.action_spec.continuous_size, tuple(spec.action_spec.discrete_branches))
-    about_images = {"package": spec.package, "corrects_images": spec.corrects_images} if is_annotated else {}
+    about_images = {"package": spec.package, "corrects_images": spec.has_bridge_trainer} if is_annotated else {}
     return BehaviorSpec(name, tuple(sensors), actions, **about_images)
 
 

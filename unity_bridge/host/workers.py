@@ -33,7 +33,6 @@ class WorkerSettings:
     waits_for_ever: bool = False
     listen: Sequence[str] | None = None
     is_ours: dict[str | None, bool] = field(default_factory=dict)  # by behaviour; None stands for default_settings
-    learned_as_sent: frozenset[str] = frozenset()
 
     def has_bridge_trainer(self, behavior: str) -> bool:
         """Tell whether a bridge trainer trains this behaviour."""
@@ -99,7 +98,7 @@ def open_environment(factory: Callable[..., Any], settings: WorkerSettings, work
     log_to(sys.stdout)
     _end_with_the_trainer()
     _listen_on(settings.listen)
-    correct_images(settings.has_bridge_trainer, settings.learned_as_sent, warns=worker == 0)
+    correct_images(settings.has_bridge_trainer, warns=worker == 0)
     if settings.waits_for_ever:
         _wait_for_ever()
     os.environ.update(proxy_exceptions())  # The player inherits this worker's variables.

@@ -1,12 +1,10 @@
 """How anything follows or ends a behaviour's training."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from unity_bridge.checkpoints.files import Saved
 from unity_bridge.experience.transitions import Transitions
-
-if TYPE_CHECKING:
-    from unity_bridge.checkpoints.files import Saved
-    from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.learner import Learner
 
 
 class Callback:
@@ -20,26 +18,26 @@ class Callback:
         """The name under which checkpoints keep `state_dict`. By default, the class's."""
         return type(self).__name__
 
-    def on_start(self, learner: "Learner") -> None:
+    def on_start(self, learner: Learner) -> None:
         """The behaviour has appeared, and its checkpoint, if the run resumes, has been loaded."""
 
-    def on_batch(self, learner: "Learner", data: Transitions) -> None:
+    def on_batch(self, learner: Learner, data: Transitions) -> None:
         """After `data.size` decisions have been learned from and counted."""
 
-    def on_turn(self, learner: "Learner") -> None:
+    def on_turn(self, learner: Learner) -> None:
         """Once per turn of the loop, even if no decision of this behaviour arrived."""
 
-    def on_summary(self, learner: "Learner", scalars: dict[str, float]) -> None:
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         """Before a point is written. `scalars` is by tag, and a registered tag may be added to it."""
 
-    def on_checkpoint(self, learner: "Learner", kept: "list[Saved]") -> None:
+    def on_checkpoint(self, learner: Learner, kept: list[Saved]) -> None:
         """After a save. Each kept checkpoint has `step`, `checkpoint` and `model`; the last is the new one."""
 
-    def on_end(self, learner: "Learner") -> None:
+    def on_end(self, learner: Learner) -> None:
         """The run ends, and the behaviour has been saved."""
 
-    def state_dict(self, learner: "Learner") -> Any:
+    def state_dict(self, learner: Learner) -> Any:
         """What to keep in the behaviour's checkpoint, in JSON's types. None keeps nothing new."""
 
-    def load_state_dict(self, learner: "Learner", state: Any) -> None:
+    def load_state_dict(self, learner: Learner, state: Any) -> None:
         """Before `on_start`, if the run resumes from a checkpoint that has this callback's state."""

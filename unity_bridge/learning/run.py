@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from unity_bridge.agents.auxiliaries import AuxiliarySettings
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.checkpoints.files import Checkpoints
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import BehaviorSpec
@@ -25,12 +26,11 @@ class Run:
     resume: bool = False
     initialize_from: Path | None = None
     device: str | None = None
-    on_host_loop: bool = False
     lessons: Callable[[], Mapping[str, int]] = dict  # each environment parameter's current one
     begin_writing: Callable[[], None] = lambda: None  # once a Learner has proved sound, and before it writes
     seconds: MetricsLogger = field(default_factory=MetricsLogger)  # lifetime sums, by activity
     other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
-    renewals: Renewals = field(default_factory=Renewals)
+    writes: PendingWrites = field(default_factory=PendingWrites)
     stop: threading.Event = field(default_factory=threading.Event)
     hurry: threading.Event = field(default_factory=threading.Event)  # save, and do nothing more
 
@@ -44,6 +44,10 @@ class Run:
         """The environment parameters of the current lessons. Scores compare only where this text is the same."""
         lessons, curricula = self.lessons(), self.config.parameters
         return ", ".join(f"{name}: {curricula[name][lessons.get(name, 0)].value}" for name in sorted(curricula))
+
+    def checkpoints_of(self, behavior: str) -> Checkpoints:
+        """Return a behaviour's saved files."""
+        return Checkpoints(self.folder, behavior, self.config.settings_for(behavior).keep_checkpoints, self.writes)
 
     def time_spent(self) -> Mapping[str, float]:
         return {**self.seconds.peek(), **self.other_seconds()}

@@ -36,7 +36,7 @@ class Summaries:
         self._writer = run.metrics.open(behavior, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
         self._names, self._lessons = run.metrics.user_names(behavior), run.lessons
         self._paid, self._decisions = 0.0, 0
-        # With learned rewards, their feed reports every signal.
+        # With learned rewards, their updater reports every signal.
         self._only_strength = None if settings.reward_signals.learned() else settings.signals[0].strength
 
     def record(self, measurements: Measurements, reduce: str | None = None) -> None:

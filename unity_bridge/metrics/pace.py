@@ -21,9 +21,6 @@ _ADVICE = {
     "or use --torch-device cuda for cameras and wide networks.",
     EVALUATING: "Evaluation is the bottleneck: raise its interval, or lower its episodes or max_length.",
 }
-_OVERHEAD_ADVICE = (
-    "ML-Agents' own loop is the bottleneck: with a bridge trainer_type for every behaviour, the direct loop runs."
-)
 _PACED_ADVICE = (
     "It learns from each step at length, so that it needs few. Set steps_per_update to trade that for speed."
 )
@@ -60,14 +57,14 @@ class Pace:
         """In the closing line. An evaluation follows the end of its window, and the last has no next one."""
         self._end = self._mark(self._last[0])
 
-    def closing_line(self, *, on_host_loop: bool, advises: bool, paces_itself: bool = False) -> str:
+    def closing_line(self, advises: bool, overhead_advice: str | None = None, paces_itself: bool = False) -> str:
+        """Describe the run's speed. `overhead_advice` is for when more time goes unmeasured than to any activity."""
         speed, measured = self._between(self._first, self._end)
         shares = {name: measured.get(name, 0.0) for name in SHARE_TAGS}
         slowest = max(shares, key=shares.__getitem__)
-        overhead = on_host_loop and 1 - sum(shares.values()) > shares[slowest]
-        advice = _OVERHEAD_ADVICE if overhead else _ADVICE[slowest]
-        if paces_itself and slowest == UPDATING and not overhead:
-            advice = _PACED_ADVICE
+        advice = _PACED_ADVICE if paces_itself and slowest == UPDATING else _ADVICE[slowest]
+        if overhead_advice and 1 - sum(shares.values()) > shares[slowest]:
+            advice = overhead_advice
         evaluating = f", {shares[EVALUATING]:.0%} evaluating" if EVALUATING in measured else ""
         return (
             f"{speed:,.0f} steps/s; {shares[WAITING]:.0%} of the time waiting for Unity, {shares[ACTING]:.0%} acting, "

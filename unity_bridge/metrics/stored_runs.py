@@ -4,12 +4,10 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import yaml
+from typing import NamedTuple
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.common.files import safe_name, write_atomically
+from unity_bridge.common.files import write_atomically
 from unity_bridge.metrics import tags
 from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start, event_files, read_rows
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
@@ -20,7 +18,7 @@ _TRANSLATED = ".translated"
 _STOCK_HISTOGRAM = "_hist"
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """What one start of the trainer wrote, less the steps that a later one trained again."""
 
     begun: float
@@ -47,29 +45,19 @@ def behavior_folders(run: Path) -> list[Path]:
     return sorted(found)
 
 
-def stored_settings(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The section of this behaviour in its run's configuration.yaml, and the whole file. Empty if there is none."""
-    try:
-        config = yaml.safe_load((folder.parent / "configuration.yaml").read_bytes())
-        by_folder = {safe_name(str(name)): settings for name, settings in (config["behaviors"] or {}).items()}
-        return {**(by_folder.get(folder.name) or config["default_settings"])}, config
-    except (OSError, yaml.YAMLError, KeyError, TypeError, AttributeError):
-        return {}, {}
-
-
-def _stretches(files: list[Path]) -> list[Stretch]:
-    read = [Stretch(begun, rows) for begun, rows in map(read_rows, files) if begun is not None]
-    read.sort(key=lambda stretch: stretch.begun)
+def _segments(files: list[Path]) -> list[Segment]:
+    read = [Segment(begun, rows) for begun, rows in map(read_rows, files) if begun is not None]
+    read.sort(key=lambda segment: segment.begun)
     # From the end: a point stands only if nothing written later went back to its step.
     limit = math.inf
-    for stretch in reversed(read):
+    for segment in reversed(read):
         kept: list[Row] = []
-        for row in reversed(stretch.rows):
+        for row in reversed(segment.rows):
             if row.step < limit or (kept and row.step == limit):
                 kept.append(row)
                 limit = row.step
-        stretch.rows[:] = reversed(kept)
-    return [stretch for stretch in read if stretch.rows]
+        segment.rows[:] = reversed(kept)
+    return [segment for segment in read if segment.rows]
 
 
 def _translator_for(rows: list[Row]) -> Translator:
@@ -85,10 +73,10 @@ def _translator_for(rows: list[Row]) -> Translator:
     return translator
 
 
-def _translated(stretches: list[Stretch]) -> list[Stretch]:
-    rows = [row for stretch in stretches for row in stretch.rows]
+def _translated(segments: list[Segment]) -> list[Segment]:
+    rows = [row for segment in segments for row in segment.rows]
     if all(tags.base_tag(key) for row in rows for key in row.scalars):
-        return stretches
+        return segments
     translator = _translator_for(rows)
 
     def translate(row: Row) -> Row:
@@ -100,37 +88,37 @@ def _translated(stretches: list[Stretch]) -> list[Stretch]:
         finite = {tag: value for tag, value in scalars.items() if math.isfinite(value)}
         return Row(row.step, row.wall_time, finite, histograms)
 
-    return [Stretch(stretch.begun, [translate(row) for row in stretch.rows]) for stretch in stretches]
+    return [Segment(segment.begun, [translate(row) for row in segment.rows]) for segment in segments]
 
 
 def _written_live(folder: Path) -> list[Path]:
     return [path for path in event_files(folder / CANONICAL_FOLDER) if not path.name.endswith(_TRANSLATED)]
 
 
-def _read_parts(folder: Path) -> tuple[list[Stretch], list[Stretch]]:
+def _read_parts(folder: Path) -> tuple[list[Segment], list[Segment]]:
     """The steps that only the host recorded, translated; and those that the plugin recorded as they happened."""
-    live = _stretches(_written_live(folder))
+    live = _segments(_written_live(folder))
     first_live = live[0].rows[0].step if live else math.inf
-    stock = _stretches(event_files(folder) or ([] if live else event_files(folder / CANONICAL_FOLDER)))
-    earlier = [Stretch(each.begun, [row for row in each.rows if row.step < first_live]) for each in stock]
+    stock = _segments(event_files(folder) or ([] if live else event_files(folder / CANONICAL_FOLDER)))
+    earlier = [Segment(each.begun, [row for row in each.rows if row.step < first_live]) for each in stock]
     return _translated([each for each in earlier if each.rows]), live
 
 
-def read_behavior(folder: Path) -> list[Stretch]:
+def read_behavior(folder: Path) -> list[Segment]:
     translated, live = _read_parts(folder)
     return translated + live
 
 
-def rows_with_seconds(stretches: list[Stretch]) -> Iterator[tuple[Row, float]]:
+def rows_with_seconds(segments: list[Segment]) -> Iterator[tuple[Row, float]]:
     """Each row with the training time up to it. The pauses between resumes do not count."""
     before = 0.0
-    for begun, rows in stretches:
+    for begun, rows in segments:
         for row in rows:
             yield row, before + row.wall_time - begun
         before += rows[-1].wall_time - begun
 
 
-def translate_run(run: Path, out: Path | None = None) -> list[tuple[Path, list[Stretch]]]:
+def translate_run(run: Path, out: Path | None = None) -> list[tuple[Path, list[Segment]]]:
     """Write each behaviour's canonical events beside the originals, or under `out`. Returns where, and what."""
     results = []
     for folder in behavior_folders(run):
@@ -148,7 +136,7 @@ def translate_run(run: Path, out: Path | None = None) -> list[tuple[Path, list[S
             if path.name.endswith(_TRANSLATED) and path not in files:
                 path.unlink()
         results.append((target, translated + live))
-    if not any(stretches for _, stretches in results):
+    if not any(segments for _, segments in results):
         raise BridgeError(f"The event files in {run} hold no statistics: the run ended before its first summary.")
     # `compare` groups the seeds of one config by this file.
     config = run / "configuration.yaml"

@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from unity_bridge.metrics import schema
 from unity_bridge.metrics.overview import CHARTS, Chart
-from unity_bridge.metrics.plot import COLORS, DASHES
+from unity_bridge.report.plot import COLORS, DASHES
 from unity_bridge.report.review import Review, differing_settings
 
 MOST_POINTS, MOST_SENSORS_DRAWN = 400, 8

@@ -12,13 +12,14 @@ import numpy as np
 from unity_bridge.checkpoints.files import BEST, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.settings import flattened
+from unity_bridge.config.stored import stored_behavior, stored_sections
 from unity_bridge.diagnosis.case import Findings
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
 from unity_bridge.diagnosis.record import Record, read_record
 from unity_bridge.diagnosis.stored import read_windows, setup_of
 from unity_bridge.diagnosis.verdict import Verdict, Window, judge
 from unity_bridge.metrics import pace, schema
-from unity_bridge.metrics.stored_runs import behavior_folders, stored_settings
+from unity_bridge.metrics.stored_runs import behavior_folders
 
 MAX_BEHAVIORS = 200
 _SCENE_KEYS = ("env_path", "env_args", "num_envs", "num_areas", "seed")
@@ -102,7 +103,7 @@ def _model(folder: Path, record: Record) -> dict[str, Any] | None:
 
 
 def _review(folder: Path, run: str) -> Review:
-    (own, config), windows = stored_settings(folder), read_windows(folder)
+    own, config, windows = stored_behavior(folder), stored_sections(folder.parent), read_windows(folder)
     if (record := read_record(folder)) is None:
         try:
             record = _replayed(folder.name, windows, own, config)

@@ -5,34 +5,41 @@ player that there is, so it is reset before and after.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.local_sampler import LocalSampler
-from unity_bridge.collecting.policies import Policy, TorchPolicy
+from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
 from unity_bridge.collecting.sampler import SampleBatch, Sampler
 from unity_bridge.common.errors import PlayerError
 from unity_bridge.config.evaluation import EvaluationSettings
 from unity_bridge.envs.source import EnvSource
-from unity_bridge.evaluation.arena import Side, policy_of_candidate
 from unity_bridge.evaluation.candidates import Candidate
+from unity_bridge.evaluation.episode_runner import Side, policy_of_candidate
 from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, play_episodes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import EVALUATION
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.running.policies import LearnerFor, policy_of
+from unity_bridge.running.policies import policy_of
 
 log = logging.getLogger(__name__)
 
 
 class Evaluator:
+    """Plays the test episodes of `bridge: evaluation`. A behaviour that training has not met yet gets zeros."""
+
     def __init__(
-        self, run: Run, env: EnvSource, sampler: Sampler, learner_for: LearnerFor, parameters: Callable[[], bytes]
+        self,
+        run: Run,
+        env: EnvSource,
+        sampler: Sampler,
+        learners: Mapping[str, Learner],
+        parameters: Callable[[], bytes],
     ) -> None:
-        self._stop, self._learner_for, self._parameters = run.stop, learner_for, parameters
+        self._stop, self._learners, self._parameters = run.stop, learners, parameters
         self._policies: dict[Learner, TorchPolicy] = {}
         self._pool = None if env.is_editor else env.for_evaluation().open(parameters())
         self._has_failed = False
@@ -42,8 +49,10 @@ class Evaluator:
         else:
             self._collector = Collector(self._pool, self._policy_for)
 
-    def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
-        if (learner := self._learner_for(spec)) not in self._policies:
+    def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:
+        if (learner := self._learners.get(spec.name)) is None:
+            return ZeroPolicy(spec)
+        if learner not in self._policies:
             self._policies[learner] = policy_of(learner, EVALUATION)
         return self._policies[learner]
 
@@ -53,7 +62,7 @@ class Evaluator:
         def policy_for(spec: BehaviorSpec, team: int) -> Policy:
             if candidate is None or spec.name != behavior:
                 return self._policy_for(spec, team)
-            learner = self._learner_for(spec)
+            learner = self._learners[behavior]
             return policy_of_candidate(candidate, Side(learner.agent.actor, learner.acting_device), spec)
 
         def inspect(batch: SampleBatch) -> str:
@@ -79,6 +88,7 @@ class Evaluator:
             log.warning("Training goes on without evaluation. %s", error)
             self._has_failed = True
         finally:
+            collector.keep_only(self._learners)
             collector.reassign_policies(for_training)
             collector.set_parameters(self._parameters(), reset=True)
         return None

@@ -1,14 +1,9 @@
 """From a Learner to a policy that acts for it."""
 
-from collections.abc import Callable
-
 from unity_bridge.collecting.policies import TorchPolicy
-from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import EVALUATION, TRAIN
 from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.actor import ActionMode
-
-LearnerFor = Callable[[BehaviorSpec], Learner]  # builds it when its behaviour first appears
 
 
 def policy_of(learner: Learner, role: int = TRAIN) -> TorchPolicy:

@@ -1,24 +1,24 @@
-"""The direct loop: a Sampler, and a Learner for each behaviour that appears."""
+"""A whole run, in the order in which it happens."""
 
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from unity_bridge.checkpoints.image_layout import folders_learned_as_sent
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.local_sampler import LocalSampler
 from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
 from unity_bridge.collecting.sampler import Sampler
 from unity_bridge.common.errors import SceneError
 from unity_bridge.envs.source import EnvSource
-from unity_bridge.evaluation.arena import Arena
+from unity_bridge.evaluation.episode_runner import EpisodeRunner
 from unity_bridge.evaluation.episodes import EpisodesAbandoned
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
+from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.evaluation import EvaluationCallback
@@ -26,19 +26,22 @@ from unity_bridge.running.callbacks.model_choice import ModelChoice
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
-from unity_bridge.running.policies import LearnerFor, policy_of
+from unity_bridge.running.policies import policy_of
 from unity_bridge.running.self_play import SelfPlay
 from unity_bridge.wire.players import EditorStopped, LaunchOptions
 from unity_bridge.wire.ports import any_free_port
 
 log = logging.getLogger(__name__)
 
-# Makes a Sampler whose players are in other processes. The bytes are the environment parameters.
-WorkerSampler = Callable[[Run, LaunchOptions, bytes, LearnerFor], Sampler]
+# This makes a Sampler whose players are in other processes. It is given the environment parameters as bytes, and
+# the Learners by name. A behaviour is among those once the Runner has had the batch that names it as new.
+WorkerSampler = Callable[[Run, LaunchOptions, bytes, Mapping[str, Learner]], Sampler]
 
 
 class Runner:
-    """Building it starts the players, and `run` ends them."""
+    """Trains every behaviour of a scene. The players are in this process, unless `workers` makes another Sampler."""
+
+    _sampler: Sampler  # It lasts as long as `run` does.
 
     def __init__(
         self,
@@ -47,109 +50,133 @@ class Runner:
         curriculum: Curriculum,
         callbacks: Sequence[Callback] = (),
         workers: WorkerSampler | None = None,
+        learner_type: type[Learner] = Learner,
     ) -> None:
         self.learners: dict[str, Learner] = {}
-        if run.resume:
-            env = env.with_launch(learned_as_sent=folders_learned_as_sent(run.folder))
+        self.self_play = SelfPlay(run)
         self._run, self._env, self._curriculum = run, env, curriculum
+        self._workers, self._learner_type = workers, learner_type
+        self._behaviors: list[Behavior] = []
         self._policies: dict[str, TorchPolicy] = {}
-        self._late_behaviors, self._checked_names = LateBehaviors(run), set[str]()
-        self._choice, self._diagnosis, self._saving = ModelChoice(run), Diagnosis(run), contextlib.ExitStack()
-        with contextlib.ExitStack() as stack:
-            self._sampler = stack.enter_context(contextlib.closing(self._start_sampler(workers)))
-            evaluation = None
-            if run.training and run.config.bridge.evaluates:
-                evaluator = Evaluator(run, env, self._sampler, self._learner_for, curriculum.parameters)
-                stack.callback(evaluator.close)
-                evaluation = EvaluationCallback(run, evaluator.play, self._choice.best)
-            self._players = stack.pop_all()
-        self.self_play = SelfPlay(run, self._sampler.reassign_policies)
-        own = (curriculum, self.self_play, evaluation, EarlyStopCallback(run), self._choice, self._diagnosis)
-        self._callbacks = [*filter(None, own), *callbacks]
+        self._late_behaviors, self._choice, self._diagnosis = LateBehaviors(run), ModelChoice(run), Diagnosis(run)
+        self._callbacks = [
+            curriculum,
+            self.self_play,
+            EarlyStopCallback(run),
+            self._choice,
+            self._diagnosis,
+            *callbacks,
+        ]
+        self._players = contextlib.ExitStack()
 
     def run(self) -> dict[str, Path]:
-        """Until every behaviour has finished, or a stop is asked for. Saves in any case, and returns the models."""
-        sampler, curriculum, self_play = self._sampler, self._curriculum, self.self_play
-        with self._players, self._choosing_models(), self._saving:  # they end from right to left
-            while not self._run.stop.is_set() and not self._all_finished():
-                for batch in sampler.sample({each.name: each.wanted() for each in self._unfinished()}):
-                    batch = batch.under(curriculum.parameters())
-                    self._run.seconds.log_dict(batch.seconds, reduce="lifetime_sum")
-                    self._check_new_names()
-                    self_play.rate_games(batch)
-
-                    for learner in list(self.learners.values()):  # an evaluation may meet a new behaviour
-                        learner.summaries.logger.merge(batch.scene_stats)
-                        learner.learn(batch.training_rows(learner.name), batch.worker)  # updates, logs and saves
-                        if batch.lost_a_player:
-                            learner.save()
-
-                    has_new_lesson, must_reset = curriculum.advance(self.learners, self_play.ratings())
-                    has_new_team = self_play.advance()
-                    if has_new_lesson or has_new_team:  # after a change of teams, no episode is half one policy's
-                        sampler.set_parameters(curriculum.parameters(), reset=must_reset or has_new_team)
-                    for name, policy in self._policies.items():
-                        policy.refresh(self.learners[name].snapshot())
+        """Train, save and choose the models, and return those. It saves after a crash or Ctrl+C too."""
+        with self._players:
+            self.start_players()
+            obstacle: str | None = "the run has failed"  # This says why there can be no play-off.
+            try:
+                try:
+                    self.train()
+                finally:
+                    self.save_all()
+                obstacle = None
+                self._explain_ending()
+            except EditorStopped:
+                obstacle = "the Editor has left Play mode"
+            finally:
+                choices = self._choice.choose(obstacle or self._open_runner)
+                self._diagnosis.conclude(choices)
         return self._choice.models
 
-    @contextlib.contextmanager
-    def _choosing_models(self) -> Iterator[None]:
-        arena: Callable[[], Arena] | str = "the run has failed"
-        try:
-            yield
-            arena = self._open_arena
-            self._explain_ending()
-        except EditorStopped:
-            arena = "the Editor has left Play mode"
-        finally:
-            self._diagnosis.conclude(self._choice.choose(arena))
+    def train(self) -> None:
+        """Collect and learn in turn, until every behaviour has finished or a stop is asked for."""
+        while not self._run.stop.is_set() and not self._all_finished():
+            for batch in self._sampler.sample({each.name: each.wanted() for each in self._unfinished()}):
+                self._run.seconds.log_dict(batch.seconds, reduce="lifetime_sum")
+                self.add_behaviors([spec for spec in batch.new_behaviors if spec.name not in self.learners])
+                batch = batch.under(self._curriculum.parameters())
+                self.self_play.rate_games(batch)
+                for behavior in self._behaviors:
+                    behavior.learner.summaries.logger.merge(batch.scene_stats)
+                    behavior.learn(batch.training_rows(behavior.learner.name), batch.worker)
+                    if batch.lost_a_player:
+                        behavior.save()
+                self.advance_lessons_and_teams()
+                self.refresh_policies()
 
-    def _open_arena(self) -> Arena:
+    def start_players(self) -> None:
+        """Start the players for training, and the one for evaluation."""
+        run, parameters = self._run, self._curriculum.parameters()
+        if self._workers is not None:
+            self._sampler = self._workers(run, self._env.launch, parameters, self.learners)
+        else:
+            pool, threaded = self._env.open(parameters), run.training and run.config.threaded
+            self._sampler = LocalSampler(pool, self._policy_for, run.config.bridge.lockstep, threaded, parameters)
+        self._players.callback(self._sampler.close)
+        if run.training and run.config.bridge.evaluates:
+            evaluator = Evaluator(run, self._env, self._sampler, self.learners, self._curriculum.parameters)
+            self._players.callback(evaluator.close)
+            # It comes first, because the stop rules and the reports read what it adds to a summary.
+            self._callbacks.insert(0, EvaluationCallback(run, evaluator.play, self._choice.best))
+
+    def add_behaviors(self, specs: Sequence[BehaviorSpec]) -> None:
+        """Build and start a Learner and a policy for each behaviour that has just appeared in the scene."""
+        run = self._run
+        for spec in specs:
+            self._require_own_folder(spec.name)
+            spec = dataclasses.replace(spec, gym_spaces=spec.gym_spaces or self._env.gym_spaces)
+            learner = self._learner_type(spec, run, self._callbacks, self._sampler.max_lag, self._during_update)
+            (behavior := Behavior(learner, run, self._callbacks)).start()
+            self._behaviors.append(behavior)
+            self.learners[spec.name], self._policies[spec.name] = learner, policy_of(learner)
+        if specs:
+            run.config.warn_of_mistyped_names({spec.name for spec in specs}, self.learners)
+            self._sampler.reassign_policies()  # A resumed behaviour may have changed which team learns.
+
+    def advance_lessons_and_teams(self) -> None:
+        """Move on to the next lesson, and let another team learn, where either is due."""
+        has_new_lesson, must_reset = self._curriculum.advance(self.learners, self.self_play.ratings())
+        if has_new_team := self.self_play.advance():
+            self._sampler.reassign_policies()
+        if has_new_lesson or has_new_team:
+            # A change of teams resets the scene, so that no episode is half one policy's and half another's.
+            self._sampler.set_parameters(self._curriculum.parameters(), reset=must_reset or has_new_team)
+
+    def refresh_policies(self) -> None:
+        """Give the acting policies the newest weights."""
+        for name, policy in self._policies.items():
+            policy.refresh(self.learners[name].snapshot())
+
+    def save_all(self) -> None:
+        """Save every behaviour, even if saving one of them fails."""
+        with contextlib.ExitStack() as saving:
+            for behavior in self._behaviors:
+                saving.callback(behavior.close)
+
+    def _open_runner(self) -> EpisodeRunner:
         parameters = self._curriculum.parameters()
         sides = {name: self.self_play.side_of(learner) for name, learner in self.learners.items()}
         if isinstance(self._sampler, LocalSampler):
-            return Arena(self._sampler.collector, parameters, sides)
+            return EpisodeRunner(self._sampler.collector, parameters, sides)
         if self._env.is_editor:
             raise EpisodesAbandoned("a worker has the Editor")
-        self._players.close()  # the workers would go on taking the cores
+        self._players.close()  # The workers would go on taking the cores.
         env = self._env.for_evaluation()
         pool = env.with_launch(ports=dict.fromkeys(env.launch.numbers, any_free_port())).open(parameters)
-        collector = Collector(self._players.enter_context(contextlib.closing(pool)), lambda spec, _: ZeroPolicy(spec))
-        return Arena(collector, parameters, sides)
-
-    def _start_sampler(self, workers: WorkerSampler | None) -> Sampler:
-        run, parameters = self._run, self._curriculum.parameters()
-        if workers is not None:
-            return workers(run, self._env.launch, parameters, self._learner_for)
-        threaded = run.training and run.config.threaded
-        pool = self._env.open(parameters)
-        return LocalSampler(pool, self._policy_for, run.config.bridge.lockstep, threaded, parameters)
-
-    def _learner_for(self, spec: BehaviorSpec) -> Learner:
-        if spec.name not in self.learners:
-            self._require_own_folder(spec.name)
-            spec = dataclasses.replace(spec, gym_spaces=spec.gym_spaces or self._env.gym_spaces)
-            learner = Learner(spec, self._run, self._callbacks, self._sampler.max_lag, self._during_update)
-            self.learners[spec.name] = self._saving.enter_context(contextlib.closing(learner))
-        return self.learners[spec.name]
+        self._players.callback(pool.close)
+        return EpisodeRunner(Collector(pool, lambda spec, _: ZeroPolicy(spec)), parameters, sides)
 
     def _require_own_folder(self, name: str) -> None:
         """Windows and macOS take two names that differ only in case for one folder."""
-        folder = self._run.metrics.folder_of(name)
-        for other in self.learners:
-            if (
-                other.casefold() == name.casefold()
-                and folder.exists()
-                and folder.samefile(self._run.metrics.folder_of(other))
-            ):
+        folder_of = self._run.metrics.folder_of
+        for other in (each for each in self.learners if each.casefold() == name.casefold()):
+            if folder_of(name).exists() and folder_of(name).samefile(folder_of(other)):
                 raise SceneError(
                     f"The behaviours '{other}' and '{name}' would overwrite each other's models, because this disk "
                     "ignores case. Give one of them another Behavior Name in Unity."
                 )
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:
-        if spec.name not in self._policies:
-            self._policies[spec.name] = policy_of(self._learner_for(spec))
         return self.self_play.opponent_for(spec.name, team) or self._policies[spec.name]
 
     def _during_update(self) -> contextlib.AbstractContextManager[bool]:
@@ -159,17 +186,11 @@ class Runner:
         return [learner for learner in self.learners.values() if not learner.finished]
 
     def _all_finished(self) -> bool:
-        learners = self.learners
-        if not learners or self._unfinished():
+        if not self.learners or self._unfinished():
             return False
-        any_learns = any(each.settings.learns for each in learners.values())
-        unused = sum(each.unused_decisions for each in learners.values())
-        return not self._late_behaviors.are_awaited(learners, any_learns, unused)
-
-    def _check_new_names(self) -> None:
-        if len(self._checked_names) < len(self.learners):
-            self._run.config.warn_of_mistyped_names(set(self.learners) - self._checked_names, self.learners)
-            self._checked_names = set(self.learners)
+        any_learns = any(each.settings.learns for each in self.learners.values())
+        unused = sum(each.unused_decisions for each in self._behaviors)
+        return not self._late_behaviors.are_awaited(self.learners, any_learns, unused)
 
     def _explain_ending(self) -> None:
         run = self._run

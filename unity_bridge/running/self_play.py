@@ -2,12 +2,11 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable
 from typing import Any
 
 from unity_bridge.collecting.policies import Policy
 from unity_bridge.collecting.sampler import SampleBatch
-from unity_bridge.evaluation.arena import Side
+from unity_bridge.evaluation.episode_runner import Side
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
@@ -21,14 +20,14 @@ PATIENCE = 5000  # decisions within which a second team is expected
 
 
 class SelfPlay(Callback):
-    """It does nothing for a behaviour without `self_play`. `on_new_team` is called when another team is to learn."""
+    """It does nothing for a behaviour without `self_play`."""
 
     state_key = "self_play"
 
-    def __init__(self, run: Run, on_new_team: Callable[[], None]) -> None:
+    def __init__(self, run: Run) -> None:
         self.opponents: dict[str, Opponents] = {}
         self.learning_team: int | None = None
-        self._training, self._on_new_team, self._has_warned = run.training, on_new_team, False
+        self._training, self._has_warned = run.training, False
         self._saved: dict[str, dict[str, Any]] = {}
         self._teams: dict[int | None, set[str]] = defaultdict(set)  # the behaviours with self-play in each
         self._changes = self._learned = self._seen = 0  # of the team; its decisions since; all decisions
@@ -42,7 +41,6 @@ class SelfPlay(Callback):
             self.opponents[learner.name] = Opponents(learner, settings, saved)
             if saved and (saved["changes"], saved["learned"]) >= (self._changes, self._learned):
                 self.learning_team, self._changes, self._learned = saved["team"], saved["changes"], saved["learned"]
-                self._on_new_team()
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         if learner.name in self.opponents:
@@ -103,7 +101,6 @@ class SelfPlay(Callback):
         log.debug("Team %d learns now.", self.learning_team)
         for opponents in self.opponents.values():
             opponents.swap()
-        self._on_new_team()
         return True
 
     def _unfinished(self, team: int | None) -> list[Opponents]:

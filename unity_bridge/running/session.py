@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
-import yaml
 from filelock import FileLock
 
 from unity_bridge.checkpoints import run_folder, trusted_runs
@@ -19,9 +18,10 @@ from unity_bridge.checkpoints.files import Checkpoints, candidates_in
 from unity_bridge.checkpoints.warm_start import require_init_paths
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, spellings_of
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.document import dump_yaml
 from unity_bridge.config.run_config import RunConfig
+from unity_bridge.config.stored import CONFIGURATION_FILE, stored_sections
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.devices import require_device
 from unity_bridge.learning.run import Run
@@ -47,12 +47,12 @@ class Session:
     """`may_delete` says that `force` was typed. If it only stands in the config, an old run is moved aside."""
 
     def __init__(self, config: RunConfig, may_delete: bool) -> None:
-        chosen, renewals = config.options.checkpoint_settings, Renewals()
+        chosen, writes = config.options.checkpoint_settings, PendingWrites()
         self.config, self._may_delete, self._start = config, may_delete, time.time()
         self.only_watches = chosen.resume and chosen.inference  # and so leaves the folder as it is
         self.has_opened_folder = self._is_writing = False
         self._lock: FileLock | None = None
-        self.status = self._make_status(renewals)
+        self.status = self._make_status(writes)
         training, wandb = not chosen.inference, config.bridge.wandb
         self.run = Run(
             chosen.folder,
@@ -66,7 +66,7 @@ class Session:
             device=config.options.torch_settings.device,
             lessons=self.status.lessons,
             begin_writing=self.begin_writing,
-            renewals=renewals,
+            writes=writes,
         )
         self._progress, self._reports = Progress(training), StockReports(self.run, not self.only_watches)
         self.callbacks: list[Callback] = [self._progress, self._reports, self.status, Clips(self.run)]
@@ -74,11 +74,11 @@ class Session:
         if chosen.force and not chosen.resume and training:
             sources = [chosen.source_folder, *(path for each in self._init_paths() for path in spellings_of(each))]
             reads_itself = any(path and path.resolve().is_relative_to(chosen.folder.resolve()) for path in sources)
-            self._leftovers = run_folder.Leftovers(chosen.folder, keep_checkpoints=reads_itself, renewals=renewals)
+            self._leftovers = run_folder.Leftovers(chosen.folder, keep_checkpoints=reads_itself, writes=writes)
 
-    def _make_status(self, renewals: Renewals) -> TrainingStatus:
+    def _make_status(self, writes: PendingWrites) -> TrainingStatus:
         counts = {name: len(lessons) for name, lessons in self.config.parameters.items()}
-        return TrainingStatus(self.config.options.checkpoint_settings.folder, renewals, counts)
+        return TrainingStatus(self.config.options.checkpoint_settings.folder, writes, counts)
 
     def _init_paths(self) -> list[str]:
         return [settings.init_path for settings in self.config.ours.values() if settings.init_path]
@@ -93,11 +93,7 @@ class Session:
     def _stored(self, section: str, key: str) -> Any:
         """From the configuration.yaml of the run which is resumed, or None."""
         chosen = self.config.options.checkpoint_settings
-        try:
-            text = (chosen.folder / run_folder.CONFIGURATION_FILE).read_bytes() if chosen.resume else b""
-            return yaml.safe_load(text)[section][key]
-        except (OSError, yaml.YAMLError, LookupError, TypeError):
-            return None
+        return stored_sections(chosen.folder).get(section, {}).get(key) if chosen.resume else None
 
     @functools.cached_property
     def _demonstrations(self) -> Demonstrations:
@@ -163,7 +159,7 @@ class Session:
             values = stored_configuration(self._configuration())
             if source := self._stored("checkpoint_settings", "initialize_from"):  # a resume drops the option
                 values["checkpoint_settings"]["initialize_from"] = source
-            self.run.renewals.write(self.run.folder / run_folder.CONFIGURATION_FILE, dump_yaml(values))
+            self.run.writes.write(self.run.folder / CONFIGURATION_FILE, dump_yaml(values))
 
     def _timers(self) -> Mapping[str, Any]:
         """The root of ML-Agents' tree."""
@@ -182,8 +178,8 @@ class Session:
         run = self.run
         self._write_configuration()  # now with every behaviour
         timers = {**self._timers(), "seconds_by_activity": run.time_spent()}
-        run.renewals.write(run.folder / run_folder.LOGS / run_folder.TIMERS_FILE, json.dumps(timers, indent=4))
-        run.renewals.retry()
+        run.writes.write(run.folder / run_folder.LOGS / run_folder.TIMERS_FILE, json.dumps(timers, indent=4))
+        run.writes.retry()
 
     def close(self) -> None:
         self._progress.close()

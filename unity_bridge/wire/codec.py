@@ -2,13 +2,12 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from unity_bridge.common.errors import SceneError
-from unity_bridge.common.files import safe_name
 from unity_bridge.experience.reports import Report, Stat, Team
 from unity_bridge.experience.specs import BehaviorSpec, split_team
 from unity_bridge.experience.steps import Actions
@@ -62,7 +61,6 @@ class Connection:
         self,
         player: int,
         greeting: Any,
-        learned_as_sent: Collection[str] = (),
         deliver: Callable[[bytes, bytes], bool] = lambda channel, payload: False,
     ) -> None:
         hello = greeting.unity_output.rl_initialization_output
@@ -72,7 +70,7 @@ class Connection:
                 f"The player speaks protocol {hello.communication_version} (com.unity.ml-agents "
                 f"{hello.package_version}), and the trainer {PROTOCOL}. Build it with package 2.0 or later."
             )
-        self._player, self._learned_as_sent, self._deliver = player, learned_as_sent, deliver
+        self._player, self._deliver = player, deliver
         self._flat_actions = not hello.capabilities.hybridActions
         self._brains: dict[str, Any] = {}
         self._specs: dict[str, BehaviorSpec] = {}
@@ -131,8 +129,7 @@ class Connection:
         if wire_name not in self._brains:
             raise SceneError(f"The player sent agents of '{wire_name}' without that behaviour's parameters.")
         name, brain = split_team(wire_name)[0], self._brains[wire_name]
-        corrects_images = safe_name(name) not in self._learned_as_sent
-        spec = self._specs[wire_name] = read_spec(name, brain, first_entry, self.package_version, corrects_images)
+        spec = self._specs[wire_name] = read_spec(name, brain, first_entry, self.package_version)
         return spec
 
     def _stats(self, data: bytes) -> list[Stat]:

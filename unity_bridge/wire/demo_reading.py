@@ -215,7 +215,7 @@ def _shapes(spec: BehaviorSpec) -> str:
 
 def _sensors_as(spec: BehaviorSpec, demo: Demo) -> tuple[np.ndarray, ...]:
     """With the images that the run gets. The demonstration is taken to be from the package that the player has."""
-    if TRUE_IMAGES in demo.marks or not spec.corrects_images:
+    if TRUE_IMAGES in demo.marks:
         return demo.data.observations.sensors
     possible = SILENT if interleaves_raw_images(spec.package) else ImageFault.RED_ONLY
     # Our older files hold what the player's sensors sent, in an encoding of their own.

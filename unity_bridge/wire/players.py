@@ -58,7 +58,6 @@ class LaunchOptions:
     listen: list[str] | None = None
     env: str | None = None  # `--env` in a form that another machine can look up
     ports: Mapping[int, int] | None = None  # by player, in place of `base_port`
-    learned_as_sent: frozenset[str] = frozenset()  # the behaviours, by their folders' names, whose images stay so
 
     def deadline(self) -> float:
         return time.monotonic() + (self.timeout_wait or math.inf)
@@ -224,7 +223,7 @@ class Players:
         elif greets:
             if player.running:  # the Editor's Play mode began again without a goodbye
                 self._lost.append(player.number)
-            player.connection = Connection(player.number, message, self.launch.learned_as_sent, self._channels.deliver)
+            player.connection = Connection(player.number, message, self._channels.deliver)
             player.running = player.has_reported = False
             if (package := player.connection.package_version) not in self._packages:
                 self._packages.add(package)
@@ -278,22 +277,22 @@ class Players:
             self._lose_editor(player, what, was_connected, hint)
             return
         player.process.end(_QUIT_SECONDS if what == "quit" else 0)
-        story, excerpt = f"Player {player.number} {what}.", hint + player.process.log_excerpt()
+        message, excerpt = f"Player {player.number} {what}.", hint + player.process.log_excerpt()
         alone = len(self._players) == 1
         if alone and not player.has_ever_run:
             raise PlayerError(
-                f"{story} It needs an agent of Behavior Type Default and, with no display, --no-graphics.{excerpt}"
+                f"{message} It needs an agent of Behavior Type Default and, with no display, --no-graphics.{excerpt}"
             )
         if self._may_restart(player):
-            log.warning("%s Restarting it.%s", story, excerpt)
+            log.warning("%s Restarting it.%s", message, excerpt)
             player.restarts.append(time.monotonic())
             self._start(player)
             return
-        story += " It has used up its restarts (--max-lifetime-restarts, --restarts-rate-limit-n)."
+        message += " It has used up its restarts (--max-lifetime-restarts, --restarts-rate-limit-n)."
         if alone:
-            raise PlayerError(story + excerpt)
+            raise PlayerError(message + excerpt)
         del self._players[player.number]
-        log.warning("%s The others go on without it.%s", story, excerpt)
+        log.warning("%s The others go on without it.%s", message, excerpt)
 
     def _lose_editor(self, player: _Player, what: str, was_connected: bool, hint: str) -> None:
         if was_connected:

@@ -1,1 +1,1 @@
-"""Rewards that are learned: GAIL, curiosity and RND. They know no agent; `training/feeds/` puts them around one."""
+"""Rewards that are learned: GAIL, curiosity and RND. They know no agent; `learning/updaters/` puts them around one."""

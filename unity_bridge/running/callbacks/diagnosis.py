@@ -31,8 +31,10 @@ def _in_unitys_range(head: Head, actions: Actions) -> Actions:
 
 
 class Diagnosis(Callback):
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    """`overhead_advice` is given when most of the time is spent in a loop that is not ours."""
+
+    def __init__(self, run: Run, overhead_advice: str | None = None) -> None:
+        self._run, self._overhead_advice = run, overhead_advice
         self._cases: dict[str, Case] = {}
         self._mixed: set[str] = set()  # These behaviours' open windows have episodes of an earlier lesson.
 
@@ -40,7 +42,7 @@ class Diagnosis(Callback):
         if not learner.learns:
             return
         run, settings = self._run, learner.settings
-        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm, spec=learner.spec)
+        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm)
         case = Case(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
         to_unity = functools.partial(_in_unitys_range, learner.agent.actor.head)
         case.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, case.is_fresh)
@@ -71,7 +73,10 @@ class Diagnosis(Callback):
             if verdict and choice.model.is_file():
                 self._run.metrics.show(learner.name, "model", ModelFile(choice.model, choice.description), learner.step)
             if has_stepped:
-                log.info("%s: %s", learner.name, learner.speed_in_words(advises=bool(verdict and verdict.has_learned)))
+                advises, pace = bool(verdict and verdict.has_learned), learner.summaries.pace
+                log.info(
+                    "%s: %s", learner.name, pace.closing_line(advises, self._overhead_advice, learner.paces_itself)
+                )
 
     def _described(self, choice: Choice) -> dict[str, Any]:
         return {

@@ -63,4 +63,5 @@ class EvaluationCallback(Callback):
         newest = Candidate("the last model", weights_of(learner.agent.actor))
         best.replace(learner.state_dict(), newest, Record(summary, False, scores, parameters))
         self._scores_to_beat[key] = scores
-        log.info("%s: the best model so far is %s, which %s.", learner.name, learner.checkpoints.best.model, summary)
+        model = self._run.checkpoints_of(learner.name).best.model
+        log.info("%s: the best model so far is %s, which %s.", learner.name, model, summary)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.evaluation.arena import Arena
 from unity_bridge.evaluation.best_model import BestModel, Record
 from unity_bridge.evaluation.candidates import Candidates, Position
+from unity_bridge.evaluation.episode_runner import EpisodeRunner
 from unity_bridge.evaluation.episodes import EpisodesAbandoned
 from unity_bridge.evaluation.playoff import Playoff
 from unity_bridge.evaluation.race import Budget
@@ -60,7 +60,7 @@ class ModelChoice(Callback):
 
     def on_start(self, learner: Learner) -> None:
         name, actor = learner.name, learner.agent.actor
-        self.best[name] = BestModel(learner.checkpoints, actor)
+        self.best[name] = BestModel(self._run.checkpoints_of(name), actor)
         if self._run.resume and self._run.training:
             self.best[name].restore()
         if self._settings and learner.learns:
@@ -79,21 +79,21 @@ class ModelChoice(Callback):
     def _position(self, learner: Learner) -> Position:
         return Position(learner.step, learner.updates, self._run.stage)
 
-    def choose(self, open_arena: Callable[[], Arena] | str) -> list[Choice]:
-        """Choose the models, once the Learners have saved. In place of an arena, a text says why there is none."""
+    def choose(self, open_runner: Callable[[], EpisodeRunner] | str) -> list[Choice]:
+        """Choose the models, once the Learners have saved. A text in place of the function says why none can play."""
         ended, self._ended = self._ended, []
         # The quickest behaviour plays first, so that the time which it leaves goes to slower ones.
         waiting = sorted(filter(self._needs_a_choice, ended), key=lambda each: self._candidates[each.name].slowness)
         slowness = [self._candidates[each.name].slowness for each in waiting]
         needs = [max(each, LEAST_NEED * slowness[-1]) for each in slowness]
-        arena = open_arena if isinstance(open_arena, str) else functools.cache(open_arena)
+        runner = open_runner if isinstance(open_runner, str) else functools.cache(open_runner)
         left, reason_to_stop = self._time_allowed()
         outcomes = {}
         for place, learner in enumerate(waiting):
             start, share = time.monotonic(), needs[place] / sum(needs[place:])
             budget = Budget(left.usual * share, left.most * share)
             try:
-                outcomes[learner.name] = self._decide(learner, arena, budget, reason_to_stop)
+                outcomes[learner.name] = self._decide(learner, runner, budget, reason_to_stop)
             except BridgeError as error:  # Its weights may have diverged, or the disk may be full.
                 log.warning("%s: no best model was written. %s", learner.name, error)
             spent = time.monotonic() - start
@@ -120,13 +120,17 @@ class ModelChoice(Callback):
         return learner.name in self._candidates and learner.updates > 0 and not is_settled
 
     def _decide(
-        self, learner: Learner, arena: Callable[[], Arena] | str, budget: Budget, reason_to_stop: Callable[[], Any]
+        self,
+        learner: Learner,
+        runner: Callable[[], EpisodeRunner] | str,
+        budget: Budget,
+        reason_to_stop: Callable[[], Any],
     ) -> _Outcome:
         name, best, checkpoint = learner.name, self.best[learner.name], learner.state_dict()
         try:
-            if isinstance(arena, str) or reason_to_stop():
-                raise EpisodesAbandoned(reason_to_stop() or arena)
-            playoff = Playoff(name, self._candidates[name], best, arena(), self._run.parameters_in_words)
+            if isinstance(runner, str) or reason_to_stop():
+                raise EpisodesAbandoned(reason_to_stop() or runner)
+            playoff = Playoff(name, self._candidates[name], best, runner(), self._run.parameters_in_words)
             result = playoff.run(budget, reason_to_stop)
         except BridgeError as why:
             return self._without_playoff(learner, checkpoint, str(why).splitlines()[0].rstrip("."))
@@ -160,7 +164,7 @@ class ModelChoice(Callback):
         return f"It {best.record.summary}{'' if is_same_lesson else ', under other environment parameters'}."
 
     def _choice(self, learner: Learner, outcome: _Outcome | None) -> Choice:
-        name, files, best = learner.name, learner.checkpoints, self.best[learner.name]
+        name, files, best = learner.name, self._run.checkpoints_of(learner.name), self.best[learner.name]
         last = files.newest_model(learner.step)
         is_current = self._run.config.bridge.evaluates or learner.step == learner.first_step
         if outcome is None and best.is_scored and is_current:
@@ -169,7 +173,7 @@ class ModelChoice(Callback):
             self.models[name] = chosen
         if not learner.learns or not learner.step:
             return Choice(learner, chosen, "", [], [])
-        for path in {files.final_model, files.best.model} & self._run.renewals.pending.keys():
+        for path in {files.final_model, files.best.model} & self._run.writes.failed.keys():
             log.warning("%s is out of date. Close the program that holds it, and --resume writes it.", path)
         if outcome is None:
             line = f"the model for Unity, which unity-bridge eval can score, is {last}"

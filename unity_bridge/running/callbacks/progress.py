@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import statistics
 import sys
 import time
 from collections import deque
@@ -20,6 +21,13 @@ _SPEED_SAMPLES = 80
 def _duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def recent_rewards_in_words(learner: Learner) -> str | None:
+    """Describe the latest episodes. In a team scene an agent's own reward is often always 0, and is then left out."""
+    own, group = learner.recent_rewards, learner.recent_group_rewards
+    shown = {"mean reward": own if any(own) or not any(group) else (), "mean group reward": group if any(group) else ()}
+    return ", ".join(f"{name} {statistics.fmean(values):.4g}" for name, values in shown.items() if values) or None
 
 
 class Progress(Callback):
@@ -61,7 +69,7 @@ class Progress(Callback):
         speed, most = (learner.step - step_then) / max(now - then, 1e-9), learner.settings.max_steps
         parts = [f"{learner.step:,}/{most:,} steps" if self._training else f"{learner.step:,} steps"]
         parts += [f"{speed:,.0f} steps/s"] if speed else []
-        parts += filter(None, [learner.recent_rewards_in_words])
+        parts += filter(None, [recent_rewards_in_words(learner)])
         parts += [f"{_duration((most - learner.step) / speed)} left"] if speed and self._training else []
         return f"{''.join(c for c in learner.name if c.isprintable())[:24]}: {', '.join(parts)}"
 

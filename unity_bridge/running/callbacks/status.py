@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from unity_bridge.checkpoints.files import LESSONS, Saved, candidates_in, newest_of_ours
+from unity_bridge.checkpoints.files import LESSONS, Saved, candidates_in, last_model_name, newest_of_ours
 from unity_bridge.checkpoints.run_folder import LOGS, STATUS_FILE
 from unity_bridge.common import ml_agents
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import safe_name
-from unity_bridge.common.renewals import Renewals
+from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 
@@ -40,9 +40,9 @@ class TrainingStatus(Callback):
     """
 
     def __init__(
-        self, folder: Path, renewals: Renewals, lesson_counts: Mapping[str, int], state: dict[str, Any] | None = None
+        self, folder: Path, writes: PendingWrites, lesson_counts: Mapping[str, int], state: dict[str, Any] | None = None
     ) -> None:
-        self._folder, self._renewals, self._lesson_counts = folder, renewals, lesson_counts
+        self._folder, self._writes, self._lesson_counts = folder, writes, lesson_counts
         self._path, self._state = folder / LOGS / STATUS_FILE, {} if state is None else state
         self._has_warned = False
         self.behaviors: list[str] = []  # that have started
@@ -112,7 +112,7 @@ class TrainingStatus(Callback):
     def write(self) -> None:
         versions = {"mlagents_version": ml_agents.installed_version() or "", "torch_version": torch.__version__}
         about = {"stats_format_version": FORMAT_VERSION, **versions}
-        self._renewals.write(self._path, json.dumps({**self._state, "metadata": about}, indent=4))
+        self._writes.write(self._path, json.dumps({**self._state, "metadata": about}, indent=4))
 
     def on_start(self, learner: Learner) -> None:
         self.behaviors.append(learner.name)
@@ -130,7 +130,8 @@ class TrainingStatus(Callback):
             _OTHER_FILES: [str(newest.checkpoint)],
         }
         own["checkpoints"] = [by_step[each.step] for each in kept if each.step in by_step]
-        own["final_checkpoint"] = {**by_step[newest.step], "file_path": str(learner.checkpoints.final_model)}
+        last_model = self._folder / last_model_name(safe_name(learner.name))
+        own["final_checkpoint"] = {**by_step[newest.step], "file_path": str(last_model)}
         own.update({_STOP_REASON: learner.stop_reason} if learner.finished else {})
         self.write()
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unity_bridge.common.files import safe_name
 from unity_bridge.config.document import dump_yaml
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -59,7 +60,8 @@ class StockReports(Callback):
     def on_start(self, learner: Learner) -> None:
         settings = textwrap.indent(dump_yaml(learner.settings.as_dict()).rstrip(), "\t")
         log.info("Hyperparameters for behavior name %s:\n%s", learner.name, settings)
-        self._curves[learner.name] = StockCurves(learner.checkpoints.folder if self._writes_curves else None)
+        folder = self._run.metrics.folder_of(learner.name)
+        self._curves[learner.name] = StockCurves(folder if self._writes_curves else None)
         self._curves[learner.name].add_text("Hyperparameters", settings)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
@@ -68,7 +70,7 @@ class StockReports(Callback):
             curves.add_scalar(name, stat.value, learner.step)
             if stat.aggregation == "histogram":
                 curves.add_histogram(f"{name}_hist", np.array(stat.values), learner.step)
-            key = f"{learner.checkpoints.folder.name}.{name}".replace("/", ".").replace(" ", "")
+            key = f"{safe_name(learner.name)}.{name}".replace("/", ".").replace(" ", "")
             self._set_gauge(f"{key}.mean", float(np.mean(stat.values)))
             self._set_gauge(f"{key}.sum", float(np.sum(stat.values)))
         log.info("%s", self._line(learner, stats))

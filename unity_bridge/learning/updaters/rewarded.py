@@ -12,10 +12,10 @@ from unity_bridge.experience import tables
 from unity_bridge.experience.replay import Sample
 from unity_bridge.experience.step_batch import StepBatch, step_batch_of
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.base import MEASURE_EVERY, Feed, Record, Wrapper, numbers_of
-from unity_bridge.learning.feeds.replay import ReplayFeed
-from unity_bridge.learning.feeds.rollouts import RolloutFeed
-from unity_bridge.learning.feeds.update_ratio import UpdateRatio
+from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, Wrapper, numbers_of
+from unity_bridge.learning.updaters.replay import ReplayUpdater
+from unity_bridge.learning.updaters.rollouts import RolloutUpdater
+from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema, tags
 
 ROWS_PER_PASS = 1024
@@ -29,10 +29,10 @@ def _train_rewards(auxiliaries: Auxiliaries, steps: StepBatch, random: np.random
             record(numbers_of(update))
 
 
-class LearnedRewardFeed(Wrapper):
+class LearnedRewardUpdater(Wrapper):
     """Gives arriving rows a reward for each signal, and reports their sums per episode."""
 
-    def __init__(self, inner: Feed, agent: Agent, auxiliaries: Auxiliaries, owns_normalizer: bool) -> None:
+    def __init__(self, inner: Updater, agent: Agent, auxiliaries: Auxiliaries, owns_normalizer: bool) -> None:
         super().__init__(inner)
         self._agent, self._auxiliaries, self._owns_normalizer = agent, auxiliaries, owns_normalizer
         self._tags = [tags.member(schema.ROLLOUT_SIGNAL_REWARD, signal.name) for signal in agent.blueprint.signals]
@@ -70,12 +70,14 @@ class LearnedRewardFeed(Wrapper):
         return self.inner.learn(data, progress, record)
 
 
-class RolloutRewardsFeed(Wrapper):
+class RolloutRewardsUpdater(Wrapper):
     """The learned rewards take a gradient step for each of an on-policy trainer's, on the same rollout."""
 
-    inner: RolloutFeed
+    inner: RolloutUpdater
 
-    def __init__(self, inner: RolloutFeed, agent: Agent, auxiliaries: Auxiliaries, random: np.random.Generator) -> None:
+    def __init__(
+        self, inner: RolloutUpdater, agent: Agent, auxiliaries: Auxiliaries, random: np.random.Generator
+    ) -> None:
         super().__init__(inner)
         self._auxiliaries, self._random = auxiliaries, random
         self._batch_size = getattr(agent.settings, "batch_size", ROWS_PER_PASS)
@@ -89,7 +91,7 @@ class RolloutRewardsFeed(Wrapper):
             yield update
 
 
-class RewardedReplayFeed(ReplayFeed):
+class RewardedReplayUpdater(ReplayUpdater):
     """Learned rewards change, so replay keeps none: they are worked out for each batch that is drawn."""
 
     def __init__(

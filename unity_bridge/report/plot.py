@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.evaluation.intervals import interquartile_mean
 from unity_bridge.metrics import schema
-from unity_bridge.metrics.comparison import Group
-from unity_bridge.metrics.intervals import interquartile_mean
+from unity_bridge.report.comparison import Group
 
 COLORS, DASHES = 10, ("-", "--", "-.", ":")
 LEGEND_ROWS = 16  # as many as fit beside a chart

@@ -1,15 +1,21 @@
-"""What a model's episodes say of it: its mean score with an interval, and whether it is better than another."""
+"""Means with 95% intervals: of one model's episodes, and of one config's seeds."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from unity_bridge.metrics.intervals import Estimate
-
 GAME_RESULTS = (0.0, 1.0)
+ROUNDING = 1e-6  # Sums of float32 rewards differ in their last digits.
 _DRAWS = 2000
-_ROUNDING = 1e-6  # Sums of float32 rewards differ in their last digits.
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval. A single sample has no interval."""
+
+    value: float
+    low: float | None
+    high: float | None
 
 
 def plausible_range(scores: Sequence[float], seen_elsewhere: Sequence[float] = ()) -> tuple[float, float]:
@@ -20,7 +26,7 @@ def plausible_range(scores: Sequence[float], seen_elsewhere: Sequence[float] = (
     """
     low, high = min(scores), max(scores)
     span = max(abs(low), abs(high), high - low) or 1.0
-    is_top_known = len(set(seen_elsewhere)) > 1 and max(seen_elsewhere) >= high - _ROUNDING * span
+    is_top_known = len(set(seen_elsewhere)) > 1 and max(seen_elsewhere) >= high - ROUNDING * span
     return min([high - span, *seen_elsewhere]), max([high if is_top_known else low + span, *seen_elsewhere])
 
 
@@ -44,20 +50,28 @@ def mean_score(scores: Sequence[float], limits: tuple[float, float] | None = Non
     )
 
 
-def is_better(scores: Sequence[float], others: Sequence[float], errors: float = 1.0) -> bool:
-    """Tell whether the mean of `scores` is above that of `others` by more than this many standard errors.
-
-    One lucky episode adds as much to the error as to the mean, so it gains nothing. A few episodes can be equal by
-    chance, so `scores` are taken to vary at least as much as `others` do.
-    """
-    own, theirs = (float(np.var(each, ddof=1)) if len(each) > 1 else 0.0 for each in (scores, others))
-    error = math.sqrt(max(own, theirs) / len(scores) + theirs / len(others))
-    mean, other = float(np.mean(scores)), float(np.mean(others))
-    return mean - other > errors * error + _ROUNDING * max(abs(mean), abs(other))
-
-
 def score_in_words(scores: Sequence[float], limits: tuple[float, float] | None = None, unit: str = "episode") -> str:
     """Return a text such as "98 (95% interval 91 to 100) over 36 episodes"."""
     mean, low, high = mean_score(scores, limits)
     interval = "" if low is None else f" (95% interval {low:.4g} to {high:.4g})"
     return f"{mean:.4g}{interval} over {len(scores)} {unit}{'s' * (len(scores) > 1)}"
+
+
+def interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """Return the mean over the last axis without its lowest and highest quarter, rounded down to whole samples."""
+    count = values.shape[-1]
+    return np.sort(values, axis=-1)[..., count // 4 : count - count // 4].mean(axis=-1)
+
+
+def mean_over_seeds(values: Sequence[float]) -> Estimate:
+    """Return the interquartile mean of a few noisy runs, with a percentile bootstrap's interval.
+
+    This follows Agarwal et al. 2021, "Deep RL at the Edge of the Statistical Precipice".
+    """
+    samples = np.asarray(values, dtype=np.float64)
+    if len(samples) < 2:
+        return Estimate(float(samples[0]), None, None)
+    random = np.random.default_rng(0)
+    resampled = [interquartile_mean(random.choice(samples, len(samples))) for _ in range(_DRAWS)]
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return Estimate(float(interquartile_mean(samples)), float(low), float(high))

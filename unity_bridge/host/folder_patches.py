@@ -1,4 +1,4 @@
-"""The replacements that keep the host from spoiling a run's folder. seams.py puts them in."""
+"""The replacements that keep the host from spoiling a run's folder. patches.py puts them in."""
 
 from collections.abc import Callable
 from pathlib import Path

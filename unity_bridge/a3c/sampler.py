@@ -11,6 +11,7 @@ from typing import Any, cast
 import torch
 import torch.multiprocessing
 
+from unity_bridge.a3c.worker import NewParameters, Shared, Work, work
 from unity_bridge.agents.a3c import A3C
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.collecting.sampler import SampleBatch, Sampler
@@ -18,8 +19,6 @@ from unity_bridge.common.errors import PlayerError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.running.a3c_worker import NewParameters, Shared, Work, work
-from unity_bridge.running.policies import LearnerFor
 from unity_bridge.wire.players import LaunchOptions
 
 log = logging.getLogger(__name__)
@@ -29,8 +28,8 @@ _EXIT_SECONDS = 15.0
 
 
 class A3CSampler(Sampler):
-    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learner_for: LearnerFor) -> None:
-        self._learner_for, self._processes = learner_for, list[Any]()
+    def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learners: Mapping[str, Learner]) -> None:
+        self._learners, self._processes = learners, list[Any]()
         self._workers: dict[Connection, int] = {}
         self._shared: dict[str, tuple[Learner, Shared]] = {}
         context = torch.multiprocessing.get_context("spawn")
@@ -59,6 +58,7 @@ class A3CSampler(Sampler):
                 for learner, shared in self._shared.values():
                     shared.progress.fill_(learner.progress)
             elif isinstance(message, BehaviorSpec):
+                yield SampleBatch.announcing(message)
                 self._send(worker, self._share(message))
             elif isinstance(message, PlayerError) and len(self._workers) > 1:
                 log.warning("%s\nThe others go on without it.", message)
@@ -69,7 +69,7 @@ class A3CSampler(Sampler):
 
     def _share(self, spec: BehaviorSpec) -> Shared:
         if spec.name not in self._shared:
-            learner = self._learner_for(spec)
+            learner = self._learners[spec.name]
             assert isinstance(learner.agent, OnPolicyAgent)
             shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress, device="cpu"))
             self._shared[spec.name] = learner, shared
@@ -80,7 +80,9 @@ class A3CSampler(Sampler):
     def _batch(self, number: int, done: Work) -> SampleBatch:
         for name, segment in done.segments.items():
             learner = self._shared[name][0]
-            learner.count_workers_updates(number, segment.updates, segment.measurements)
+            if not learner.finished:
+                learner.updates += segment.updates
+                learner.summaries.record_worker(number, segment.updates, segment.measurements)
             if segment.estimates is not None and isinstance(learner.agent, A3C):
                 learner.agent.rescale(segment.estimates)
         transitions = {name: segment.data for name, segment in done.segments.items()}

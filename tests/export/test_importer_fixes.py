@@ -6,18 +6,18 @@ import pytest
 import torch
 from onnx import TensorProto, numpy_helper
 
-from tests.networks.test_export import EMPTY, ONE_ENTITY, opinionated_actor
-from tests.networks.test_unity_rules import checked, rename
+from tests.export.test_export import EMPTY, ONE_ENTITY, opinionated_actor
+from tests.export.test_unity_rules import checked, rename
 from tests.support.experience import BUFFER, VECTOR, random_observations, spec_of
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.export.graph_patterns import readers_of
+from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.export.unity_rules import check_model
 from unity_bridge.networks import export
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.attention import EntityEncoder
-from unity_bridge.networks.graph_patterns import readers_of
-from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.networks.q_head import QHead
 from unity_bridge.networks.settings import NetworkSettings
-from unity_bridge.networks.unity_rules import check_model
 
 CPU = torch.device("cpu")
 CONTINUOUS = ActionSpec(3)

@@ -8,14 +8,14 @@ from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.experience.tables import take
+from unity_bridge.export.exporter import export_onnx
+from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.export.unity_operators import UNITY_OPERATORS
+from unity_bridge.export.unity_rules import Verdict, check_model
 from unity_bridge.networks.actor import Actor, Snapshot
-from unity_bridge.networks.export import export_onnx
 from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.images import SMALLEST_SIDE
-from unity_bridge.networks.onnx_model import OnnxModel
 from unity_bridge.networks.settings import MemorySettings, NetworkSettings
-from unity_bridge.networks.unity_operators import UNITY_OPERATORS
-from unity_bridge.networks.unity_rules import Verdict, check_model
 
 CPU = torch.device("cpu")
 MEMORY = MemorySettings(4, 12)

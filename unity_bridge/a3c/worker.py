@@ -25,8 +25,8 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning import devices
-from unity_bridge.learning.feeds.base import numbers_of
-from unity_bridge.learning.feeds.choice import feed_for
+from unity_bridge.learning.updaters.base import numbers_of
+from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import pace
 from unity_bridge.metrics.logger import Packet
 from unity_bridge.networks.actor import Snapshot
@@ -93,7 +93,7 @@ class _Local:
             if isinstance(part, RunningScale):
                 part.load_state_dict(shared.agent.get_submodule(name).state_dict())
         self._copy_scales()
-        self.feed = feed_for(self._agent, random, auxiliaries, owns_normalizer=False)
+        self.updater = updater_for(self._agent, random, auxiliaries, owns_normalizer=False)
         self.policy = TorchPolicy(self._agent.actor, 0, device)
 
     def _copy_scales(self) -> None:
@@ -104,7 +104,7 @@ class _Local:
         measured: list[Measurements] = []
         updates, progress = 0, float(self._shared.progress)
         if progress < 1:
-            for update in self.feed.learn(data, progress, measured.append):
+            for update in self.updater.learn(data, progress, measured.append):
                 updates += 1
                 measured.append(numbers_of(update))
         if updates:
@@ -147,7 +147,7 @@ class _Worker:
         while True:
             while self._parent.poll():
                 self._receive()
-            batch = self._collector.collect({name: local.feed.wanted() for name, local in self._locals.items()})
+            batch = self._collector.collect({name: local.updater.wanted() for name, local in self._locals.items()})
             start = time.perf_counter()
             segments = {name: self._locals[name].learn(data) for name, data in batch.transitions.items()}
             seconds = {**batch.seconds, pace.UPDATING: time.perf_counter() - start}

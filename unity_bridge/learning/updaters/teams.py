@@ -1,4 +1,4 @@
-"""Feeds for agents that learn from whole team steps."""
+"""Updaters for agents that learn from whole team steps."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,14 +9,14 @@ from unity_bridge.agents.off_policy import OffPolicyAgent
 from unity_bridge.experience.joint import TeamAssembler, joint_spec
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.base import Feed, Record, Wrapper
-from unity_bridge.learning.feeds.replay import ReplayFeed
+from unity_bridge.learning.updaters.base import Record, Updater, Wrapper
+from unity_bridge.learning.updaters.replay import ReplayUpdater
 
 
-class JointFeed(Wrapper):
-    """For one policy over a fixed team: the inner feed sees each team as a single agent."""
+class JointUpdater(Wrapper):
+    """For one policy over a fixed team: the inner updater sees each team as a single agent."""
 
-    def __init__(self, inner: Feed, team_size: int) -> None:
+    def __init__(self, inner: Updater, team_size: int) -> None:
         super().__init__(inner)
         self._assembler = TeamAssembler(team_size, one_policy=True)
 
@@ -25,7 +25,7 @@ class JointFeed(Wrapper):
         return iter(()) if joint is None else self.inner.learn(joint, progress, record)
 
 
-class TeamReplayFeed(ReplayFeed):
+class TeamReplayUpdater(ReplayUpdater):
     """Replay of team steps, with as many slots as the largest team so far."""
 
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator) -> None:

@@ -18,8 +18,8 @@ from unity_bridge.experience import tables
 from unity_bridge.experience.replay import ReplayBuffer, Sample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.base import Feed, Record
-from unity_bridge.learning.feeds.update_ratio import UpdateRatio
+from unity_bridge.learning.updaters.base import Record, Updater
+from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ ROUNDING = 1e-9  # ten tenths of an update must make one, however the decisions 
 SMALLEST_CHUNK = 64  # handing over fewer decisions at a time costs more than learning from them
 
 
-class ReplayFeed(Feed):
+class ReplayUpdater(Updater):
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator, ratio: UpdateRatio | None = None) -> None:
         self._agent, self._random = agent, random
         self._ratio = ratio or UpdateRatio(agent.settings.steps_per_update)
@@ -79,10 +79,10 @@ class ReplayFeed(Feed):
         self._announcement = None
         if needed > free:  # ML-Agents starts all the same, because its replay grows as it fills
             capacity = int(SHARE_OF_FREE * capacity * free / needed)
-            story = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
+            message = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
             if capacity < max(settings.batch_size, SMALLEST_CHUNK):
-                raise ConfigError(f"{story} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
-            log.warning("%s It holds %s observations in place of buffer_size.", story, f"{capacity:,}")
+                raise ConfigError(f"{message} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
+            log.warning("%s It holds %s observations in place of buffer_size.", message, f"{capacity:,}")
         else:
             self._announcement = f"{spec.name}: replay holds {capacity:,} observations, {in_units(needed)} when full."
         alpha = settings.priority_alpha if settings.prioritized_replay else None

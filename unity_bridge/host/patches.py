@@ -1,6 +1,6 @@
 """Every replacement of a host function, each with its reason and a check that the host still looks as expected.
 
-A seam that does not fit is left out with a warning. Bridge trainers then still train, on the host loop.
+A patch that does not fit is left out with a warning. Bridge trainers then still train, on the host loop.
 """
 
 import contextlib
@@ -24,32 +24,32 @@ from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.common.memory import explaining_lack_of_memory
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.experience.specs import split_team
+from unity_bridge.export.exporter import EXPORT_LOCK, TORCHSCRIPT_EXPORTER
 from unity_bridge.host import configuration
 from unity_bridge.host.workers import WorkerSettings, open_environment
-from unity_bridge.networks.export import EXPORT_LOCK, TORCHSCRIPT_EXPORTER
 
 log = logging.getLogger(__name__)
 
-_MARK = "_unity_bridge_seam"
+_MARK = "_unity_bridge_patch"
 _just_read: list[RunConfig] = []
 
 
-class _Seam(NamedTuple):
+class _Patch(NamedTuple):
     owner: str  # a module under mlagents.trainers, or a class in one
     name: str
     parameters: str | None  # None if any will do
     replacement: Callable[..., Any]
 
 
-def _reading_seams() -> list[_Seam]:
+def _reading_patches() -> list[_Patch]:
     """Neither works without the other."""
     return [
-        _Seam("settings", "load_config", "config_path", _load_config),
-        _Seam("settings:RunOptions", "from_argparse", "args", _from_argparse),
+        _Patch("settings", "load_config", "config_path", _load_config),
+        _Patch("settings:RunOptions", "from_argparse", "args", _from_argparse),
     ]
 
 
-def _running_seams() -> list[_Seam]:
+def _running_patches() -> list[_Patch]:
     saver, controller = "model_saver.torch_model_saver:TorchModelSaver", "trainer_controller:TrainerController"
     writer, serializer = "stats:TensorboardWriter", "torch_entities.model_serialization:ModelSerializer"
     manager, criteria = (
@@ -58,62 +58,64 @@ def _running_seams() -> list[_Seam]:
     )
     records = ("run_options", "timing_tree", "training_status")
     return [
-        _Seam("learn", "run_training", "run_seed options num_areas", _run_training),
-        _Seam("learn", "create_environment_factory", None, _create_environment_factory),
-        _Seam("learn", "validate_existing_directories", None, _folder_seam("validate_directories")),
-        *(_Seam("learn", f"write_{record}", None, _folder_seam("write_record")) for record in records),
-        _Seam("training_status:GlobalTrainingStatus", "load_state", "path", _folder_seam("load_state")),
-        _Seam("trainer.rl_trainer:RLTrainer", "_checkpoint", None, _folder_seam("checkpoint")),
-        _Seam(saver, "_load_model", "self load_path policy reset_global_steps", _folder_seam("load_model")),
-        _Seam(writer, "_maybe_create_summary_writer", "self category", _folder_seam("create_summary_writer")),
-        _Seam(controller, "_create_trainers_and_managers", "self env_manager behavior_ids", _create_trainers),
-        _Seam(controller, "start_learning", None, _start_learning),
-        _Seam(serializer, "export_policy_model", "self output_filepath", _export_policy_model),
-        _Seam("env_manager:EnvManager", "_process_step_infos", "self step_infos", _lesson_seam("process_steps")),
-        _Seam("env_manager:EnvManager", "reset", "self config", _lesson_seam("reset")),
-        _Seam(manager, "update_lessons", None, _lesson_seam("update_lessons")),
-        _Seam(criteria, "need_increment", "self progress reward_buffer smoothing", _lesson_seam("need_increment")),
+        _Patch("learn", "run_training", "run_seed options num_areas", _run_training),
+        _Patch("learn", "create_environment_factory", None, _create_environment_factory),
+        _Patch("learn", "validate_existing_directories", None, _folder_patch("validate_directories")),
+        *(_Patch("learn", f"write_{record}", None, _folder_patch("write_record")) for record in records),
+        _Patch("training_status:GlobalTrainingStatus", "load_state", "path", _folder_patch("load_state")),
+        _Patch("trainer.rl_trainer:RLTrainer", "_checkpoint", None, _folder_patch("checkpoint")),
+        _Patch(saver, "_load_model", "self load_path policy reset_global_steps", _folder_patch("load_model")),
+        _Patch(writer, "_maybe_create_summary_writer", "self category", _folder_patch("create_summary_writer")),
+        _Patch(controller, "_create_trainers_and_managers", "self env_manager behavior_ids", _create_trainers),
+        _Patch(controller, "start_learning", None, _start_learning),
+        _Patch(serializer, "export_policy_model", "self output_filepath", _export_policy_model),
+        _Patch("env_manager:EnvManager", "_process_step_infos", "self step_infos", _lesson_patch("process_steps")),
+        _Patch("env_manager:EnvManager", "reset", "self config", _lesson_patch("reset")),
+        _Patch(manager, "update_lessons", None, _lesson_patch("update_lessons")),
+        _Patch(criteria, "need_increment", "self progress reward_buffer smoothing", _lesson_patch("need_increment")),
     ]
 
 
-def _owners(seam: _Seam) -> list[Any]:
+def _owners(patch: _Patch) -> list[Any]:
     """Empty if the host has moved or changed the function."""
-    name, main = f"mlagents.trainers.{seam.owner}", sys.modules["__main__"]
+    name, main = f"mlagents.trainers.{patch.owner}", sys.modules["__main__"]
     try:
         owner = pkgutil.resolve_name(name if ":" in name else f"{name}:")
-        parameters = " ".join(inspect.signature(getattr(owner, seam.name)).parameters)
+        parameters = " ".join(inspect.signature(getattr(owner, patch.name)).parameters)
     except (ImportError, AttributeError, TypeError):
         return []
     # Under `python -m mlagents.trainers.learn`, the module that runs is a second copy.
     copies = [main] if getattr(getattr(main, "__spec__", None), "name", "") == name else []
-    return [owner, *copies] if seam.parameters in (None, parameters) else []
+    return [owner, *copies] if patch.parameters in (None, parameters) else []
 
 
 def unrecognised() -> list[str]:
-    return [seam.name for seam in (*_reading_seams(), *_running_seams()) if not _owners(seam)]
+    return [patch.name for patch in (*_reading_patches(), *_running_patches()) if not _owners(patch)]
 
 
 def install() -> None:
     log_to(sys.stdout)
-    reading, running = ([(seam, _owners(seam)) for seam in each] for each in (_reading_seams(), _running_seams()))
-    if unknown := [seam.name for seam, owners in reading + running if not owners]:
+    reading, running = (
+        [(patch, _owners(patch)) for patch in each] for each in (_reading_patches(), _running_patches())
+    )
+    if unknown := [patch.name for patch, owners in reading + running if not owners]:
         log.warning(
             "Unity Bridge does not recognise this ML-Agents' %s, and leaves that alone. 1.1.0 is the tested version. "
             "`unity-bridge train` runs bridge trainers without it.",
             ", ".join(unknown),
         )
-    for seam, owners in (reading if all(owners for _, owners in reading) else []) + running:
+    for patch, owners in (reading if all(owners for _, owners in reading) else []) + running:
         for owner in owners:
-            _replace(owner, seam.name, seam.replacement)
+            _replace(owner, patch.name, patch.replacement)
 
 
-def _folder_seam(name: str) -> Callable[..., Any]:
+def _folder_patch(name: str) -> Callable[..., Any]:
     """Imported at its first call, so that `--help` and a bad config stay quick."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        from unity_bridge.host import folder_seams
+        from unity_bridge.host import folder_patches
 
-        return getattr(folder_seams, name)(*args, **kwargs)
+        return getattr(folder_patches, name)(*args, **kwargs)
 
     return call
 
@@ -125,12 +127,12 @@ def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         return
 
     @functools.wraps(original)
-    def seam(*args: Any, **kwargs: Any) -> Any:
+    def patch(*args: Any, **kwargs: Any) -> Any:
         return replacement(original, *args, **kwargs)
 
-    setattr(seam, _MARK, True)
+    setattr(patch, _MARK, True)
     is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
-    setattr(owner, name, staticmethod(seam) if is_static else seam)
+    setattr(owner, name, staticmethod(patch) if is_static else patch)
 
 
 @contextlib.contextmanager
@@ -194,7 +196,7 @@ def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any
     return functools.partial(open_environment, original(**given), settings)
 
 
-def _lesson_seam(name: str) -> Callable[..., Any]:
+def _lesson_patch(name: str) -> Callable[..., Any]:
     """The host's curriculum can pass a lesson that was not mastered. See lessons.py."""
 
     def call(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -7,14 +7,14 @@ import numpy as np
 from unity_bridge.agents.base import Agent, Update
 from unity_bridge.agents.cloning import Cloning
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.base import MEASURE_EVERY, Feed, Record, Wrapper, numbers_of
+from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, Wrapper, numbers_of
 
 # A round goes through all demonstrations, which would swamp an agent that updates after every few decisions.
 FEWEST_DECISIONS_BETWEEN = 1000
 
 
-class CloningFeed(Wrapper):
-    def __init__(self, inner: Feed, agent: Agent, cloning: Cloning, random: np.random.Generator) -> None:
+class CloningUpdater(Wrapper):
+    def __init__(self, inner: Updater, agent: Agent, cloning: Cloning, random: np.random.Generator) -> None:
         super().__init__(inner)
         self._agent, self._cloning, self._random = agent, cloning, random
         self._since = FEWEST_DECISIONS_BETWEEN

@@ -10,10 +10,10 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from unity_bridge.networks import tensor_names as names
+from unity_bridge.export import tensor_names as names
+from unity_bridge.export.importer_fixes import fix_for_importers
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.default_device import cpu_by_default
-from unity_bridge.networks.importer_fixes import fix_for_importers
 
 OPSET = 9
 MODEL_VERSION = 3

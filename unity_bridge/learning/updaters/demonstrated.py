@@ -5,13 +5,13 @@ import numpy as np
 from unity_bridge.agents.auto import Auto
 from unity_bridge.experience.replay import ReplayBuffer, Sample, join_samples
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.replay import ReplayFeed
-from unity_bridge.learning.feeds.update_ratio import UpdateRatio
+from unity_bridge.learning.updaters.replay import ReplayUpdater
+from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 
 LARGEST_ACTION = 1 - 1e-6  # replay holds actions before their tanh
 
 
-class DemonstratedReplayFeed(ReplayFeed):
+class DemonstratedReplayUpdater(ReplayUpdater):
     """The demonstrations have a buffer of their own, so they are never overwritten, and never saved."""
 
     _agent: Auto
@@ -32,7 +32,7 @@ class DemonstratedReplayFeed(ReplayFeed):
         )
 
     def _store(self, data: Transitions) -> None:
-        if self._unnoticed is not None:  # only now, as a checkpoint is loaded after the feed is built
+        if self._unnoticed is not None:  # only now, as a checkpoint is loaded after the updater is built
             self._agent.notice_demonstrations(self._unnoticed)
             self._unnoticed = None
         super()._store(data)

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unity_bridge.agents.auxiliaries import Auxiliaries
-from unity_bridge.agents.base import Agent, Update
+from unity_bridge.agents.base import Update
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.memory import available_memory, in_units
 from unity_bridge.experience import tables
 from unity_bridge.experience.rollout_buffer import RolloutBuffer
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.feeds.base import Feed, Record
+from unity_bridge.learning.updaters.base import Record, Updater
 
 log = logging.getLogger(__name__)
 
@@ -24,18 +23,18 @@ def _require_memory(behavior: str, decisions: int, observation_bytes: float) -> 
     """Whether it fits without a warning."""
     each = observation_bytes + _BYTES_BESIDE_OBSERVATION
     needed, (free, most) = decisions * each, available_memory()
-    story = (
+    message = (
         f"The buffer of '{behavior}' needs {in_units(needed)} for {decisions:,} decisions, and {in_units(free)} of "
         f"memory is free. Lower buffer_size to {int(free / 2 / each):,} or less, or make the sensors smaller."
     )
     if needed > most:
-        raise ConfigError(story)
+        raise ConfigError(message)
     if needed > free:
-        log.warning("%s", story)
+        log.warning("%s", message)
     return needed <= free
 
 
-class RolloutFeed(Feed):
+class RolloutUpdater(Updater):
     """Gathers `buffer_size` decisions, learns from them, and throws them away."""
 
     def __init__(self, agent: OnPolicyAgent, random: np.random.Generator, owns_normalizer: bool = True) -> None:
@@ -79,15 +78,3 @@ class RolloutFeed(Feed):
         if not is_first and self._owns_normalizer:
             normalizer.update(gathered.observations.sensors, gathered.obs_index)
         self.in_use = None
-
-
-class WorkersFeed(Feed):
-    """For an agent whose workers do the learning. All that is left here is the normalisers, which they copy."""
-
-    def __init__(self, agent: Agent, auxiliaries: Auxiliaries) -> None:
-        self._normalizer, self._auxiliaries = agent.actor.normalizer, auxiliaries
-
-    def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
-        self._normalizer.update(data.observations.sensors, data.obs_index)
-        self._auxiliaries.notice(data)
-        return iter(())

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.config.stored import stored_behavior, stored_sections
+from unity_bridge.evaluation.intervals import mean_over_seeds
 from unity_bridge.metrics import schema
-from unity_bridge.metrics.intervals import estimate
-from unity_bridge.metrics.stored_runs import behavior_folders, read_behavior, rows_with_seconds, stored_settings
+from unity_bridge.metrics.stored_runs import behavior_folders, read_behavior, rows_with_seconds
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +81,9 @@ class Group:
         }
         for measure in MEASURES:
             values = [run[measure] for run in runs if run[measure] is not None]
-            summary[measure] = estimate(values)._asdict() if values else None
+            summary[measure] = mean_over_seeds(values)._asdict() if values else None
         if values := [run["final_group_reward"] for run in runs if "final_group_reward" in run]:
-            summary["final_group_reward"] = estimate(values)._asdict()
+            summary["final_group_reward"] = mean_over_seeds(values)._asdict()
         return {**summary, "runs": runs}
 
 
@@ -93,7 +94,7 @@ def _without_seeds(value: Any) -> Any:
 
 
 def _trainer_and_config(folder: Path) -> tuple[str | None, str]:
-    own, config = stored_settings(folder)
+    own, config = stored_behavior(folder), stored_sections(folder.parent)
     if not own:
         return None, str(folder)  # with no record of its settings, a run stands alone
     shaping = [own, config.get("environment_parameters"), config.get("env_settings")]

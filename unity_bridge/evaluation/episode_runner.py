@@ -15,8 +15,8 @@ from unity_bridge.evaluation.candidates import Candidate
 from unity_bridge.evaluation.episodes import Episode, PlayerLost, game_result, play_episodes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import EVALUATION, OPPONENT
+from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.networks.actor import ActionMode, Actor, Snapshot
-from unity_bridge.networks.onnx_model import OnnxModel
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ MOST_REPLAYS = 3
 
 
 class Side(NamedTuple):
-    """What the arena needs to know of one behaviour."""
+    """What an EpisodeRunner needs to know of one behaviour."""
 
     actor: Actor
     device: torch.device
@@ -43,7 +43,7 @@ def policy_of_candidate(candidate: Candidate, side: Side, spec: BehaviorSpec) ->
     return TorchPolicy(candidate.actor_like(side.actor), 0, side.device, mode, EVALUATION)
 
 
-class Arena:
+class EpisodeRunner:
     """Plays one behaviour's candidate. Each other behaviour plays its `playing` candidate, or else its last model."""
 
     def __init__(self, collector: Collector, parameters: bytes, sides: Mapping[str, Side]) -> None:

@@ -9,10 +9,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.networks import tensor_names as names
-from unity_bridge.networks.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel, fed_outputs
-from unity_bridge.networks.package_rules import package_notes, package_problems
-from unity_bridge.networks.unity_operators import UNITY_OPERATORS
+from unity_bridge.export import tensor_names as names
+from unity_bridge.export.onnx_model import OLD_IMAGE, OLD_VECTORS, OnnxModel, fed_outputs
+from unity_bridge.export.package_rules import package_notes, package_problems
+from unity_bridge.export.unity_operators import UNITY_OPERATORS
 
 OPSETS = range(7, 16)
 MAX_RANK = 8

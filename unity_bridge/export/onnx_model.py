@@ -10,7 +10,7 @@ from unity_bridge.common.errors import BridgeError, SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.tables import as_floats
-from unity_bridge.networks import tensor_names as names
+from unity_bridge.export import tensor_names as names
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit
 OLD_VECTORS, OLD_IMAGE = "vector_observation", "visual_observation_"  # the inputs of version 2

@@ -9,11 +9,11 @@ from unity_bridge.common.files import write_atomically
 log = logging.getLogger(__name__)
 
 
-class Renewals:
+class PendingWrites:
     """What fails gets one warning, and is tried again at each `retry`. A later order for a path replaces an earlier."""
 
     def __init__(self) -> None:
-        self.pending: dict[Path, bytes | str | None] = {}  # None deletes
+        self.failed: dict[Path, bytes | str | None] = {}  # None deletes
 
     def write(self, path: Path, content: bytes | str) -> bool:
         return self._attempt(path, content)
@@ -22,11 +22,11 @@ class Renewals:
         return self._attempt(path, None)
 
     def retry(self) -> None:
-        for path, content in list(self.pending.items()):
+        for path, content in list(self.failed.items()):
             self._attempt(path, content)
 
     def _attempt(self, path: Path, content: bytes | str | None) -> bool:
-        is_first = path not in self.pending
+        is_first = path not in self.failed
         try:
             path.unlink(missing_ok=True) if content is None else write_atomically(path, content, patient=is_first)
         except (OSError, BridgeError) as error:
@@ -38,7 +38,7 @@ class Renewals:
                     path,
                     getattr(cause, "strerror", None) or cause,
                 )
-            self.pending[path] = content
+            self.failed[path] = content
             return False
-        self.pending.pop(path, None)
+        self.failed.pop(path, None)
         return True

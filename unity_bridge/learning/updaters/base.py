@@ -1,4 +1,4 @@
-"""What a Learner needs of a feed."""
+"""What a Learner needs of an updater."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -19,7 +19,7 @@ def numbers_of(update: Update) -> dict[str, float]:
     return {tag: float(value) for tag, value in update.measure().items()}
 
 
-class Feed:
+class Updater:
     """Stands between arriving experience and an agent's gradient steps."""
 
     def wanted(self) -> int:
@@ -41,10 +41,10 @@ class Feed:
         pass
 
 
-class Wrapper(Feed):
-    """Adds to another feed."""
+class Wrapper(Updater):
+    """Adds to another updater."""
 
-    def __init__(self, inner: Feed) -> None:
+    def __init__(self, inner: Updater) -> None:
         self.inner = inner
 
     def wanted(self) -> int:

@@ -3,13 +3,13 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from tests.networks.test_export import MEMORY, opinionated_actor
+from tests.export.test_export import MEMORY, opinionated_actor
 from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec
-from unity_bridge.networks.export import export_onnx
-from unity_bridge.networks.onnx_model import OnnxModel
-from unity_bridge.networks.unity_rules import check_model
+from unity_bridge.export.exporter import export_onnx
+from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.export.unity_rules import check_model
 
 
 @pytest.fixture(scope="module")
