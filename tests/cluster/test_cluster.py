@@ -17,12 +17,11 @@ from tests.running.test_agents_in_runs import small
 from tests.support import reading
 from tests.support.commands import Learn, behavior, free_ports, installed
 from tests.support.experience import irregular_experience, spec_of
-from tests.support.running import make_run, read_config
+from tests.support.running import make_run, read_config, started
 from unity_bridge.cli.main import main
 from unity_bridge.cluster.ray_session import prepare_ray, prepare_to_join, ray_running
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import BridgeError, ConfigError
-from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 from unity_bridge.wire.players import LaunchOptions
 from unity_bridge.wire.watchdog import kill_with_children
@@ -99,10 +98,10 @@ def test_the_token_is_used_only_if_the_cluster_asks_for_it(monkeypatch, replies,
 
 
 def test_decisions_that_are_too_old_are_counted_but_not_learned_from(tmp_path):
-    learner = Learner(spec_of(), make_run(tmp_path, small("bridge_ppo")), max_lag=1)
+    learner = (whole := started(spec_of(), make_run(tmp_path, small("bridge_ppo")), max_lag=1)).learner
     data = irregular_experience(learner.agent)
     updates = [learner.learn(data) or learner.updates for _ in range(3)]
-    learner.close()
+    whole.close()
     assert 0 < updates[0] < updates[1] == updates[2]
     found = reading.scalars(tmp_path / "Test" / "canonical")
     assert found[schema.DIAG_STALE_STEPS] == [(3 * data.size, data.size)]

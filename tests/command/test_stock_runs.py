@@ -10,10 +10,9 @@ from mlagents_envs.communicator_objects.demonstration_meta_pb2 import Demonstrat
 from tests.support import reading
 from tests.support.commands import Learn, behavior
 from tests.support.experience import random_observations, spec_of
-from tests.support.running import make_run
+from tests.support.running import make_run, started
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.export.onnx_model import OnnxModel
-from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 
 MEMORY_NETWORK = {"hidden_units": 16, "normalize": True, "memory": {"sequence_length": 4, "memory_size": 8}}
@@ -127,9 +126,9 @@ def test_a_resumed_stock_run_counts_on_and_its_actor_can_be_taken_over(tmp_path)
     assert reading.values(curve) == sorted(reading.values(curve))
 
     spec = spec_of(SensorSpec("v", (2,)), actions=ActionSpec(1, (2,)), name="Scripted")
-    agent = Learner(
+    agent = started(
         spec, make_run(tmp_path / "new", behavior(network_settings=MEMORY_NETWORK), initialize_from=run.folder)
-    ).agent
+    ).learner.agent
     observations = random_observations(spec, 1, np.random.default_rng(0), 8)
     ours = agent.actor.act(observations, agent.device, "best")
     actions, memory = OnnxModel((run.folder / "Scripted.onnx").read_bytes()).act(spec, observations, deterministic=True)

@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -16,7 +17,6 @@ from tests.running.test_playoff import QUICK, UNHURRIED, Guess, score
 from tests.support.commands import behavior
 from tests.support.running import api_train
 from unity_bridge.evaluation import episode_runner, race
-from unity_bridge.learning import learner
 
 SLOW_TO_LEARN = QUICK | {"learning_rate": 1e-9}
 
@@ -134,7 +134,7 @@ def test_a_run_also_saves_by_the_clock_and_keeps_the_checkpoints_that_were_asked
         def on_checkpoint(self, learner, kept):
             saves.append([each.step for each in kept])
 
-    monkeypatch.setattr(learner, "time", type("Clock", (), {"monotonic": lambda: now[0], "perf_counter": float}))
+    monkeypatch.setattr("unity_bridge.running.behavior.time", SimpleNamespace(monotonic=lambda: now[0]))
     settings = behavior(max_steps=3000, checkpoint_interval=1000, keep_checkpoints=2)
     run = api_train(tmp_path, {"default_settings": settings}, Guess, callbacks=[Slow()]).folder
     steps = [0, *(kept[-1] for kept in saves)]

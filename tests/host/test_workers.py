@@ -13,7 +13,6 @@ from tests.support import wine
 from tests.wire.test_codec import NAME, message_of
 from tests.wire.test_packages import PACKAGES, assert_pictures, scene
 from unity_bridge.common.errors import SceneError
-from unity_bridge.common.files import safe_name
 from unity_bridge.host import workers
 from unity_bridge.host.images import correct_images
 from unity_bridge.host.trajectories import spec_from_host
@@ -32,9 +31,9 @@ def _put_back_afterwards(monkeypatch):
         monkeypatch.setattr(owner, name, getattr(owner, name))
 
 
-def read(package, *entries, is_ours=True, learned_as_sent=()):
+def read(package, *entries, is_ours=True):
     """The spec as the trainer's process gets it, the decision steps and the terminal steps."""
-    correct_images(lambda name: is_ours, frozenset(learned_as_sent), warns=False)
+    correct_images(lambda name: is_ours, warns=False)
     output, env = message_of(*entries).unity_output, SimpleNamespace(_env_specs={})
     output.rl_initialization_output.package_version = package
     environment.UnityEnvironment._update_behavior_specs(env, output)
@@ -53,10 +52,9 @@ def test_a_bridge_trainer_gets_every_image_as_a_model_does(package):
     assert [sensor.shape for sensor in spec_from_host(BEHAVIOR, spec).sensors] == [each.shape for each in pictures]
 
 
-@pytest.mark.parametrize("how", [{"is_ours": False}, {"learned_as_sent": [safe_name(BEHAVIOR)]}])
-def test_a_stock_trainer_and_a_run_that_learned_on_images_as_sent_get_what_ml_agents_reads(how):
+def test_a_stock_trainer_gets_what_ml_agents_reads():
     entry, read_as_stock = {"observations": scene("4.0.0")[0][:4]}, environment.steps_from_proto
-    spec, deciding, _ = read("4.0.0", entry, **how)
+    spec, deciding, _ = read("4.0.0", entry, is_ours=False)
     stock = read_as_stock(message_of(entry).unity_output.rl_output.agentInfos[NAME].value, spec)[0]
     assert_pictures(deciding.obs, [each[0] for each in stock.obs])
     assert not spec_from_host(BEHAVIOR, spec).corrects_images

@@ -85,8 +85,8 @@ def test_a_clusters_collector_builds_the_same_actor(tmp_path):
     launch = LaunchOptions("mock:Workshop", env="mock:Workshop", log_folder=tmp_path)
     collector = RemoteCollector(launch, read_config(config), {"bridge_auto": type(kept.learner.agent)}, b"")
     try:
-        while not (response := collector.collect(Request({}, {}, None))).new_specs:
-            assert response.error is None
+        while not collector.collect(Request({}, {}, None)).batch.new_behaviors:
+            pass
         weights = {"Workshop": (7, [each.numpy() for each in kept.learner.snapshot().tensors])}
         while not (batch := collector.collect(Request({"Workshop": 20}, weights, None)).batch).transitions:
             pass

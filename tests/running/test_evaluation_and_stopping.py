@@ -13,7 +13,7 @@ from tests.running.test_learner import SETTINGS
 from tests.support import reading, wine
 from tests.support.commands import behavior
 from tests.support.experience import irregular_experience, random_observations, spec_of
-from tests.support.running import Parameters, launch_of, make_run, read_config, run_with, train
+from tests.support.running import Parameters, launch_of, make_run, read_config, run_with, started, train
 from unity_bridge.checkpoints import run_folder
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.evaluation.episodes import Episode
@@ -86,10 +86,10 @@ def evaluated(folder, evaluations, bridge=None, holder=None, **run):
         return [Episode(reward, 1) for reward in (holder if candidate else left.pop(0))]
 
     evaluation = EvaluationCallback(run, play, choice.best)
-    learner = Learner(spec_of(), run, [evaluation, EarlyStopCallback(run), choice])
+    learner = (whole := started(spec_of(), run, [evaluation, EarlyStopCallback(run), choice])).learner
     while left and not learner.finished:
-        learner.learn(irregular_experience(learner.agent, ticks=20))
-    learner.close()
+        whole.learn(irregular_experience(learner.agent, ticks=20))
+    whole.close()
     Diagnosis(run).conclude(choice.choose("there is no scene"))
     return learner
 
@@ -149,7 +149,7 @@ def test_the_file_that_is_named_plays_as_it_was_scored_with_unitys_defaults(tmp_
     scored = policy_of(learner, EVALUATION_ROLE).act(observations).for_unity
     torch.testing.assert_close(OnnxModel(best.read_bytes()).act(spec_of(), observations)[0], scored)
     assert not np.allclose(
-        OnnxModel(learner.checkpoints.final_model.read_bytes()).act(spec_of(), observations)[0][0], scored[0]
+        OnnxModel((tmp_path / "Test.onnx").read_bytes()).act(spec_of(), observations)[0][0], scored[0]
     )
 
 
@@ -170,11 +170,11 @@ def test_without_evaluation_a_target_needs_enough_episodes_of_the_last_lesson(tm
 
 def test_a_run_stops_after_its_minutes(tmp_path, monkeypatch):
     run = make_run(tmp_path, SETTINGS, {"stop": {"minutes": 90}})
-    learner = Learner(spec_of(), run, [EarlyStopCallback(run)])
+    learner = (whole := started(spec_of(), run, [EarlyStopCallback(run)])).learner
     start = time.monotonic()
     for minutes, stops in ((80, False), (91, True)):
         monkeypatch.setattr(time, "monotonic", lambda minutes=minutes: start + 60 * minutes)
-        learner.learn(irregular_experience(learner.agent))
+        whole.learn(irregular_experience(learner.agent))
         assert learner.finished == stops
 
 

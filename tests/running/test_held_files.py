@@ -10,11 +10,10 @@ import pytest
 from tests.running.test_learner import SETTINGS, files, trained
 from tests.support import reading
 from tests.support.experience import irregular_experience, spec_of
-from tests.support.running import make_run
+from tests.support.running import make_run, started
 from unity_bridge.checkpoints.run_folder import Leftovers
 from unity_bridge.common import files as file_writing
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics.event_files import event_files
 
 pytestmark = pytest.mark.windows
@@ -44,23 +43,23 @@ def holding(*paths):
         yield
 
 
-def go_on(learner, rounds=5):
+def go_on(whole, rounds=5):
     for seed in range(rounds):
-        learner.learn(irregular_experience(learner.agent, seed=seed))
+        whole.learn(irregular_experience(whole.learner.agent, seed=seed))
 
 
 def test_held_copies_and_old_checkpoints_cost_one_warning_each_and_are_made_up_for(tmp_path, caplog):
-    learner = Learner(spec_of(), make_run(tmp_path, SETTINGS))
-    go_on(learner)
+    whole = started(spec_of(), make_run(tmp_path, SETTINGS))
+    go_on(whole)
     held = [path for path in tmp_path.rglob("*") if path.suffix in (".pt", ".onnx")]
     with holding(*held):
-        go_on(learner, 10)
+        go_on(whole, 10)
     assert caplog.text.count("It will be tried again") == len(held) == 6
-    learner.close()
+    whole.close()
     left = files(tmp_path)
     assert len(left) == 6
-    assert left["Test.onnx"] == left[f"Test-{learner.step}.onnx"]
-    assert left["checkpoint.pt"] == left[f"Test-{learner.step}.pt"]
+    assert left["Test.onnx"] == left[f"Test-{whole.learner.step}.onnx"]
+    assert left["checkpoint.pt"] == left[f"Test-{whole.learner.step}.pt"]
     assert not list(tmp_path.rglob("*.outdated"))
 
 
@@ -90,7 +89,7 @@ def test_force_works_while_tensorboard_holds_the_old_curves(tmp_path):
         Leftovers(tmp_path, keep_checkpoints=False, writes=run.writes).delete()
         assert not files(tmp_path)
         assert not reading.scalars(canonical)
-    go_on(Learner(spec_of(), run))
+    go_on(started(spec_of(), run))
     assert not old.exists()
 
 

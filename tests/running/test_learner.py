@@ -11,11 +11,10 @@ import torch
 from tests.support import reading
 from tests.support.commands import behavior
 from tests.support.experience import GOAL, VECTOR, irregular_experience, spec_of
-from tests.support.running import make_run
+from tests.support.running import make_run, started
 from unity_bridge.checkpoints import run_folder
 from unity_bridge.checkpoints.files import FORMAT
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.learning.learner import Learner
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.model_choice import ModelChoice
 
@@ -32,10 +31,10 @@ SETTINGS = behavior(
 def trained(folder, rounds=5, spec=None, settings=SETTINGS, **run):
     run = make_run(folder, settings, **run)
     with contextlib.closing(run.metrics):  # Windows does not replace or delete an open file
-        learner = Learner(spec or spec_of(), run, [choice := ModelChoice(run)])
+        learner = (whole := started(spec or spec_of(), run, [choice := ModelChoice(run)])).learner
         for seed in range(rounds):
-            learner.learn(irregular_experience(learner.agent, seed=seed))
-        learner.close()
+            whole.learn(irregular_experience(learner.agent, seed=seed))
+        whole.close()
         Diagnosis(run).conclude(choice.choose("there is no scene"))
     return learner
 
@@ -102,18 +101,18 @@ def test_a_checkpoint_that_does_not_fit_is_named_and_left_alone(tmp_path, change
 def test_broken_weights_and_a_full_disk_keep_the_good_files(tmp_path, monkeypatch):
     trained(tmp_path)
     before = files(tmp_path)
-    learner = Learner(spec_of(), make_run(tmp_path, SETTINGS, resume=True))
-    learner.learn(irregular_experience(learner.agent, ticks=4))
+    learner = (whole := started(spec_of(), make_run(tmp_path, SETTINGS, resume=True))).learner
+    whole.learn(irregular_experience(learner.agent, ticks=4))
 
     def no_space(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(BridgeError, match="free space"):
         patch.setattr(os, "fsync", no_space)
-        learner.save()
+        whole.save()
     learner.agent.optimizer.flat[0] = math.nan
     with pytest.raises(BridgeError, match="diverged"):
-        learner.save()
+        whole.save()
     assert files(tmp_path) == before
     assert not list(tmp_path.rglob("*.partial"))
 

@@ -11,7 +11,7 @@ import torch
 from tests.running.test_agents_in_runs import small
 from tests.support.commands import behavior
 from tests.support.experience import CAMERA, irregular_experience, spec_of
-from tests.support.running import make_run
+from tests.support.running import make_run, started
 from unity_bridge.common import memory
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.experience import tables
@@ -38,14 +38,14 @@ def test_a_ppo_buffer_that_can_never_fit_is_refused_at_the_start(tmp_path):
 def test_a_ppo_buffer_of_float_images_is_warned_of_when_they_come(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(rollouts, "available_memory", lambda: memory.Memory(2000 * CAMERA.size, 10**12))
     for as_floats in (False, True):
-        learner = Learner(spec_of(CAMERA), make_run(tmp_path, behavior(hyperparameters={"buffer_size": 1024})))
+        learner = started(spec_of(CAMERA), make_run(tmp_path, behavior(hyperparameters={"buffer_size": 1024}))).learner
         learner.learn(pictures(learner, as_floats))
         assert caplog.text.count("Lower buffer_size") == as_floats
 
 
 @pytest.mark.parametrize("as_floats", [False, True])
 def test_replay_takes_what_it_announces(tmp_path, caplog, as_floats):
-    learner = Learner(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000)))
+    learner = started(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000))).learner
     learner.learn(pictures(learner, as_floats))
     (announced,) = re.findall(r"([\d.]+) MiB when full", caplog.text)
     taken = sum(column.nbytes for column in learner.updater._replay._data.values())
@@ -54,7 +54,7 @@ def test_replay_takes_what_it_announces(tmp_path, caplog, as_floats):
 
 def test_replay_shrinks_and_keeps_its_rows_when_images_turn_to_floats(tmp_path, monkeypatch):
     monkeypatch.setattr(replay, "available_memory", lambda: memory.Memory(10_000 * CAMERA.size, 10**12))
-    learner = Learner(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000)))
+    learner = started(spec_of(CAMERA), make_run(tmp_path, small("bridge_sac", buffer_size=5000))).learner
     for as_floats in (False, True):
         learner.learn(pictures(learner, as_floats))
     assert learner.updater._replay.size == learner.step

@@ -78,11 +78,12 @@ def test_a_late_behaviour_is_resumed_after_the_early_one_has_finished(tmp_path):
 )
 def test_all_that_is_sound_is_learned_from(invalid, endings, sound):
     spec = spec_of(VECTOR)
-    manager = AgentManager(spec, "Test", lambda spec, team: ZeroPolicy(spec))
+    manager = AgentManager(spec, lambda spec, team: ZeroPolicy(spec))
     for tick in range(10):
         observations = random_observations(spec, 1, np.random.default_rng(0))
         observations.sensors[0][0, 1] = np.nan if tick in invalid else 0
         manager.see(0, "Test", steps_of([0], [tick in endings], [tick], observations))
+        manager.begin()
         manager.answer({0: {}})
     data = manager.take()
     assert (data.reward - 1).tolist() == sound
@@ -180,13 +181,14 @@ def test_a_team_scene_reports_its_groups_reward(tmp_path, caplog, capsys):
 
 def test_a_scene_with_no_sound_episode_ends_with_the_sensor_and_index():
     spec = spec_of(VECTOR, GOAL)
-    manager = AgentManager(spec, "Test", lambda spec, team: ZeroPolicy(spec))
+    manager = AgentManager(spec, lambda spec, team: ZeroPolicy(spec))
 
     def play(ticks, value):
         for tick in range(ticks):
             observations = random_observations(spec, 1, np.random.default_rng(0))
             observations.sensors[1][0, 1] = value
             manager.see(0, "Test", steps_of([0], [tick % 5 == 4], [0], observations))
+            manager.begin()
             manager.answer({0: {}})
             manager.take()
 

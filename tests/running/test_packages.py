@@ -12,7 +12,6 @@ from tests.support import wine
 from tests.support.commands import ROOT, Learn
 from tests.support.optional import needs_mlagents
 from tests.support.running import make_run, train
-from unity_bridge.checkpoints.image_layout import CORRECTED, folders_learned_as_sent
 from unity_bridge.cli.main import main
 from unity_bridge.diagnosis.record import read_record
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
@@ -41,38 +40,32 @@ def right_answers(model):
 
 def run_on(folder, package, settings=SETTINGS, **fields):
     run = make_run(folder / "run", settings, **fields)
-    return train(folder, "Lookout", None, run=run, env_args=["--package-version", package])["Lookout"]
+    train(folder, "Lookout", None, run=run, env_args=["--package-version", package])
+    return run.folder / "Lookout.onnx"
 
 
 @pytest.mark.parametrize("package", ["2.0.1", "3.0.0", "4.0.1", "4.1.0"])
 def test_a_model_picks_rightly_on_true_pictures(tmp_path, caplog, package):
-    assert right_answers(run_on(tmp_path, package).checkpoints.final_model).min() > 0.95
+    assert right_answers(run_on(tmp_path, package)).min() > 0.95
     assert caplog.text.count("That is corrected") == 1
     assert "WARNING" not in caplog.text
 
 
-def test_an_older_run_keeps_its_layout_and_is_told_what_that_costs(tmp_path, caplog):
+def test_an_older_run_goes_on_with_true_images_and_is_told_so_once(tmp_path, caplog):
     run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": 10})
     for path in (tmp_path / "run" / "Lookout").glob("*.pt"):
-        content = torch.load(path)
-        assert content["around"].pop(CORRECTED)
-        torch.save(content, path)
-    for steps in (SETTINGS["max_steps"] - 100, SETTINGS["max_steps"]):  # the second resumes what the first saved
-        caplog.clear()
-        learner = run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": steps}, resume=True)
-        assert caplog.text.count("keeps that layout") == 1
-    camera, crowd, stack = right_answers(learner.checkpoints.final_model)
-    assert learner.recent_reward > 0.8
-    assert read_record(tmp_path / "run" / "Lookout").verdict.kind == "wrong images"
-    assert max(camera, crowd) < 0.7 < stack
-
+        torch.save(torch.load(path) | {"format": 3}, path)
     (tmp_path / "next").mkdir()
     run_on(tmp_path / "next", "4.0.0", SETTINGS | {"max_steps": 10}, initialize_from=tmp_path / "run")
-    assert "must learn to see anew" in caplog.text
+    assert caplog.text.count("must learn to see anew") == 1
+    for steps in (SETTINGS["max_steps"] - 100, SETTINGS["max_steps"]):  # The second resumes what the first saved.
+        model = run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": steps}, resume=True)
+    assert caplog.text.count("must learn to see anew") == 2
+    assert right_answers(model).min() > 0.95
 
 
 def test_a_recording_with_an_empty_sensor_is_played_and_imitated(tmp_path, capsys, caplog):
-    model, demo = run_on(tmp_path, "1.0.8", SETTINGS | {"max_steps": 600}).checkpoints.final_model, tmp_path / "a.demo"
+    model, demo = run_on(tmp_path, "1.0.8", SETTINGS | {"max_steps": 600}), tmp_path / "a.demo"
     assert caplog.text.count("1.0.8, which cannot load the model") == 1
     (tmp_path / "next").mkdir()
     scene = ["--env", "mock:Lookout", "--env-args", "--package-version", "3.0.0"]
@@ -124,4 +117,3 @@ def test_beside_a_stock_trainer_spawned_workers_listen_on_loopback_and_correct_t
     assert "WARNING" not in run.finish().output
     assert {"127.0.0.1"} <= addresses <= {"127.0.0.1", "::1"}
     assert right_answers(run.folder / "Lookout.onnx").min() > 0.95
-    assert not folders_learned_as_sent(run.folder)  # so a resume, on either loop, goes on correcting

@@ -16,13 +16,16 @@ from tests.support import reading
 from tests.support.commands import ROOT
 from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
 from tests.support.running import Parameters
+from unity_bridge import BridgeError, load_actor
 from unity_bridge.checkpoints.weights import under
+from unity_bridge.config.document import dump_yaml
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.export.onnx_model import OnnxModel
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]
 NEW_IN_3 = ["ppo", "dqn", "sac", "adp", "auto"]
+NEW_IN_4 = ["ppo", "dqn", "auto"]
 AGENTS = ["ppo", "vpg", "a2c", "a3c", "dqn", "ddpg", "sac", "dsac"]
 
 
@@ -55,6 +58,9 @@ def assert_resumes_whole(folder, fixture, run):
                 each.pop("critic.scale._extra_state", None)
         torch.testing.assert_close({key: weights[key] for key in kept}, dict(kept), rtol=0, atol=0)
         assert all(may_be_added & set(key.split(".")) for key in weights if key not in kept)
+    alone = load_actor(FIXTURES / fixture)
+    assert alone.spec.layout() == opened.spec.layout()
+    torch.testing.assert_close(alone.state_dict(), opened.agent.actor.state_dict(), rtol=0, atol=0)
     further = trained(folder, 2, resume=True, **run)
     assert further.step > stored["step"]
     assert further.updates > stored["updates"] or further.agent.asynchronous
@@ -171,3 +177,39 @@ def test_an_older_best_model_keeps_its_rank_and_now_plays_as_it_was_scored(tmp_p
     observations = random_observations(spec_of(), 50, np.random.default_rng(0))
     played = OnnxModel((tmp_path / "Test-best.onnx").read_bytes()).act(spec_of(), observations)[0]
     torch.testing.assert_close(played, old.act(spec_of(), observations, deterministic=True)[0])
+
+
+@pytest.mark.parametrize("agent", NEW_IN_4)
+def test_format_4_resumes_whole_and_names_its_sensors(tmp_path, agent):
+    assert_resumes_whole(tmp_path, f"format_4/{agent}.checkpoint", run := run_4_of(agent))
+    assert load_actor(FIXTURES / "format_4" / f"{agent}.checkpoint").spec == run["spec"]
+
+
+def run_4_of(agent):
+    if agent == "ppo":
+        return run_of("ppo")
+    run = run_2_of(agent)
+    run["settings"]["hyperparameters"] |= {"action_bins": 3} if agent == "dqn" else {}
+    return run
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_stored_best_model_keeps_its_place_until_it_is_beaten(tmp_path, caplog, version):
+    put(tmp_path, "format_2/after_best.checkpoint")
+    stored = torch.load(put(tmp_path, f"format_{version}/best.checkpoint", "Test-best.pt"), weights_only=True)
+    evaluated(tmp_path, [[1.9] * 10], holder=[2] * 10, resume=True)
+    assert "Test-best.onnx. It scored 2 in evaluation at step 200." in caplog.text
+    kept = load_actor(tmp_path / "Test" / "Test-best.pt").state_dict()
+    torch.testing.assert_close(dict(kept), under("actor", stored["agent"]), rtol=0, atol=0)
+    evaluated(tmp_path, [[2.1] * 10], holder=[2] * 10, resume=True)
+    assert "It scored 2.1 in evaluation" in caplog.text
+
+
+def test_an_older_actor_that_a_hyperparameter_shaped_loads_with_its_runs_settings(tmp_path):
+    stored = torch.load(FIXTURES / "format_4" / "dqn.checkpoint", weights_only=True)
+    (tmp_path / "Test").mkdir()
+    torch.save(stored | {"format": 3, "spec": None, "settings": None}, path := tmp_path / "Test" / "checkpoint.pt")
+    with pytest.raises(BridgeError, match="does not fit"):
+        load_actor(path)
+    (tmp_path / "configuration.yaml").write_text(dump_yaml({"behaviors": {"Test": stored["settings"]}}), "utf-8")
+    torch.testing.assert_close(dict(load_actor(path).state_dict()), under("actor", stored["agent"]), rtol=0, atol=0)

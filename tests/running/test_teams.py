@@ -11,10 +11,9 @@ from tests.running.test_agents_in_runs import small
 from tests.support import reading
 from tests.support.commands import behavior
 from tests.support.experience import irregular_experience, spec_of
-from tests.support.running import Parameters, api_train, launch_of, make_run, run_with, train
+from tests.support.running import Parameters, api_train, launch_of, make_run, run_with, started, train
 from unity_bridge.cli.main import main
 from unity_bridge.common.errors import SceneError
-from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 from unity_bridge.networks.optimizer import optimizers_in
 
@@ -59,9 +58,9 @@ def test_a_lone_trainer_says_once_that_it_gets_group_rewards(tmp_path, caplog):
 def test_team_replay_widens_for_a_larger_team_and_is_resumed(tmp_path):
     def trained(**run):
         settings = small("bridge_masac", save_replay_buffer=True)
-        learner = Learner(dataclasses.replace(spec_of(), group_size=1), make_run(tmp_path, settings, **run))
-        learner.learn(irregular_experience(learner.agent))
-        learner.close()
+        whole = started(dataclasses.replace(spec_of(), group_size=1), make_run(tmp_path, settings, **run))
+        whole.learn(irregular_experience(whole.learner.agent))
+        whole.close()
         with np.load(tmp_path / "Test" / "replay.npz") as saved:
             return saved["sensor_0"]
 
@@ -95,7 +94,7 @@ def test_only_the_learning_team_counts_and_the_league_survives_a_resume(tmp_path
 def test_unlike_teams_take_turns_and_their_models_meet(tmp_path, capsys):
     learners = train(tmp_path, "Scramble", behavior(self_play=SELF_PLAY, max_steps=1200), Parameters(asymmetric=1))
     assert {name: learner.step for name, learner in learners.items()} == {"Runner": 1200, "Sprinter": 1200}
-    runner, sprinter = (str(learner.checkpoints.final_model) for learner in learners.values())
+    runner, sprinter = (str(tmp_path / "run" / f"{name}.onnx") for name in learners)
     main(["eval", runner, "--opponent", sprinter, "--env", "mock:Scramble", "--episodes", "32", "--json"])
     report = json.loads(capsys.readouterr().out)
     assert report["wins"] + report["draws"] + report["losses"] == 32

@@ -87,6 +87,10 @@ def test_a_new_behaviour_waits_for_the_loops_own_thread_and_a_reset_drops_the_le
         collector = Collector(players, policy_for, answers_at_once=True)
         collector.run_ahead({}, threading.Event())
         assert asked == []
+        while not collector.collect({}).new_behaviors:
+            pass
+        collector.run_ahead({}, threading.Event())
+        assert asked == []
         collector.collect({})
         assert asked == ["Scripted"]
         collector.run_ahead({"Scripted": 100}, threading.Event())

@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.optional import from_mlagents
 from tests.wire.test_codec import NAME, as_a_later_step, compressed, floats, message_of
 from unity_bridge.common.errors import SceneError
-from unity_bridge.common.files import safe_name
 from unity_bridge.experience.tables import as_floats
 from unity_bridge.mock.packages import Package, stacked_mapping
 from unity_bridge.protocol.messages import BrainParameters, DemoHeader, DemoRecord, UnityMessage
@@ -61,9 +59,9 @@ def scene(package):
     return sent, [*pictures, *(each.reshape(-1, *each.shape[2:]) for each in grids)]
 
 
-def talk(package, learned_as_sent=()):
+def talk(package):
     hello = {"communication_version": "1.5.0", "package_version": package}
-    return Connection(0, UnityMessage(unity_output={"rl_initialization_output": hello}), learned_as_sent)
+    return Connection(0, UnityMessage(unity_output={"rl_initialization_output": hello}))
 
 
 def assert_pictures(sensors, pictures):
@@ -82,17 +80,6 @@ def test_every_image_is_read_as_a_model_gets_it(package):
     connection.read(message)
     (team,) = connection.read_packed(as_a_later_step(message)).teams
     assert_pictures(team.steps.observations.sensors, [*pictures[:2], np.zeros(0)])
-
-
-def test_a_behaviour_that_learned_on_images_as_sent_gets_what_ml_agents_reads():
-    message = message_of({"observations": scene("4.0.0")[0][:4]})
-    brain = message.unity_output.rl_initialization_output.brain_parameters[0]
-    infos = message.unity_output.rl_output.agentInfos[NAME].value
-    host = from_mlagents("mlagents_envs.rpc_utils")
-    hosts = host.steps_from_proto(infos, host.behavior_spec_from_proto(brain, infos[0]))[0].obs
-    (team,) = talk("4.0.0", {safe_name("a/b?c")}).read(message).teams
-    assert_pictures(team.steps.observations.sensors, [each[0] for each in hosts])
-    assert hosts[2].max() == pytest.approx(1 / 3)
 
 
 def test_a_grey_camera_stays_a_mean_and_a_fixed_package_may_lack_no_png():

@@ -37,13 +37,13 @@ def _require_bridge_trainers(config: RunConfig) -> RunConfig:
 
 
 def read_bridge_config(path: Path, changed: Node | None = None) -> RunConfig:
-    """`changed` stands in for the file's content."""
+    """Read a config that must have only bridge trainers. `changed` stands in for the file's content."""
     errors = ConfigErrors(str(path))
     return _require_bridge_trainers(bind_config(changed or parse(read_text(path), errors), errors))
 
 
 def _read(config: Any) -> RunConfig:
-    if isinstance(config, RunConfig):  # from the host, which has read the file
+    if isinstance(config, RunConfig):  # `mlagents-learn` has read the file already.
         return config
     if isinstance(config, Mapping):
         return _require_bridge_trainers(bind_config(Node.of(config), ConfigErrors("the config")))
@@ -53,7 +53,7 @@ def _read(config: Any) -> RunConfig:
 
 
 def config_from(given: Any, keywords: Mapping[str, Any]) -> RunConfig:
-    """A keyword overrides the file, unless it is None."""
+    """Return the run's config with `train`'s keywords applied. A keyword overrides the file, unless it is None."""
     config, errors = _read(given), ConfigErrors("train()")
     flags = dict(keywords)
     deterministic, wandb = flags.pop("deterministic", None), flags.pop("wandb", None)

@@ -15,6 +15,7 @@ from unity_bridge.running.session import stored_configuration
 
 
 def check_inputs(config: RunConfig) -> None:
+    """Raise ConfigError for bad player settings, demonstrations or `init_path`, as a run would."""
     launch_options(config.options)
     Demonstrations(config)
     chosen = config.options.checkpoint_settings
@@ -23,12 +24,15 @@ def check_inputs(config: RunConfig) -> None:
 
 
 def as_stored(values: dict[str, Any]) -> dict[str, Any]:
-    """As a run's configuration.yaml would have them."""
+    """Return the settings as a run's configuration.yaml would have them."""
     return yaml.safe_load(dump_yaml(stored_configuration(values)))
 
 
 def resolved_settings(path: Path, changed: Node | None = None) -> dict[str, Any]:
-    """Without ML-Agents. `changed` stands in for the file's content. Raises ConfigError with the errors."""
+    """Check a config without ML-Agents, and return all its settings, or raise ConfigError with the errors.
+
+    `changed` stands in for the file's content.
+    """
     config = read_bridge_config(path, changed)
     check_inputs(config)
     return as_stored(config.as_dict())

@@ -41,10 +41,11 @@ class EvaluationReport:
     wins: int | None = None
     draws: int | None = None
     losses: int | None = None
-    scene_stats: dict[str, float] = dataclasses.field(default_factory=dict)  # from the scene's StatsRecorder
+    # These come from the scene's StatsRecorder.
+    scene_stats: dict[str, float] = dataclasses.field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
-        """As the command prints it."""
+        """Return the fields as the command prints them."""
         return {key: x for key, x in dataclasses.asdict(self).items() if x not in (None, {}) or key == "interval"}
 
 
@@ -97,7 +98,8 @@ def playing(
 
     def play(number: int, name: str | None, keep: Callable[[Transitions], None] | None) -> Episodes:
         own = OnnxModel(loaded[number].content, seed % 2**31)
-        rival = None if other is None else OnnxModel(other.content, (seed + 1) % 2**31)  # or the two would draw alike
+        # The opponent has another seed, or the two would draw the same random numbers.
+        rival = None if other is None else OnnxModel(other.content, (seed + 1) % 2**31)
         if name is None and (own_run := StoredRun.around(loaded[number].path)) and len(own_run.behaviors()) > 1:
             name = own_run.behavior_of(loaded[number].path)  # Another of its behaviours may have the same sensors.
         return ModelPlayer(own, name, deterministic, rival, companion_for).play(
@@ -109,6 +111,7 @@ def playing(
 
 
 def report_of(played: Episodes, deterministic: bool) -> EvaluationReport:
+    """Sum up a model's episodes."""
     reward, further = mean_score(played.rewards), dict[str, Any](scene_stats=played.scene_stats)
     if played.spec.group_size:
         further["mean_group_reward"] = float(np.mean([each.group_reward for each in played.episodes]))

@@ -102,7 +102,7 @@ class Model:
 
 
 def load(path: str | os.PathLike, seed: int | None = None) -> Model:
-    """A model from an .onnx file of Unity Bridge's or ML-Agents'. `seed` fixes the actions that `predict` samples.
+    """Return the model in an .onnx file of Unity Bridge's or ML-Agents'. `seed` fixes what `predict` samples.
 
     Raises BridgeError if the file cannot be read, or if Unity would not run it.
     """

@@ -17,11 +17,14 @@ MAX_MODELS = 1000
 
 
 class Entry(NamedTuple):
+    """One model that is to be ranked."""
+
     path: Path
-    behavior: str | None  # as its run's folder tells it
+    behavior: str | None  # This is known where the user or the run's folder tells it.
 
 
 def entries_of(paths: Sequence[Path], behavior: str | None) -> list[Entry]:
+    """Return the given models and those in the given runs' folders. A run's equal files count once."""
     entries: list[Entry] = []
     for path in paths:
         if not path.is_dir():
@@ -41,7 +44,7 @@ def entries_of(paths: Sequence[Path], behavior: str | None) -> list[Entry]:
 
 
 def rank(entries: Sequence[Entry], keywords: Mapping[str, Any]) -> list[tuple[Path, EvaluationReport]]:
-    """By behaviour, and the best first. One player serves all, so Play is pressed once."""
+    """Play every model, and return the reports by behaviour, the best first. Play is pressed only once for all."""
     results = []
     with playing([each.path for each in entries], **keywords) as play:
         for number, entry in enumerate(entries):

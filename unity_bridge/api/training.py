@@ -33,14 +33,14 @@ from unity_bridge.wire.user_channels import SideChannel, UserChannels
 
 log = logging.getLogger(__name__)
 
-_TRAINING = threading.RLock()  # a run that a callback starts is safe, because it puts the outer run's state back
+_TRAINING = threading.RLock()  # A callback may start another run, because that puts the outer run's state back.
 
 
 @dataclass(frozen=True)
 class TrainResult:
-    """What `train` left. The dicts are by behaviour."""
+    """What a call of `train` has produced. The dicts are by behaviour."""
 
-    models: dict[str, Path]  # for Unity: the ones that the closing lines name
+    models: dict[str, Path]  # These are the models for Unity, which the closing lines name.
     steps: dict[str, int]
     stop_reasons: dict[str, str | None]  # None for one that had not finished, as when the Editor left Play mode
     folder: Path
@@ -79,7 +79,7 @@ def train(
         env = config.options.env_settings.env_path if env is None else env
         features = features_of(env, config.options.env_settings.num_envs)
         if config.options.checkpoint_settings.inference and config.options.env_settings.num_envs == 1:
-            features.pop(EDITOR, None)  # watching needs no cluster, worker or evaluation
+            features.pop(EDITOR, None)  # Watching needs no cluster, worker or evaluation.
         config.require_compatible(features)
         channels = UserChannels(side_channels)
         if (

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 class _Guarded(Callback):
-    """Its state is stored as JSON, under a key that none of ours has. Other types would make the file unreadable."""
+    """Stores a callback's state as JSON, under a key of its own. Other types would make the checkpoint unreadable."""
 
     def __init__(self, inner: Callback, key: str) -> None:
         self._inner, self._key = inner, key
@@ -29,7 +29,7 @@ class _Guarded(Callback):
         try:
             state = self._inner.state_dict(learner)
             return None if state is None else json.dumps(state, default=lambda array: array.tolist())
-        except Exception as error:  # anybody's code, and the weights must be saved all the same
+        except Exception as error:  # This is anybody's code, and the weights must be saved all the same.
             log.warning("The state of %s is not saved. It must be of JSON's types (%r).", self._inner.state_key, error)
             return None
 
@@ -38,6 +38,7 @@ class _Guarded(Callback):
 
 
 def guarded(callbacks: Any) -> list[Callback]:
+    """Check a user's callbacks, and wrap them so that their state cannot spoil a checkpoint."""
     given, counts, found = callbacks if isinstance(callbacks, Iterable) else [callbacks], Counter[str](), []
     for callback in given:
         if not isinstance(callback, Callback):

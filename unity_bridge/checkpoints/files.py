@@ -22,26 +22,31 @@ from unity_bridge.export.unity_rules import check_model
 log = logging.getLogger(__name__)
 
 LATEST = "checkpoint.pt"
-OUTDATED = "checkpoint.outdated"  # there while checkpoint.pt cannot be renewed; it holds the newer one's step
+# This file exists while checkpoint.pt cannot be replaced, and holds the newer checkpoint's step.
+OUTDATED = "checkpoint.outdated"
 BEST, FORMER_BEST = "-best", "-former-best-"
 REPLAY_FILE = "replay.npz"
-LESSONS = "lessons"  # in a checkpoint's `around`
+LESSONS = "lessons"  # This is a key of a checkpoint's `around`.
 
 
 class Saved(NamedTuple):
+    """The two files of one checkpoint: the weights, and the exported model."""
+
     step: int
     checkpoint: Path
     model: Path
 
 
 class Damaged(BridgeError):
+    """A file cannot be read as a checkpoint."""
+
     pass
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Ours or a stock one. Only tensors and plain types are read, so a stranger's file cannot run code."""
+    """Read our checkpoint or a stock one. Only tensors and plain types are read, so a file cannot run code."""
     try:
-        with zipfile.ZipFile(path) as archive:  # torch itself does not look at the checksums
+        with zipfile.ZipFile(path) as archive:  # torch itself does not look at the checksums.
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum is wrong")
             # Before 2.6, torch ignores weights_only for a TorchScript archive, and for a tar file before the zip.
@@ -72,12 +77,12 @@ def _steps_in(folder: Path) -> list[int]:
 
 
 def saved_steps(run_folder: Path) -> dict[str, int]:
-    """By a behaviour's folder name, the step of its last numbered checkpoint."""
+    """Return the step of each behaviour's last numbered checkpoint, by the name of its folder."""
     return {folder.name: steps[-1] for folder in run_folder.glob("*") if (steps := _steps_in(folder))}
 
 
 def candidates_in(folder: Path) -> list[Path]:
-    """A behaviour's checkpoints, in the order in which a resume tries them."""
+    """Return a behaviour's checkpoints, in the order in which a resume tries them."""
     first = []
     with contextlib.suppress(OSError, ValueError):
         first = [folder / f"{folder.name}-{int((folder / OUTDATED).read_bytes())}.pt"]
@@ -86,7 +91,7 @@ def candidates_in(folder: Path) -> list[Path]:
 
 
 def newest_of_ours(folder: Path) -> dict[str, Any] | None:
-    """A behaviour's newest sound checkpoint, if a bridge trainer wrote it."""
+    """Return a behaviour's newest readable checkpoint, if a bridge trainer wrote it."""
     for path in candidates_in(folder):
         with contextlib.suppress(Damaged):
             content = read_checkpoint(path)
@@ -100,6 +105,8 @@ def last_model_name(folder_name: str) -> str:
 
 
 class Checkpoints:
+    """One behaviour's checkpoints and models in a run's folder. `keep` numbered checkpoints stay, or all if it is 0."""
+
     def __init__(self, run_folder: Path, behavior: str, keep: int, writes: PendingWrites | None = None) -> None:
         self._name, self._keep, self._writes = safe_name(behavior), keep, writes or PendingWrites()
         self.folder = run_folder / self._name
@@ -111,7 +118,7 @@ class Checkpoints:
         return Saved(step, self.folder / f"{self._name}-{step}.pt", self.folder / f"{self._name}-{step}.onnx")
 
     def newest(self) -> tuple[Path, dict[str, Any]] | None:
-        """The newest checkpoint that can be read, or None if there never was one."""
+        """Return the newest checkpoint that can be read, or None if there never was one."""
         failures = []
         for path in candidates_in(self.folder):
             try:
@@ -190,7 +197,7 @@ class Checkpoints:
         return kept
 
     def catch_up(self) -> None:
-        """With all that other programs have held up in this run."""
+        """Try again all the writes and deletions that other programs have held up in this run."""
         if self._writes.failed:
             was_outdated = self.folder / LATEST in self._writes.failed
             self._writes.retry()
@@ -211,4 +218,5 @@ class Checkpoints:
                 log.info("%s was %s, and is written again.", final, fault or "out of date")
 
     def newest_model(self, step: int) -> Path:
+        """Return the last model's file, or its numbered copy while another program holds that file."""
         return self._saved(step).model if self.final_model in self._writes.failed else self.final_model

@@ -18,7 +18,10 @@ FORMAT = 4
 
 
 def migrated(content: dict[str, Any]) -> dict[str, Any]:
-    """All that needs no agent; `with_newer_parts` does the rest. `written_as` keeps the file's own format."""
+    """Bring a checkpoint up to today's format, as far as that needs no agent. `with_newer_parts` does the rest.
+
+    The key `written_as` keeps the file's own format.
+    """
     written_as = content["format"]
     if written_as < 2:
         content |= {"aids": {}, "around": {}, "signals": [EXTRINSIC]}
@@ -81,6 +84,6 @@ def with_newer_parts(weights: Mapping[str, Tensor], module: nn.Module, written_a
     for name, part in module.named_modules() if written_as < 3 else ():
         if isinstance(part, AdvantageScale | KLControl | ValueScale):
             added |= part.state_dict(prefix=f"{name}.")
-        if isinstance(part, ValueScale):  # a unit of 1, and values to keep
+        if isinstance(part, ValueScale):  # Its unit is 1, and it has values to keep when that changes.
             added[f"{name}.has_values"] = torch.tensor(True, device="cpu")
     return added | dict(weights)

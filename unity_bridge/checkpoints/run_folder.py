@@ -24,6 +24,7 @@ STATUS_FILE, TIMERS_FILE = "training_status.json", "timers.json"
 
 
 def require_usable(folder: Path, *, resume: bool, force: bool, initialize_from: Path | None) -> None:
+    """Raise BridgeError if the run would overwrite an earlier one unasked, or has nothing to go on from."""
     # A start that failed leaves only the players' logs, and must not use up the run id.
     used = folder.is_dir() and any(child.name != LOGS for child in folder.iterdir())
     if used and not resume and not force:
@@ -38,7 +39,7 @@ def require_usable(folder: Path, *, resume: bool, force: bool, initialize_from: 
 
 
 def claim(folder: Path) -> FileLock:
-    """The lock goes with the process, however that ends."""
+    """Lock the folder against a second run. The lock ends with the process, however that ends."""
     lock = FileLock(folder / LOGS / ".lock", timeout=0)
     try:
         (folder / LOGS).mkdir(parents=True, exist_ok=True)
@@ -76,6 +77,7 @@ class Leftovers:
         self._paths = list(filter(os.path.lexists, (*checkpoints, *records, *folder.glob("wandb/*run-*"))))
 
     def delete(self) -> None:
+        """Delete the earlier run's files."""
         paths, self._paths = [path for path in self._paths if path not in self._kept], []
         for path in paths:
             if path.is_dir() and not path.is_symlink():
@@ -89,7 +91,7 @@ class Leftovers:
             self._writes.delete(path)
 
     def move_aside(self) -> None:
-        """To a run of its own, which can be resumed. Nothing is deleted until all of it is there."""
+        """Move the earlier run to a run id of its own. Nothing is deleted until all of it has been copied."""
         if not self._paths:
             return
         names = (self._folder.with_name(f"{self._folder.name}-replaced-{number}") for number in itertools.count(1))

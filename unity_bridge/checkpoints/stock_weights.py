@@ -13,7 +13,7 @@ _SENSOR = r"network_body\.observation_encoder\.processors\.(\d+)\."
 _NAMES = {
     _SENSOR + r"conv_layers\.": r"body.senses.images.\1.convolutions.",
     _SENSOR + r"dense\.": r"body.senses.images.\1.dense.",
-    r"network_body\._body_endoder\.seq_layers\.": "body.layers.",  # spelt as in the host
+    r"network_body\._body_endoder\.seq_layers\.": "body.layers.",  # ML-Agents spells it so.
     r"network_body\.lstm\.": "body.memory.",
     r"action_model\._continuous_distribution\.mu\.": "head.mean.",
     r"action_model\._continuous_distribution\.log_sigma": "head.log_std",
@@ -25,13 +25,13 @@ def _renamed(policy: Mapping[str, Tensor]) -> dict[str, str]:
 
 
 def _normalizers(policy: Mapping[str, Tensor]) -> dict[str, str]:
-    """The beginnings of their names."""
+    """Return the prefix of each stock normaliser's tensors, with the prefix of ours."""
     matches = [re.fullmatch(rf"({_SENSOR}normalizer\.)running_mean", name) for name in policy if policy[name].numel()]
     return {match[1]: f"normalizer.scales.{match[2]}." for match in matches if match}
 
 
 def _branches(policy: Mapping[str, Tensor]) -> dict[str, list[str]]:
-    """Our one layer's tensors, each with the stock ones that it joins."""
+    """Return the tensors of our one layer for all branches, each with the stock tensors that it joins."""
     found = {
         f"head.logits.{part}": [name for name in policy if re.search(rf"_distribution\.branches\.\d+\.{part}", name)]
         for part in ("weight", "bias")
@@ -40,6 +40,7 @@ def _branches(policy: Mapping[str, Tensor]) -> dict[str, list[str]]:
 
 
 def from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return a stock policy's tensors under the names of our actor's."""
     weights = {ours: policy[theirs] for theirs, ours in _renamed(policy).items()}
     weights |= {ours: torch.cat([policy[name] for name in names]) for ours, names in _branches(policy).items()}
     for theirs, ours in _normalizers(policy).items():
@@ -51,7 +52,7 @@ def from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def to_stock(path: Path, weights: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The `fresh` stock policy with our actor's `weights` in it, which came from `path`."""
+    """Return the `fresh` stock policy with our actor's `weights` in it. `path` is their file, for messages."""
     require_same(path, shapes_of(weights), shapes_of(from_stock(fresh)))
     policy = {**fresh, **{theirs: weights[ours] for theirs, ours in _renamed(fresh).items()}}
     for ours, names in _branches(fresh).items():

@@ -29,7 +29,7 @@ def _init_path(behavior: str | None, written: str, source_run: Path | None) -> P
 def require_init_paths(
     config: RunConfig, source_run: Path | None, resumed: Path | None, may_get_source: bool = False
 ) -> None:
-    """Before a player starts. A behaviour that has a checkpoint in the `resumed` run no longer needs its own."""
+    """Raise ConfigError if an `init_path` names no file. It is not needed by a behaviour that the run resumes."""
     for behavior, settings in config.ours.items():
         if not (written := settings.init_path):
             continue
@@ -46,7 +46,7 @@ def require_init_paths(
 
 
 def warm_start(agent: Agent, behavior: str, settings: BehaviorSettings, source_run: Path | None) -> bool:
-    """Whether there was anything to start from."""
+    """Load the weights that `init_path` or `--initialize-from` names, and return whether there were any."""
     if settings.init_path:
         path = _init_path(behavior, settings.init_path, source_run)
         content = read_checkpoint(path)

@@ -19,15 +19,17 @@ log = logging.getLogger(__name__)
 
 
 def weights_of(module: torch.nn.Module) -> dict[str, Tensor]:
+    """Return a copy of a module's state on the CPU."""
     return {name: tensor.detach().to("cpu", copy=True) for name, tensor in module.state_dict().items()}
 
 
 def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return the tensors of one submodule, without its name in front."""
     return {key.removeprefix(f"{prefix}."): tensor for key, tensor in weights.items() if key.startswith(f"{prefix}.")}
 
 
 def design_of(agent: Agent) -> dict[str, Any]:
-    """What fixes the meaning of the actor's weights, under the names that a user knows."""
+    """Return the settings that fix the meaning of the actor's weights, under the names that a user knows."""
     network = dataclasses.asdict(agent.blueprint.network)
     del network["deterministic"], network["memory"], network["critic_only"]
     if agent.actor.ignored:
@@ -41,7 +43,7 @@ def design_of(agent: Agent) -> dict[str, Any]:
 
 
 def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    """Of two designs, or of two sets of tensors' shapes."""
+    """Raise BridgeError that names the differences between two designs, or between two sets of shapes."""
     differences = [
         f"{key} was {saved.get(key, 'absent')} and is now {now.get(key, 'absent')}"
         for key in {**saved, **now}
@@ -55,17 +57,21 @@ def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -
 
 
 def shapes_of(weights: Mapping[str, Tensor]) -> dict[str, list[int]]:
+    """Return the shape of each tensor."""
     return {name: list(tensor.shape) for name, tensor in weights.items()}
 
 
 def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Load the weights from `path` into a module, or raise BridgeError if they do not fit."""
     require_same(path, shapes_of(weights), shapes_of(module.state_dict()))
     module.load_state_dict(weights)
 
 
 def fit_to_signals(content: Mapping[str, Any], agent: Agent) -> dict[str, Tensor]:
-    """A checkpoint's weights for this agent. People add or drop a reward signal midway, as from imitation to the
-    scene's own reward. A critic with an output per signal then has other ones, so that layer and Adam start afresh.
+    """Return a checkpoint's weights, fitted to this agent's reward signals.
+
+    People add or drop a signal midway, as from imitation to the scene's own reward. A critic that has one output per
+    signal then gets a fresh last layer, and Adam starts afresh.
     """
     names = [signal.name for signal in agent.blueprint.signals]
     weights = with_newer_parts(content["agent"], agent, content["written_as"])
@@ -81,7 +87,7 @@ def fit_to_signals(content: Mapping[str, Any], agent: Agent) -> dict[str, Tensor
 
 
 def load_auxiliaries(path: Path, auxiliaries: Auxiliaries, content: Mapping[str, Any]) -> None:
-    """A part that the checkpoint lacks starts afresh."""
+    """Load the learned rewards and cloning. A part that the checkpoint lacks starts afresh."""
     weights = content["aids"]
     parts = {f"parts.{name}": part for name, part in auxiliaries.parts.items()}
     for name, part in parts.items():
@@ -98,7 +104,7 @@ def load_auxiliaries(path: Path, auxiliaries: Auxiliaries, content: Mapping[str,
 
 
 def load_agent(path: Path, content: Mapping[str, Any], trainer_type: str, agent: Agent, extras: Auxiliaries) -> None:
-    """For a resume, which needs the same trainer and the same design."""
+    """Load all weights for a resume, which needs the same trainer and the same design."""
     if "format" not in content:
         raise BridgeError(
             f"{path} was written by a stock trainer, which {trainer_type} cannot resume. "

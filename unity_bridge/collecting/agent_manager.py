@@ -31,11 +31,14 @@ class _Request(NamedTuple):
 
 
 class AgentManager:
-    """It asks for no policy until `begin`, so that the run can build one for a behaviour that has just appeared."""
+    """Answers one behaviour's agents, and turns their entries into Transitions.
+
+    It asks for no policy until `begin`, so that the run can build one for a behaviour that has just appeared.
+    """
 
     def __init__(self, spec: BehaviorSpec, policy_for: PolicyFor) -> None:
         self.spec, self._policy_for = spec, policy_for
-        self.policies: dict[str, Policy] = {}  # by the name on the wire, which includes the team
+        self.policies: dict[str, Policy] = {}  # The key is the name on the wire, which includes the team.
         self.assembler = Assembler()
         self.first_episode_since_reset = 0
         self.sanitizer, self._stale_frames = Sanitizer(spec), StaleFrames(spec)
@@ -80,13 +83,13 @@ class AgentManager:
 
     @property
     def has_policies(self) -> bool:
-        """Whether it can answer without asking for a policy."""
+        """Whether every waiting agent's policy is known already."""
         return self._held is None and all(request.wire_name in self.policies for request in self._requests)
 
     def _act(
         self, policy: Policy, groups: np.ndarray, observations: Observations
     ) -> tuple[Decisions, np.ndarray, np.ndarray]:
-        """With the policy's version and role for each row."""
+        """Return the policy's decisions, with its version and its role for each row."""
         decisions = (
             act_for_teams(policy, self.spec.name, observations, groups)
             if policy.team_size
@@ -95,7 +98,7 @@ class AgentManager:
         return decisions, np.array([policy.version]).repeat(len(groups)), _ROLES[policy.role].repeat(len(groups))
 
     def answer(self, replies: Mapping[int, dict[str, Actions]]) -> None:
-        """One forward pass per policy, for all of its waiting agents."""
+        """Add actions for all waiting agents to the players' `replies`, with one forward pass per policy."""
         requests, self._requests = self._requests, []
         if not requests:
             return
@@ -123,6 +126,7 @@ class AgentManager:
             replies[request.player][request.wire_name] = Actions(continuous[rows], discrete[rows])
 
     def abandon(self, player: int) -> None:
+        """Forget a player's open episodes, after a reset or a crash."""
         self._finished.append(self.assembler.abandon(player))
         self._stale_frames.note_reset(player)
         self.first_episode_since_reset = self.assembler.next_episode_id
@@ -131,6 +135,7 @@ class AgentManager:
             self._memories.forget(player)
 
     def take(self) -> Transitions | None:
+        """Return the transitions that were finished since the last call, if there are any."""
         chunks = [chunk for chunk in (*self._finished, self.assembler.take()) if chunk is not None]
         self._finished = []
         self.sanitizer.require_some_use(bool(chunks))

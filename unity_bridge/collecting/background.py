@@ -15,14 +15,18 @@ from unity_bridge.collecting.collector import Collector
 
 
 class BackgroundCollector:
+    """Lends a Collector to a second thread during updates."""
+
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._thread = ThreadPoolExecutor(1, "collector", torch.set_num_threads, (torch.get_num_threads(),))
-        self._thread.submit(int).result()  # start it now, as it sets torch's threads and an update changes those
+        # The thread starts now, because it sets torch's thread count, and an update changes that.
+        self._thread.submit(int).result()
         self._failure: BaseException | None = None
 
     @contextlib.contextmanager
     def collecting(self, limits: Mapping[str, int]) -> Iterator[bool]:
+        """Collect in the background while the block runs, up to `limits` transitions. Gives whether it does."""
         if self._failure is not None:
             yield False
             return
@@ -35,9 +39,10 @@ class BackgroundCollector:
             self._failure = running.exception()
 
     def raise_failure(self) -> None:
-        """What went wrong with the players. It is kept until the update has been counted, so that it can be saved."""
+        """Raise what went wrong with the players. It was kept back so that the update could be counted and saved."""
         if self._failure is not None:
             raise self._failure
 
     def close(self) -> None:
+        """End the thread."""
         self._thread.shutdown()

@@ -29,11 +29,11 @@ MAX_EXCHANGES = 32
 
 
 class Collector:
-    """A batch ends when a behaviour first appears, and names it. From the next batch on, `policy_for` is asked once
-    for each of its teams.
+    """Exchanges observations for actions with a pool of players, and hands out the experience in batches.
 
-    A batch ends with the players waiting for their actions, so that those come from the newest snapshot, unless
-    it `answers_at_once`.
+    A batch ends when a behaviour first appears, and names it. From the next batch on, `policy_for` is asked once for
+    each of its teams. A batch leaves the players waiting, so that their next actions come from the newest weights,
+    unless the Collector `answers_at_once`.
     """
 
     def __init__(
@@ -50,10 +50,10 @@ class Collector:
         self._answers_at_once = answers_at_once
         self._early: list[Report] = []
         self._unseen: list[Report] = []
-        # Since the last batch.
+        # These count from the last batch on.
         self._exchanges, self._has_lost, self._met = 0, False, list[BehaviorSpec]()
         self._seconds: dict[str, float] = defaultdict(float)
-        self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # by player and name on the wire
+        self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # The key is the player and the name on the wire.
         self._behaviors: dict[str, AgentManager] = {}
         self._waiting: list[int] = []
         self._to_reset: set[int] = set()
@@ -62,9 +62,11 @@ class Collector:
 
     @property
     def has_seen_absurd_numbers(self) -> bool:
+        """Whether a scene has sent NaN, infinity or a huge number."""
         return any(behavior.sanitizer.warned for behavior in self._behaviors.values())
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        """Send these environment parameters to every player, and reset the scene if that is asked for."""
         self._pool.set_parameters(parameters)
         self._lessons.change(parameters, self._pool.numbers, reset)
         if reset:
@@ -75,9 +77,11 @@ class Collector:
 
     @property
     def is_resetting(self) -> bool:
+        """Whether some player has yet to be reset."""
         return not self._to_reset.isdisjoint(self._pool.numbers)
 
     def first_episode_since_reset(self, behavior: str) -> int:
+        """Return the id of the behaviour's first episode after the latest reset."""
         return self._behaviors[behavior].first_episode_since_reset
 
     def reassign_policies(self, policy_for: PolicyFor | None = None) -> None:
@@ -91,13 +95,13 @@ class Collector:
         self._behaviors = {name: each for name, each in self._behaviors.items() if name in behaviors}
 
     def hand_back(self) -> None:
-        """Resets the players that wait for it, so that another Collector can take the pool over."""
+        """Reset the players that wait for an answer, so that another Collector can take the pool over."""
         for player in self._waiting:
             self._pool.reset(player)
         self._waiting = []
 
     def collect(self, wanted: Mapping[str, int]) -> SampleBatch:
-        """Until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears.
+        """Play until about `wanted` more transitions of some behaviour are finished, or a new behaviour appears.
 
         If the players are slow, it returns an empty batch and goes on at the next call. So where a batch ends never
         depends on the clock, and a seed fixes what is learned.
@@ -123,7 +127,7 @@ class Collector:
         return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost, None, met, self._lessons.parameters)
 
     def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
-        """For another thread: gathers for the next batch until `done`, or until a behaviour is at its limit.
+        """Gather rows for the next batch in another thread, until `done` is set or a behaviour is at its limit.
 
         It also stops for a lost player, after which the run saves, and for a new behaviour or team, because only the
         loop's own thread may call `policy_for`.
@@ -141,7 +145,7 @@ class Collector:
     def _timed(self) -> Iterator[None]:
         start, waited_before, has_begun = time.perf_counter(), self._pool.waited_seconds, bool(self._behaviors)
         yield
-        if has_begun:  # before the first behaviour is known, the time goes to starting up
+        if has_begun:  # Before the first behaviour is known, the time goes to starting up.
             waited = self._pool.waited_seconds - waited_before
             self._seconds[pace.WAITING] += waited
             self._seconds[pace.ACTING] += time.perf_counter() - start - waited
@@ -153,7 +157,7 @@ class Collector:
         return self._has_lost or bool(self._met) or self._exchanges >= MAX_EXCHANGES or self._has_enough(wanted)
 
     def _receive(self) -> bool:
-        """Whether any report came."""
+        """Wait briefly for the players, and return whether any report came."""
         self._unseen, lost = self._receive_from_all() if self._lockstep else self._pool.receive()
         for player in lost:
             self._has_lost = True
@@ -167,7 +171,7 @@ class Collector:
             self._see(report)
 
     def _receive_from_all(self) -> tuple[list[Report], list[int]]:
-        """No reports until every player has sent one."""
+        """Return no reports until every player has sent one."""
         while True:
             reports, lost = self._pool.receive()
             self._early = [report for report in self._early if report.player not in lost] + reports
@@ -221,6 +225,7 @@ class Collector:
 
 
 def warn_of_blind_cameras(spec: BehaviorSpec) -> None:
+    """Warn that this behaviour's cameras see nothing under --no-graphics."""
     for sensor in spec.sensors:
         if sensor.is_camera:
             log.warning(

@@ -18,15 +18,18 @@ from unity_bridge.networks.capture.acting import CapturedActor
 
 
 class Policy(Protocol):
+    """Anything that chooses actions for a batch of agents."""
+
     state_size: int
-    team_size: int  # if not 0, it takes a whole team of this many as one agent
+    team_size: int  # If this is not 0, the policy takes a whole team of this many as one agent.
     version: int
     role: int
 
-    def act(self, observations: Observations) -> Decisions: ...
+    def act(self, observations: Observations) -> Decisions:
+        """Return one decision for each row."""
 
 
-PolicyFor = Callable[[BehaviorSpec, int], Policy]  # by behaviour and team
+PolicyFor = Callable[[BehaviorSpec, int], Policy]  # It takes a behaviour and a team.
 
 
 class TorchPolicy:
@@ -41,15 +44,18 @@ class TorchPolicy:
         self.version, self.role = version, role
 
     def load(self, snapshot: Snapshot) -> None:
+        """Copy these weights into its actor."""
         self.version = snapshot.version
         for own, new in zip(self._tensors, snapshot.tensors, strict=True):
             own.copy_(new)
 
     def refresh(self, snapshot: Snapshot) -> None:
+        """Load these weights, unless it has that version already."""
         if snapshot.version != self.version:
             self.load(snapshot)
 
     def act(self, observations: Observations) -> Decisions:
+        """Run the actor."""
         return self._captured.act(observations)
 
 
@@ -69,6 +75,7 @@ class OnnxPolicy:
         self.state_size, self.team_size, self.role = max(model.memory_size, state_size), spec.team_size, role
 
     def act(self, observations: Observations) -> Decisions:
+        """Run the model. It gives no probabilities, so those are zeros."""
         own, rest = np.hsplit(observations.memory, [self._model.memory_size])
         actions, memory = self._model.act(self._spec, observations._replace(memory=own), self._deterministic)
         memory = np.hstack([memory, rest]) if rest.size else memory
@@ -76,7 +83,7 @@ class OnnxPolicy:
 
 
 class ZeroPolicy:
-    """For a behaviour that has no model: zeros, or the first action that is allowed."""
+    """Stands in for a behaviour that has no model."""
 
     version = state_size = team_size = 0
     role = TRAIN
@@ -85,12 +92,13 @@ class ZeroPolicy:
         self._actions = spec.actions
 
     def act(self, observations: Observations) -> Decisions:
+        """Return zeros, and the first allowed action of each branch."""
         actions = idle_actions(self._actions, observations.mask)
         return Decisions(actions, actions, np.zeros(len(observations.mask), np.float32), observations.memory)
 
 
 def act_for_teams(policy: Policy, behavior: str, observations: Observations, groups: np.ndarray) -> Decisions:
-    """One decision per team, shared out among its members. Each gets the team's probability and memory."""
+    """Make one decision per team, and share it out. Each member gets the team's probability and memory."""
     team_size, (ids, sizes) = policy.team_size, np.unique(groups, return_counts=True)
     if not ids.all() or (sizes != team_size).any():
         found = (

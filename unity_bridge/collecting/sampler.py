@@ -13,11 +13,13 @@ from unity_bridge.metrics.logger import MetricsLogger, Packet
 
 
 class SampleBatch(NamedTuple):
-    transitions: dict[str, Transitions]  # by behaviour
+    """All that a Sampler has gathered since its last batch."""
+
+    transitions: dict[str, Transitions]  # The key is the behaviour.
     scene_stats: Packet
-    seconds: dict[str, float]  # by activity
+    seconds: dict[str, float]  # The key is the activity.
     lost_a_player: bool
-    worker: int | None = None  # the process that gathered it, where there are several
+    worker: int | None = None  # Where there are several processes, this one gathered the batch.
     new_behaviors: tuple[BehaviorSpec, ...] = ()  # No policy has acted for these yet. The next batch needs one.
     parameters: bytes = b""  # These are the newest environment parameters that its Collector knew.
 
@@ -34,7 +36,7 @@ class SampleBatch(NamedTuple):
         return self._replace(transitions=stale)
 
     def training_rows(self, behavior: str) -> Transitions | None:
-        """Without the opponents' rows, and those of an evaluation that shared the players."""
+        """Return a behaviour's rows, without the opponents' and those of an evaluation that shared the players."""
         data = self.transitions.get(behavior)
         if data is None or (is_own := data.role == TRAIN).all():
             return data
@@ -42,19 +44,23 @@ class SampleBatch(NamedTuple):
 
 
 class Sampler(Protocol):
-    max_lag: float | None = None  # the updates by which its policies may be behind; None if they never are
+    """A source of experience, whose players may be in this process or in others."""
+
+    max_lag: float | None = None  # Its policies may be this many updates behind. None says that they never are.
 
     def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
-        """What is ready soon. `wanted` is the number of transitions after which each behaviour has work to do."""
+        """Give the batches that are ready soon. After `wanted` transitions, a behaviour has work to do."""
 
-    def set_parameters(self, parameters: bytes, reset: bool) -> None: ...
+    def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        """Send environment parameters to every player, with a reset if that is asked for."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the players."""
 
     def reassign_policies(self) -> None:
         """Ask again which policy plays each team."""
         return
 
     def during_update(self, limits: Mapping[str, int]) -> contextlib.AbstractContextManager[bool]:
-        """Gives whether players go on in this process meanwhile, up to `limits` transitions."""
+        """Return a context for an update. It gives whether players go on meanwhile, up to `limits` transitions."""
         return contextlib.nullcontext(False)

@@ -21,11 +21,11 @@ from unity_bridge.wire.players import EditorStopped
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 5000  # exchanges to wait for a named behaviour to appear
+PATIENCE = 5000  # A named behaviour is waited for during this many exchanges.
 
 
 class Episodes(NamedTuple):
-    """What a model played."""
+    """The episodes that one model has played, and what the scene reported meanwhile."""
 
     spec: BehaviorSpec
     episodes: list[Episode]
@@ -39,16 +39,20 @@ class Episodes(NamedTuple):
 
     @property
     def rewards(self) -> list[float]:
+        """Each episode's reward, without the group's."""
         return [each.reward for each in self.episodes]
 
     @property
     def lengths(self) -> list[int]:
+        """Each episode's number of decisions."""
         return [each.length for each in self.episodes]
 
 
 class ModelPlayer:
-    """With no `behavior`, the model plays the first one that it fits. With an `opponent`, it plays only the first team
-    of that behaviour, and the opponent plays the other teams. `companion_for` gives the model of any other behaviour.
+    """Plays an exported model as `behavior`, or else as the first behaviour that it fits.
+
+    With an `opponent`, it plays only that behaviour's first team, and the opponent plays the other teams.
+    `companion_for` gives the model of any other behaviour.
     """
 
     def __init__(
@@ -64,7 +68,7 @@ class ModelPlayer:
             raise BridgeError("This model has no deterministic outputs. Leave out --deterministic.")
         self._model, self._named, self._deterministic, self._opponent = model, behavior, deterministic, opponent
         self._playing: BehaviorSpec | None = None
-        self._own: tuple[int, Policy] | None = None  # with its team
+        self._own: tuple[int, Policy] | None = None  # This is the model's team and its policy.
         self._misfits: dict[str, str] = {}
         self._has_met_opponent = False
 
@@ -110,7 +114,7 @@ class ModelPlayer:
     def play(
         self, pool: EnvPool, count: int, max_length: int, keep: Callable[[Transitions], None] | None, cuts_off: bool
     ) -> Episodes:
-        """`keep` is shown the rows of the first `count` episodes as they come.
+        """Play the first `count` episodes, and show their rows to `keep` as they come.
 
         An episode of more than `max_length` decisions is an error, unless it `cuts_off` and scores that as it stands.
         """

@@ -12,7 +12,7 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node, make_tensor_value_info
 
-from unity_bridge.networks import graph_patterns
+from unity_bridge.export import graph_patterns
 
 _IN_BARRACUDA, _ELSEWHERE = "in_barracuda", "not_in_barracuda"  # each holds 1 or 0
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
+from unity_bridge.export import graph_patterns
 from unity_bridge.export.graph_patterns import readers_of
-from unity_bridge.networks import graph_patterns
 
 CANNOT_IMPORT = "cannot import"  # in every problem that keeps a model from loading
 _DRAWS = ("Random", "Multinomial")  # equal nodes, but other values

@@ -19,25 +19,25 @@ class Callback:
         return type(self).__name__
 
     def on_start(self, learner: Learner) -> None:
-        """The behaviour has appeared, and its checkpoint, if the run resumes, has been loaded."""
+        """Called when the behaviour has appeared, and its checkpoint, if the run resumes, has been loaded."""
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
-        """After `data.size` decisions have been learned from and counted."""
+        """Called after `data.size` decisions have been learned from and counted."""
 
     def on_turn(self, learner: Learner) -> None:
-        """Once per turn of the loop, even if no decision of this behaviour arrived."""
+        """Called once per turn of the loop, even if no decision of this behaviour arrived."""
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
-        """Before a point is written. `scalars` is by tag, and a registered tag may be added to it."""
+        """Called before a point is written. `scalars` is by tag, and a registered tag may be added to it."""
 
     def on_checkpoint(self, learner: Learner, kept: list[Saved]) -> None:
-        """After a save. Each kept checkpoint has `step`, `checkpoint` and `model`; the last is the new one."""
+        """Called after a save. Each kept checkpoint has `step`, `checkpoint` and `model`; the last is the new one."""
 
     def on_end(self, learner: Learner) -> None:
-        """The run ends, and the behaviour has been saved."""
+        """Called when the run ends, after the behaviour has been saved."""
 
     def state_dict(self, learner: Learner) -> Any:
-        """What to keep in the behaviour's checkpoint, in JSON's types. None keeps nothing new."""
+        """Return what to keep in the behaviour's checkpoint, in JSON's types. None keeps nothing new."""
 
     def load_state_dict(self, learner: Learner, state: Any) -> None:
-        """Before `on_start`, if the run resumes from a checkpoint that has this callback's state."""
+        """Called before `on_start`, if the run resumes from a checkpoint that has this callback's state."""

@@ -6,14 +6,16 @@ from unity_bridge.experience.transitions import Transitions
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 5000  # decisions within which a group must appear
+PATIENCE = 5000  # A group must appear within this many decisions.
 
 
 class GroupCheck:
+    """Warns once of a team trainer whose agents have no group, or of group rewards without a team trainer."""
+
     def __init__(self, behavior: str, trainer_type: str, for_teams: bool, lacks_its_team: bool) -> None:
         self._behavior, self._trainer_type, self._for_teams = behavior, trainer_type, for_teams
         self._settled, self._seen = False, 0
-        if lacks_its_team:  # ctce's network is shaped by the first message's groups
+        if lacks_its_team:  # Under ctce, the first message's groups have already shaped the network.
             self._warn_of_no_groups()
 
     def _warn_of_no_groups(self) -> None:
@@ -26,6 +28,7 @@ class GroupCheck:
         )
 
     def check(self, data: Transitions, is_last: bool) -> None:
+        """Look at the next rows. `is_last` says that the run ends with them."""
         if self._settled:
             return
         self._seen += data.size

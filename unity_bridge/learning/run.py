@@ -17,26 +17,30 @@ from unity_bridge.metrics.run_metrics import RunMetrics
 
 @dataclass(frozen=True)
 class Run:
+    """The settings, the folder and the signals that all parts of one run share."""
+
     folder: Path
     config: RunConfig
     metrics: RunMetrics
-    auxiliaries_for: Callable[[BehaviorSpec, BehaviorSettings], AuxiliarySettings]  # with their demonstrations read
+    # This gives a behaviour's learned rewards and cloning, with their demonstrations read.
+    auxiliaries_for: Callable[[BehaviorSpec, BehaviorSettings], AuxiliarySettings]
     seed: int = 0
     training: bool = True
     resume: bool = False
     initialize_from: Path | None = None
     device: str | None = None
-    lessons: Callable[[], Mapping[str, int]] = dict  # each environment parameter's current one
-    begin_writing: Callable[[], None] = lambda: None  # once a Learner has proved sound, and before it writes
-    seconds: MetricsLogger = field(default_factory=MetricsLogger)  # lifetime sums, by activity
-    other_seconds: Callable[[], Mapping[str, float]] = dict  # activities that someone else times
+    lessons: Callable[[], Mapping[str, int]] = dict  # This gives each environment parameter's current lesson.
+    begin_writing: Callable[[], None] = lambda: None  # It is called once a behaviour has loaded, and before it writes.
+    seconds: MetricsLogger = field(default_factory=MetricsLogger)  # This sums the run's time by activity.
+    other_seconds: Callable[[], Mapping[str, float]] = dict  # This gives the activities that another loop times.
     writes: PendingWrites = field(default_factory=PendingWrites)
     stop: threading.Event = field(default_factory=threading.Event)
-    hurry: threading.Event = field(default_factory=threading.Event)  # save, and do nothing more
+    # Once it is set, the run saves and does nothing more.
+    hurry: threading.Event = field(default_factory=threading.Event)
 
     @property
     def stage(self) -> int:
-        """The lessons that are done, over all curricula. Rewards from different stages do not compare."""
+        """The number of lessons that are done, over all curricula. Rewards from different stages do not compare."""
         return sum(self.lessons().values())
 
     @property
@@ -50,4 +54,5 @@ class Run:
         return Checkpoints(self.folder, behavior, self.config.settings_for(behavior).keep_checkpoints, self.writes)
 
     def time_spent(self) -> Mapping[str, float]:
+        """Return the run's seconds so far, by activity."""
         return {**self.seconds.peek(), **self.other_seconds()}

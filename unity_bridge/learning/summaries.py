@@ -22,14 +22,16 @@ _TAGGED, _SPREAD, _REWARDS = "tagged", "reward_percentiles", "rewards"
 
 
 class Window(NamedTuple):
-    """What a summary had beside its scalars."""
+    """What a summary had besides its scalars."""
 
-    episode_rewards: list[float]  # the latest of them, where there were very many
-    scene_stats: list[tuple[Stat, list[float]]]  # with their single values, if they are histograms
+    episode_rewards: list[float]  # Where there were very many, these are the latest.
+    scene_stats: list[tuple[Stat, list[float]]]  # A histogram comes with its single values.
     lessons: Mapping[str, int]
 
 
 class Summaries:
+    """Gathers one behaviour's numbers, and writes a point on each curve at the end of each window."""
+
     def __init__(self, behavior: str, settings: BehaviorSettings, run: Run, first_step: int) -> None:
         self.logger, self.pace = MetricsLogger(), Pace(first_step, run.time_spent)
         self.last_window = Window([], [], {})
@@ -40,12 +42,13 @@ class Summaries:
         self._only_strength = None if settings.reward_signals.learned() else settings.signals[0].strength
 
     def record(self, measurements: Measurements, reduce: str | None = None) -> None:
+        """Add measurements to the open window. They are averaged, unless `reduce` or their tag says otherwise."""
         for tag, value in measurements.items():
             rule = reduce or _REDUCTIONS.get(tags.base_tag(tag) or tag, "mean")
             self.logger.log_value((_TAGGED, tag), value, reduce=rule)
 
     def record_episodes(self, data: Transitions) -> list[float]:
-        """Of the episodes that end in these rows. Returns their rewards."""
+        """Record the episodes that end in these rows, and return their rewards."""
         self._paid, self._decisions = self._paid + float(data.scene_reward.sum()), self._decisions + data.size
         ended = np.flatnonzero(data.ending)
         if not len(ended):
@@ -66,13 +69,13 @@ class Summaries:
         return rewards
 
     def record_worker(self, worker: int, updates: int, measured: list[dict[str, float]]) -> None:
-        """Its losses under both the plain tags and its own."""
+        """Record a worker's losses, under both the plain tags and its own."""
         for each in measured:
             self.record(each | {tags.for_worker(tag, worker): value for tag, value in each.items()})
         self.record({tags.for_worker(schema.TRAIN_UPDATES, worker): updates}, reduce="lifetime_sum")
 
     def record_share(self, worker: int, data: Transitions) -> None:
-        """One worker's or collector's steps and episodes, which add up to the plain tags'."""
+        """Record one worker's steps and episodes under its own tags, which add up to the plain ones."""
         ended = np.flatnonzero(data.ending)
         for tag, values in (
             (schema.ROLLOUT_EPISODE_REWARD, data.episode_return),
@@ -83,11 +86,13 @@ class Summaries:
         self.record({tags.for_worker(schema.ROLLOUT_TOTAL_STEPS, worker): data.size}, reduce="lifetime_sum")
 
     def record_lag(self, lag: np.ndarray, most: float) -> None:
+        """Record how many updates old the policy of each row was, and how many rows were too old."""
         self.logger.log_values((_TAGGED, schema.DIAG_POLICY_LAG), lag.tolist())
         self.record({schema.DIAG_STALE_STEPS: int((lag > most).sum())}, reduce="sum")
 
     @torch.no_grad()
     def write_histograms(self, agent: Agent, step: int) -> None:
+        """Write the histograms of the agent's weights and gradients."""
         gradients = {p: gradient for optimizer in agent.optimizers() for p, gradient in optimizer.gradients().items()}
         has_learned = any(int(optimizer.steps) for optimizer in agent.optimizers())
         for group, network in agent.histogram_groups().items():
@@ -108,7 +113,7 @@ class Summaries:
 
     @contextlib.contextmanager
     def writing(self, step: int, gauges: Mapping[str, float]) -> Iterator[dict[str, float]]:
-        """Ends the window, and gives its scalars. They are written afterwards, even after an error."""
+        """End the window, and give its scalars. They are written after the block, even after an error."""
         results, lessons = self.logger.reduce(), self._lessons()
         scalars = {schema.ROLLOUT_TOTAL_STEPS: step, **results.get(_TAGGED, {}), **gauges, **self.pace.end_window(step)}
         scalars |= {schema.REWARD_PERCENTILES[rank]: value for rank, value in results.get(_SPREAD, {}).items()}

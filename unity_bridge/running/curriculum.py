@@ -26,15 +26,16 @@ from unity_bridge.wire.side_channels import encode_parameters
 
 log = logging.getLogger(__name__)
 
-SMOOTHING = 0.25  # the weight of a measure's past
+SMOOTHING = 0.25  # This is the weight of a measure's past.
 
 
 class Curriculum(Callback):
-    """`status` keeps the current lessons, for the summaries, the checkpoints and a resume."""
+    """Decides when a lesson is passed. `status` keeps the current lessons, for summaries, checkpoints and a resume."""
 
     def __init__(self, curricula: Curricula, seed: int, status: TrainingStatus) -> None:
         self._curricula, self._status = seeded(curricula, seed), status
-        self._returns: dict[tuple[str, bool], deque[float]] = {}  # by behaviour, and whether they are its group's
+        # The latest rewards are kept by behaviour, and by whether they are its group's.
+        self._returns: dict[tuple[str, bool], deque[float]] = {}
         self._smoothed: dict[str, float] = {}
         self._steps: list[int] = []
         for criteria in criteria_of(curricula):
@@ -52,12 +53,13 @@ class Curriculum(Callback):
         return encode_parameters({name: self._curricula[name][n].value for name, n in self._status.lessons().items()})
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
+        """Note the rewards of the episodes that count toward a lesson."""
         for (behavior, of_group), returns in self._returns.items():
             if behavior == learner.name:
                 returns.extend((data.group if of_group else data).episode_return[data.ends_in_lesson].tolist())
 
     def advance(self, learners: Mapping[str, Learner], elo: Mapping[str, float]) -> tuple[bool, bool]:
-        """Whether a lesson changed, and whether the scene must then be reset."""
+        """Pass the lessons that are done. Return whether any changed, and whether the scene must then be reset."""
         changed = must_reset = False
         # Rewards are smoothed per call, and calls with no news come by the clock.
         if not self._returns or self._steps == (steps := [learner.step for learner in learners.values()]):
@@ -84,7 +86,7 @@ class Curriculum(Callback):
             return False
         if criteria.measure == "progress":
             return learner.step / max(learner.settings.max_steps, 1) > criteria.threshold
-        if criteria.measure == ELO_MEASURE:  # a rating is smooth already
+        if criteria.measure == ELO_MEASURE:  # A rating is smooth already.
             return elo.get(learner.name, -math.inf) > criteria.threshold
         if not returns:
             return False

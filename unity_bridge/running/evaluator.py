@@ -94,5 +94,6 @@ class Evaluator:
         return None
 
     def close(self) -> None:
+        """End the evaluation's own player, if it has one."""
         if self._pool is not None:
             self._pool.close()

@@ -9,10 +9,12 @@ from unity_bridge.learning.run import Run
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 100_000  # decisions of the finished ones
+PATIENCE = 100_000  # The finished behaviours make at most this many decisions meanwhile.
 
 
 class LateBehaviors:
+    """Decides whether a run should wait for a behaviour that has not appeared yet."""
+
     def __init__(self, run: Run) -> None:
         self._ours, self._has_told = run.config.ours, False
         saved = saved_steps(run.folder) if run.resume and run.training else {}
@@ -26,7 +28,7 @@ class LateBehaviors:
         }
 
     def are_awaited(self, met: Collection[str], any_learns: bool, idle_decisions: int) -> bool:
-        """Those that the resumed run left unfinished; and any that learns, if all that were `met` only play."""
+        """Tell whether to wait: for one that the resumed run left unfinished, or because those `met` only play."""
         if (absent := self._unfinished - set(map(safe_name, met))) and idle_decisions <= self._patience:
             if not self._has_told:
                 self._has_told = True

@@ -14,23 +14,27 @@ from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.actor import Snapshot
 from unity_bridge.running.policies import policy_of
 
-K = 1.0  # the most that one game moves a rating; ML-Agents' figure, so that the curves compare
+K = 1.0  # One game moves a rating by this much at most. It is ML-Agents' figure, so that the curves compare.
 
 
 @dataclass
 class Rated:
+    """A snapshot of an actor, with its Elo rating."""
+
     tensors: list[Tensor]
     elo: float
 
 
 def game_results(data: Transitions) -> list[float]:
-    """1, 0.5 or 0 for each game that ends here: by the sign of its last reward, as in ML-Agents, and once per team."""
+    """Return the result of each game that ends in these rows, once per team."""
     steps = team_steps(data)
     last = steps.lead[steps.complete & (steps.ending == TERMINATED)]
     return list(map(game_result, data.scene_reward[last]))
 
 
 class Opponents:
+    """The pool of one behaviour's past selves under self-play."""
+
     def __init__(self, learner: Learner, settings: SelfPlaySettings, saved: dict[str, Any] | None) -> None:
         self.learner, self.settings = learner, settings
         self.elo = settings.initial_elo
@@ -47,13 +51,14 @@ class Opponents:
         return Rated([tensor.to("cpu", copy=True) for tensor in self.learner.snapshot().tensors], self.elo)
 
     def swap(self) -> None:
+        """Draw the next opponent: the latest weights, or one of the pool."""
         random = self.learner.random
         is_latest = random.random() < self.settings.play_against_latest_model_ratio
         self.playing = self._now() if is_latest else self.pool[random.integers(len(self.pool))]
         self.policy.load(Snapshot(0, self.playing.tensors))
 
     def advance(self, played: int) -> None:
-        """After the opponent has made this many more decisions."""
+        """Count the opponent's decisions, and take a snapshot or swap the opponent if that is due."""
         settings = self.settings
         if self.learner.step - self._snapshot_at >= settings.save_steps:
             self._snapshot_at = self.learner.step
@@ -64,10 +69,12 @@ class Opponents:
             self.swap()
 
     def rate(self, result: float, opponents: list[Rated]) -> None:
+        """Move the ratings of the learner and its opponents by one game's result."""
         for opponent in opponents:
             expected = 1 / (1 + 10 ** ((opponent.elo - self.elo) / 400))
             change = K * (result - expected) / len(opponents)
             self.elo, opponent.elo = self.elo + change, opponent.elo - change
 
     def get_state(self) -> dict[str, Any]:
+        """Return the pool and the ratings, for a checkpoint."""
         return {"elo": self.elo, "snapshot_at": self._snapshot_at, "pool": [vars(each) for each in self.pool]}

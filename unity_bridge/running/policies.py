@@ -7,6 +7,6 @@ from unity_bridge.networks.actor import ActionMode
 
 
 def policy_of(learner: Learner, role: int = TRAIN) -> TorchPolicy:
-    """Only a policy that is being trained explores. Evaluation takes the most likely actions."""
+    """Return a policy with the Learner's weights. Only training explores; evaluation takes the likeliest actions."""
     mode: ActionMode = "best" if role == EVALUATION else "explore" if role == TRAIN and learner.learns else "sample"
     return TorchPolicy(learner.agent.actor, learner.version, learner.acting_device, mode, role)

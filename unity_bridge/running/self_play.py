@@ -16,11 +16,11 @@ from unity_bridge.running.opponents import Opponents, game_results
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 5000  # decisions within which a second team is expected
+PATIENCE = 5000  # A second team is expected within this many decisions.
 
 
 class SelfPlay(Callback):
-    """It does nothing for a behaviour without `self_play`."""
+    """Decides which team learns, and who plays the others. It does nothing for a behaviour without `self_play`."""
 
     state_key = "self_play"
 
@@ -29,13 +29,17 @@ class SelfPlay(Callback):
         self.learning_team: int | None = None
         self._training, self._has_warned = run.training, False
         self._saved: dict[str, dict[str, Any]] = {}
-        self._teams: dict[int | None, set[str]] = defaultdict(set)  # the behaviours with self-play in each
-        self._changes = self._learned = self._seen = 0  # of the team; its decisions since; all decisions
+        # This has each team's behaviours that use self-play.
+        self._teams: dict[int | None, set[str]] = defaultdict(set)
+        # These count the changes of team, the learning team's decisions since the last, and all decisions.
+        self._changes = self._learned = self._seen = 0
 
     def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        """Keep the stored pool for `on_start`."""
         self._saved[learner.name] = state
 
     def on_start(self, learner: Learner) -> None:
+        """Make the behaviour's pool, and take up a resumed run's turn."""
         saved = self._saved.pop(learner.name, None)
         if self._training and (settings := learner.settings.self_play):
             self.opponents[learner.name] = Opponents(learner, settings, saved)
@@ -43,15 +47,17 @@ class SelfPlay(Callback):
                 self.learning_team, self._changes, self._learned = saved["team"], saved["changes"], saved["learned"]
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Add the Elo rating to the summary."""
         if learner.name in self.opponents:
             scalars[schema.DIAG_ELO] = self.opponents[learner.name].elo
 
     def state_dict(self, learner: Learner) -> dict[str, Any] | None:
+        """Return the behaviour's pool, and whose turn it is."""
         turn = {"team": self.learning_team, "changes": self._changes, "learned": self._learned}
         return self.opponents[learner.name].get_state() | turn if learner.name in self.opponents else None
 
     def opponent_for(self, behavior: str, team: int) -> Policy | None:
-        """None if that team is to be played by the policy that learns."""
+        """Return the opponent that plays this team, or None if the policy that learns plays it."""
         if behavior not in self.opponents:
             return None
         self._teams[team].add(behavior)
@@ -60,6 +66,7 @@ class SelfPlay(Callback):
         return None if team == self.learning_team else self.opponents[behavior].policy
 
     def ratings(self) -> dict[str, float]:
+        """Return each behaviour's Elo rating."""
         return {name: each.elo for name, each in self.opponents.items()}
 
     def side_of(self, learner: Learner) -> Side:
@@ -72,7 +79,7 @@ class SelfPlay(Callback):
         return Side(learner.agent.actor, learner.acting_device, min(teams), rivals, pool)
 
     def rate_games(self, batch: SampleBatch) -> None:
-        """Also counts the batch toward the next snapshot, swap and change of teams."""
+        """Rate the batch's games, and count it toward the next snapshot, swap and change of teams."""
         for name, own in self.opponents.items():
             if name in batch.transitions:
                 data, size = batch.training_rows(name), batch.transitions[name].size
@@ -84,7 +91,7 @@ class SelfPlay(Callback):
                 own.advance(size - learned)
 
     def advance(self) -> bool:
-        """Whether another team learns from now on."""
+        """Let another team learn if that is due, and return whether it was."""
         if not self._teams:
             return False
         self._warn_of_a_lone_team()
@@ -92,7 +99,7 @@ class SelfPlay(Callback):
         if turns and self._learned < min(turns):
             return False
         if self.learning_team not in self._teams and self._seen <= PATIENCE:
-            return False  # a resumed run's learning team, which has yet to appear
+            return False  # A resumed run's learning team has yet to appear.
         teams = sorted(team for team in self._teams if team is not None and team != self.learning_team)
         if not (candidates := [team for team in teams if self._unfinished(team)]):
             return False

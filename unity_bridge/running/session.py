@@ -38,18 +38,21 @@ DRAWN_SEEDS = 10_000
 
 
 def stored_configuration(values: dict[str, Any]) -> dict[str, Any]:
-    """Without the flags that are about a folder, because the file may be run against any."""
+    """Return the settings without `force` and `resume`, because the stored file may be run against any folder."""
     kept = {key: x for key, x in values["checkpoint_settings"].items() if key not in ("force", "resume", "load_model")}
     return values | {"checkpoint_settings": kept}
 
 
 class Session:
-    """`may_delete` says that `force` was typed. If it only stands in the config, an old run is moved aside."""
+    """Opens and closes a run's folder, and makes the `run` and the reporting callbacks that use it.
+
+    `may_delete` says that `force` was typed. If it only stands in the config, an old run is moved aside.
+    """
 
     def __init__(self, config: RunConfig, may_delete: bool) -> None:
         chosen, writes = config.options.checkpoint_settings, PendingWrites()
         self.config, self._may_delete, self._start = config, may_delete, time.time()
-        self.only_watches = chosen.resume and chosen.inference  # and so leaves the folder as it is
+        self.only_watches = chosen.resume and chosen.inference  # Such a run leaves the folder as it is.
         self.has_opened_folder = self._is_writing = False
         self._lock: FileLock | None = None
         self.status = self._make_status(writes)
@@ -84,14 +87,14 @@ class Session:
         return [settings.init_path for settings in self.config.ours.values() if settings.init_path]
 
     def _seed(self) -> int:
-        """The one that is asked for, or else that of the run which is resumed, or else a new one."""
+        """Return the seed that is asked for, or else that of the run which is resumed, or else a new one."""
         if (seed := self.config.options.env_settings.seed) != -1:
             return seed
         seed = self._stored("env_settings", "seed")
         return seed if isinstance(seed, int) and seed >= 0 else random.SystemRandom().randrange(DRAWN_SEEDS)
 
     def _stored(self, section: str, key: str) -> Any:
-        """From the configuration.yaml of the run which is resumed, or None."""
+        """Return a value from the configuration.yaml of the run which is resumed, or None."""
         chosen = self.config.options.checkpoint_settings
         return stored_sections(chosen.folder).get(section, {}).get(key) if chosen.resume else None
 
@@ -100,7 +103,7 @@ class Session:
         return Demonstrations(self.config)
 
     def check_inputs(self) -> None:
-        """All that bridge trainers will read, before a player starts."""
+        """Check all that bridge trainers will read, before a player starts."""
         run = self.run
         if run.training:
             self._demonstrations.announce()
@@ -109,7 +112,7 @@ class Session:
             require_device(run.device)
 
     def open_folder(self) -> None:
-        """Before a player starts. All that would spoil an earlier run is refused here."""
+        """Lock the folder before a player starts, and refuse whatever would spoil an earlier run."""
         run, force = self.run, self.config.options.checkpoint_settings.force
         run_folder.require_usable(run.folder, resume=run.resume, force=force, initialize_from=run.initialize_from)
         self._claim_folder()
@@ -138,7 +141,7 @@ class Session:
             self._lock = self._lock or run_folder.claim(self.run.folder)
 
     def begin_writing(self) -> None:
-        """A trainer has started on a live scene. Only from now on may the folder's old contents be replaced."""
+        """Allow the folder's old contents to be replaced, now that a trainer has started on a live scene."""
         if not self._is_writing:
             self._claim_folder()
             if self._leftovers is not None:
@@ -149,7 +152,7 @@ class Session:
             self._write_configuration()
 
     def _configuration(self) -> dict[str, Any]:
-        """With the behaviours that took default_settings, as in ML-Agents. Its `mlagents-push-to-hf` needs one."""
+        """List the behaviours that took default_settings too, because `mlagents-push-to-hf` needs one by name."""
         config = self.config
         ours = config.ours | {name: config.settings_for(name) for name in self.status.behaviors}
         return dataclasses.replace(config, ours=ours, options=config.options.with_values(seed=self.run.seed)).as_dict()
@@ -157,12 +160,13 @@ class Session:
     def _write_configuration(self) -> None:
         if not self.only_watches:
             values = stored_configuration(self._configuration())
-            if source := self._stored("checkpoint_settings", "initialize_from"):  # a resume drops the option
+            # A resume drops this option, but the record keeps it.
+            if source := self._stored("checkpoint_settings", "initialize_from"):
                 values["checkpoint_settings"]["initialize_from"] = source
             self.run.writes.write(self.run.folder / CONFIGURATION_FILE, dump_yaml(values))
 
     def _timers(self) -> Mapping[str, Any]:
-        """The root of ML-Agents' tree."""
+        """Return the root of ML-Agents' tree of timers."""
         now = time.time()
         about = {
             "timer_format_version": "0.1.0",
@@ -176,12 +180,13 @@ class Session:
 
     def _write_records(self) -> None:
         run = self.run
-        self._write_configuration()  # now with every behaviour
+        self._write_configuration()  # By now it lists every behaviour.
         timers = {**self._timers(), "seconds_by_activity": run.time_spent()}
         run.writes.write(run.folder / run_folder.LOGS / run_folder.TIMERS_FILE, json.dumps(timers, indent=4))
         run.writes.retry()
 
     def close(self) -> None:
+        """Write the last records, close the curves and unlock the folder."""
         self._progress.close()
         self._reports.close()
         if self._is_writing and not self.only_watches:

@@ -15,7 +15,7 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGBREAK", 
 
 @contextlib.contextmanager
 def stop_on_signals(stop: threading.Event, hurry: threading.Event) -> Iterator[None]:
-    """Sets `stop` instead of raising, so that no update or save is cut in half.
+    """Make signals set `stop` instead of raising, so that no update or save is cut in half.
 
     A second Ctrl+C, or any other signal, also sets `hurry`. A third interrupts.
     """
@@ -36,7 +36,7 @@ def stop_on_signals(stop: threading.Event, hurry: threading.Event) -> Iterator[N
 
 
 def interrupt_on_signals() -> contextlib.AbstractContextManager[None]:
-    """For the host's loop, which saves on Ctrl+C and on nothing else."""
+    """Make every request to end raise KeyboardInterrupt, for a loop that saves on Ctrl+C and on nothing else."""
     return _handled_by(signal.default_int_handler)
 
 

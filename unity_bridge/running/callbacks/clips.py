@@ -11,8 +11,9 @@ from unity_bridge.metrics.clips import clip_of
 
 TAG = "rollout/clip/<name>"
 FRAMES, MOST_SENSORS, MOST_VALUES = 40, 4, 2**20
-SECOND_CLIP, GROWTH = 20_000, 4  # its step, and the factor from one clip's step to the next's
-PATIENCE = 20_000  # decisions, after which the agent that is followed must have gone
+# The second clip begins at this step, and each later one at this multiple of the one before.
+SECOND_CLIP, GROWTH = 20_000, 4
+PATIENCE = 20_000  # After this many decisions, the agent that is followed must have gone.
 
 
 class _Film:
@@ -42,21 +43,26 @@ class _Film:
 
 
 class Clips(Callback):
+    """Records a short clip of one agent's images at the start of a run, and at ever longer intervals."""
+
     def __init__(self, run: Run) -> None:
         self._metrics = run.metrics
         self._films: dict[str, _Film] = {}
 
     def on_start(self, learner: Learner) -> None:
+        """Begin the first clip, if the behaviour has images."""
         if learner.learns and (film := _Film(learner)).sensors:
             self._films[learner.name] = film
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
+        """Add frames to the clip, and show it once it is full."""
         if (film := self._films.get(learner.name)) and learner.step > film.begins_at:
             film.add(data)
             if len(film.frames) == FRAMES or learner.step > film.begins_at + PATIENCE:
                 self.on_end(learner)
 
     def on_end(self, learner: Learner) -> None:
+        """Show the frames that it has, and plan the next clip."""
         if (film := self._films.get(learner.name)) and film.frames:
             for (_, sensor), frames in zip(film.sensors, zip(*film.frames, strict=True), strict=True):
                 tag = self._metrics.user_names(learner.name).tag(TAG, sensor.name)

@@ -31,7 +31,10 @@ def _in_unitys_range(head: Head, actions: Actions) -> Actions:
 
 
 class Diagnosis(Callback):
-    """`overhead_advice` is given when most of the time is spent in a loop that is not ours."""
+    """Diagnoses each behaviour as it trains, and prints the run's closing lines.
+
+    `overhead_advice` is given if most of the time goes to a loop that is not ours.
+    """
 
     def __init__(self, run: Run, overhead_advice: str | None = None) -> None:
         self._run, self._overhead_advice = run, overhead_advice
@@ -39,6 +42,7 @@ class Diagnosis(Callback):
         self._mixed: set[str] = set()  # These behaviours' open windows have episodes of an earlier lesson.
 
     def on_start(self, learner: Learner) -> None:
+        """Begin the diagnosis of a behaviour that learns."""
         if not learner.learns:
             return
         run, settings = self._run, learner.settings
@@ -49,18 +53,20 @@ class Diagnosis(Callback):
         self._cases[learner.name] = case
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
+        """Show the rows to the checks of the scene."""
         if case := self._cases.get(learner.name):
             case.add_batch(learner.step, data)
             if data.is_stale is not None and data.ending[data.is_stale].any():
                 self._mixed.add(learner.name)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Show the new point to the checks of the curves."""
         if case := self._cases.get(learner.name):
             case.add_window(learner.step, scalars | {MIXED_LESSONS: learner.name in self._mixed})
             self._mixed.discard(learner.name)
 
     def conclude(self, choices: Iterable[Choice]) -> None:
-        """The verdict comes first, and speed matters only to a run that has learned."""
+        """Print each behaviour's verdict, its model and its speed. Only a run that has learned gets advice on speed."""
         for choice in choices:
             learner, case, verdict = choice.learner, self._cases.get(choice.learner.name), None
             has_stepped = learner.step > learner.first_step

@@ -26,7 +26,7 @@ class _History:
 
 
 class EarlyStopCallback(Callback):
-    """It goes by evaluation's rewards if the run has those, and by training's if not. A group's reward is added."""
+    """Stops a behaviour by its rules. It goes by evaluation's rewards if the run has those, and else by training's."""
 
     state_key = "judge"
 
@@ -39,9 +39,11 @@ class EarlyStopCallback(Callback):
         return self._histories[learner.name]
 
     def on_start(self, learner: Learner) -> None:
-        self._history(learner)  # its clock starts
+        """Start the behaviour's clock."""
+        self._history(learner)  # Making the history starts its clock.
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
+        """Note the episodes that have ended, with their groups' rewards. A new lesson clears them."""
         history, stage = self._history(learner), self._run.stage
         if stage != history.stage:
             history.best, history.stage = -math.inf, stage
@@ -49,10 +51,12 @@ class EarlyStopCallback(Callback):
         history.rewards.extend(data.total_return[data.ends_in_lesson].tolist())
 
     def on_turn(self, learner: Learner) -> None:
+        """Stop the behaviour if its minutes are over."""
         if time.monotonic() > (history := self._history(learner)).deadline and self._run.training:
             learner.stop(f"it has trained for {history.rule.minutes:g} minutes")
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Stop the behaviour if its reward has reached the target, or has not risen for too long."""
         history, step = self._history(learner), learner.step
         if learner.is_interrupted or not self._run.training or (mean := self._mean(history, scalars)) is None:
             return
@@ -71,10 +75,12 @@ class EarlyStopCallback(Callback):
         return None if own is None else own + scalars.get(schema.EVAL_GROUP_REWARD, 0)
 
     def state_dict(self, learner: Learner) -> dict[str, Any]:
+        """Return the best mean so far, and the latest rewards."""
         own = self._history(learner)
         return {"best": own.best, "best_step": own.best_step, "stage": own.stage, "rewards": list(own.rewards)}
 
     def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        """Take up what `state_dict` returned."""
         own = self._history(learner)
         own.best, own.best_step, own.stage = state["best"], state["best_step"], state["stage"]
         own.rewards.extend(state["rewards"])

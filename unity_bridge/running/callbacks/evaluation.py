@@ -31,9 +31,11 @@ class EvaluationCallback(Callback):
         self._scores_to_beat: dict[tuple[str, str], list[float]] = {}
 
     def on_start(self, learner: Learner) -> None:
+        """Count the interval from the step at which the behaviour starts."""
         self._evaluated_at[learner.name] = learner.step
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Play the test episodes if they are due, and add their means to the summary."""
         interval = self._settings.interval or learner.settings.summary_freq
         is_due = learner.finished or learner.step // interval > self._evaluated_at[learner.name] // interval
         if not is_due or learner.is_interrupted:

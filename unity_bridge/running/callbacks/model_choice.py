@@ -56,9 +56,11 @@ class ModelChoice(Callback):
         self._ended: list[Learner] = []
 
     def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        """Keep the stored candidate for `on_start`."""
         self._saved[learner.name] = state
 
     def on_start(self, learner: Learner) -> None:
+        """Read a resumed run's best model, and begin to keep candidates."""
         name, actor = learner.name, learner.agent.actor
         self.best[name] = BestModel(self._run.checkpoints_of(name), actor)
         if self._run.resume and self._run.training:
@@ -67,13 +69,16 @@ class ModelChoice(Callback):
             self._candidates[name] = Candidates(actor, self._position(learner), self._saved.pop(name, None))
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
+        """Credit the rewards to the candidates, and take a snapshot if one is due."""
         if learner.name in self._candidates:
             self._candidates[learner.name].add(data, self._position(learner))
 
     def state_dict(self, learner: Learner) -> dict[str, Any] | None:
+        """Return the best candidate by training reward."""
         return self._candidates[learner.name].state_dict() if learner.name in self._candidates else None
 
     def on_end(self, learner: Learner) -> None:
+        """Note that the behaviour is ready for its play-off."""
         self._ended.insert(0, learner)
 
     def _position(self, learner: Learner) -> Position:

@@ -31,6 +31,8 @@ def recent_rewards_in_words(learner: Learner) -> str | None:
 
 
 class Progress(Callback):
+    """Shows how far each behaviour has come."""
+
     def __init__(self, training: bool) -> None:
         self._training = training
         self._live = sys.stdout is not None and sys.stdout.isatty()
@@ -44,9 +46,11 @@ class Progress(Callback):
             logging.setLogRecordFactory(self._erase_before_record)
 
     def on_start(self, learner: Learner) -> None:
+        """Add the behaviour to those that are shown."""
         self._learners.append(learner)
 
     def on_turn(self, learner: Learner) -> None:
+        """Draw or log the line, if that is due."""
         now = time.monotonic()
         if now < self._due or not (active := [each for each in self._learners if not each.finished]):
             return
@@ -83,5 +87,6 @@ class Progress(Callback):
         return self._make_record(*args, **kwargs)
 
     def close(self) -> None:
+        """Erase the live line, and give logging back as it was."""
         self._erase()
         logging.setLogRecordFactory(self._make_record)

@@ -34,9 +34,9 @@ def _last_step(own: dict[str, Any]) -> Any:
 
 
 class TrainingStatus(Callback):
-    """It is written with each checkpoint. ML-Agents does so only at a clean end, so a killed run loses its lessons.
+    """Writes the file with each checkpoint. ML-Agents does so only at a clean end, so a kill loses its lessons.
 
-    `state` is by parameter or behaviour. On the host loop it is the host's own, which stock trainers fill too.
+    `state` is by parameter or behaviour. A caller that shares the file with stock trainers passes in theirs.
     """
 
     def __init__(
@@ -45,14 +45,16 @@ class TrainingStatus(Callback):
         self._folder, self._writes, self._lesson_counts = folder, writes, lesson_counts
         self._path, self._state = folder / LOGS / STATUS_FILE, {} if state is None else state
         self._has_warned = False
-        self.behaviors: list[str] = []  # that have started
+        self.behaviors: list[str] = []  # These behaviours have started.
         for name, number in self.lessons().items():
             self.set_lesson(name, number)
 
     def lessons(self) -> dict[str, int]:
+        """Return the number of each environment parameter's current lesson."""
         return {name: self._state.get(name, {}).get(_LESSON) or 0 for name in self._lesson_counts}
 
     def set_lesson(self, parameter: str, number: int) -> None:
+        """Make this the parameter's current lesson."""
         if number >= self._lesson_counts[parameter]:
             raise ConfigError(f"The run was in lesson {number} of '{parameter}', which its curriculum no longer has.")
         self._state.setdefault(parameter, {})[_LESSON] = int(number)
@@ -110,16 +112,19 @@ class TrainingStatus(Callback):
         return own | {"checkpoints": entries} if "checkpoints" in own else own
 
     def write(self) -> None:
+        """Write the file."""
         versions = {"mlagents_version": ml_agents.installed_version() or "", "torch_version": torch.__version__}
         about = {"stats_format_version": FORMAT_VERSION, **versions}
         self._writes.write(self._path, json.dumps({**self._state, "metadata": about}, indent=4))
 
     def on_start(self, learner: Learner) -> None:
+        """Note the behaviour, and forget why it stopped before if it now trains on."""
         self.behaviors.append(learner.name)
         if not learner.finished:
             self._state.get(learner.name, {}).pop(_STOP_REASON, None)
 
     def on_checkpoint(self, learner: Learner, kept: list[Saved]) -> None:
+        """List the kept checkpoints, and write the file."""
         own, newest = self._state.setdefault(learner.name, {}), kept[-1]
         by_step = {entry["steps"]: entry for entry in own.get("checkpoints") or []}
         by_step[newest.step] = {
@@ -136,7 +141,8 @@ class TrainingStatus(Callback):
         self.write()
 
     def on_end(self, learner: Learner) -> None:
+        """Record why the behaviour stopped, if no checkpoint has done so."""
         own = self._state.get(learner.name)
         if own and learner.learns and learner.finished and own.get(_STOP_REASON) != learner.stop_reason:
-            own[_STOP_REASON] = learner.stop_reason  # it stopped with nothing new to save
+            own[_STOP_REASON] = learner.stop_reason  # It stopped with nothing new to save.
             self.write()

@@ -24,16 +24,19 @@ _STOCK_NAMES = [
 
 
 class StockStat(NamedTuple):
+    """One statistic of a window, as ML-Agents holds it."""
+
     values: list[float]
     aggregation: str = "average"
 
     @property
     def value(self) -> float:
+        """The sum or the mean of its values, as its aggregation says."""
         return float(np.sum(self.values) if self.aggregation == "sum" else np.mean(self.values))
 
 
 def stock_stats(learner: Learner, scalars: dict[str, float]) -> dict[str, StockStat]:
-    """Of the summary that is being written. ML-Agents counts an episode one decision short."""
+    """Return the open summary under ML-Agents' names. ML-Agents counts an episode one decision short."""
     window = learner.summaries.last_window
     of_signals = [pair for each in learner.settings.signals for pair in translation.signal_names(each.name).items()]
     stats = {
@@ -50,7 +53,7 @@ def stock_stats(learner: Learner, scalars: dict[str, float]) -> dict[str, StockS
 
 
 class StockReports(Callback):
-    """The console's lines, the event file beside `canonical/`, and the gauges of timers.json."""
+    """Writes ML-Agents' console lines, its event file beside `canonical/`, and the gauges of timers.json."""
 
     def __init__(self, run: Run, writes_curves: bool) -> None:
         self.gauges: dict[str, dict[str, float]] = {}
@@ -58,6 +61,7 @@ class StockReports(Callback):
         self._curves: dict[str, StockCurves] = {}
 
     def on_start(self, learner: Learner) -> None:
+        """Print the behaviour's settings, and open its event file."""
         settings = textwrap.indent(dump_yaml(learner.settings.as_dict()).rstrip(), "\t")
         log.info("Hyperparameters for behavior name %s:\n%s", learner.name, settings)
         folder = self._run.metrics.folder_of(learner.name)
@@ -65,6 +69,7 @@ class StockReports(Callback):
         self._curves[learner.name].add_text("Hyperparameters", settings)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Write and print the summary."""
         stats, curves = stock_stats(learner, scalars), self._curves[learner.name]
         for name, stat in stats.items():
             curves.add_scalar(name, stat.value, learner.step)
@@ -92,5 +97,6 @@ class StockReports(Callback):
         return ". ".join([*parts, "Training." if self._run.training else "Not Training."])
 
     def close(self) -> None:
+        """Close the event files."""
         for curves in self._curves.values():
             curves.close()
