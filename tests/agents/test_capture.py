@@ -181,7 +181,6 @@ def broken(*_):
     [
         ("Tape", broken),
         ("Tape._note", broken),
-        ("Scratch._share_out", broken),
         ("playback_in_lanes", broken),
         ("playback_in_lanes", lambda *_: broken),
     ],

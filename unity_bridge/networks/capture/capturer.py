@@ -9,7 +9,6 @@ import torch
 
 from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
 from unity_bridge.networks.capture.lanes import playback_in_lanes
-from unity_bridge.networks.capture.scratch import Scratch
 from unity_bridge.networks.capture.stages import Stage, stages_of
 from unity_bridge.networks.capture.tape import Operation, Tape
 
@@ -24,7 +23,7 @@ class Capturer:
     has_warned = False  # in this process
 
     def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
-        self._in_lanes, self._scratch = in_lanes, Scratch()
+        self._in_lanes = in_lanes
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
         most = MOST_BYTES_IN_LANES if in_lanes else MOST_BYTES
         self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
@@ -56,7 +55,6 @@ class Capturer:
         stages = [Stage(list(range(len(operations))), [])]
         if self._in_lanes:
             stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
-        self._scratch.move_in(operations, stages)
         return playback_in_lanes(operations, stages)
 
     def give_up(self, error: Exception) -> None:
