@@ -1,4 +1,6 @@
-"""bfloat16 is taken only where it is safe and quicker, and changes a gradient by no more than its rounding."""
+"""bfloat16 is taken only where it is safe and native, and changes a gradient by no more than its rounding."""
+
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -26,30 +28,37 @@ def test_gradients_differ_by_rounding_alone_and_weights_stay_float32(name):
 
 
 @pytest.mark.parametrize(
-    ("is_native", "gain", "changes", "chosen"),
+    ("is_native", "changes", "chosen"),
     [
-        (True, 2.0, {}, True),
-        (True, 1.1, {}, False),
-        (False, 2.0, {}, False),
-        (True, 2.0, {"precision": "float32"}, False),
-        (True, 2.0, {"batch_size": 64}, False),
-        (True, 2.0, {"network": {"hidden_units": 128}}, False),
-        (True, 2.0, {"network": {"hidden_units": 256, "normalize": False}}, False),
+        (True, {}, True),
+        (False, {}, False),
+        (True, {"precision": "float32"}, False),
+        (True, {"batch_size": 64}, False),
+        (True, {"network": {"hidden_units": 128}}, False),
+        (True, {"network": {"hidden_units": 256, "normalize": False}}, False),
     ],
 )
-def test_auto_needs_the_cpu_a_large_step_and_a_clear_gain(monkeypatch, caplog, is_native, gain, changes, chosen):
+def test_auto_needs_the_cpu_and_a_large_step(monkeypatch, caplog, is_native, changes, chosen):
     caplog.set_level("INFO")
     monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: is_native)
-    monkeypatch.setattr(precision, "_seconds", lambda body, observed, in_bfloat16: 1 if in_bfloat16 else gain)
     assert agent_for("ppo", (VECTOR,), **WIDE | changes).in_bfloat16 == chosen == ("use bfloat16" in caplog.text)
 
 
-def test_the_timing_leaves_a_seeded_run_as_it_was(monkeypatch):
-    monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda: True)
-    found = []
-    for each in ("float32", "auto"):
-        found.append((agent_for("ppo", (VECTOR, GOAL), precision=each, **WIDE).optimizer.flat, torch.get_rng_state()))
-    assert all(map(torch.equal, *found))
+@pytest.mark.parametrize(
+    ("functions", "is_native"),
+    [
+        ({"get_capabilities": lambda: {"avx512_bf16": True}}, True),
+        ({"get_capabilities": lambda: {"avx512_bf16": False, "amx_bf16": True}}, True),
+        ({"get_capabilities": lambda: {"avx512_f": True, "avx512_bf16": False}}, False),
+        ({"_is_avx512_bf16_supported": lambda: True}, True),
+        ({"_is_avx512_bf16_supported": lambda: False}, False),
+        ({}, False),
+    ],
+)
+def test_the_cpus_flags_decide_in_every_version_of_torch(monkeypatch, functions, is_native):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "cpu", SimpleNamespace(**functions))
+    assert precision.cpu_has_bfloat16() is is_native
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from unity_bridge.learning import devices
 from unity_bridge.networks.capture.capturer import Capturer
 
 CPU = torch.device("cpu")
-# Wide enough for the timing of bfloat16, where the CPU has that.
+# Wide enough for bfloat16, where the CPU has that.
 WIDE_PPO = behavior(
     hyperparameters={"batch_size": 256, "buffer_size": 256},
     network_settings={"hidden_units": 256, "num_layers": 1, "normalize": True},

@@ -1,7 +1,6 @@
 """bfloat16 for a body's matrix products in gradient steps, on CPUs that have it. Weights and outputs stay float32."""
 
 import logging
-import time
 from typing import Literal
 
 import torch
@@ -13,9 +12,7 @@ from unity_bridge.networks.body import Body, Observed
 log = logging.getLogger(__name__)
 
 Precision = Literal["auto", "float32", "bfloat16"]
-FEWEST_UNITS, FEWEST_ROWS, MOST_TIMED_ROWS = 256, 256, 2048
-LEAST_GAIN = 1.3  # well clear of a timing's noise, so that a machine chooses alike each time
-TIMINGS = 3
+MIN_UNITS, MIN_ROWS = 256, 256  # In a smaller step, converting the numbers costs more than it saves.
 
 
 def features_of(body: Body, observed: Observed, in_bfloat16: bool) -> Tensor:
@@ -33,30 +30,17 @@ def chooses_bfloat16(precision: Precision, actor: Actor, rows: int) -> bool:
         log.warning(
             "%s stays in float32: bfloat16 is for vector sensors with normalize: true, and no memory.", spec.name
         )
-    if precision == "auto" and suits and _is_quicker(actor, rows):
-        log.info("%s: gradient steps use bfloat16, which is quicker here. precision: float32 turns it off.", spec.name)
+    if precision == "auto" and suits and actor.body.size >= MIN_UNITS and rows >= MIN_ROWS and cpu_has_bfloat16():
+        log.info("%s: gradient steps use bfloat16, which this CPU has. precision: float32 turns it off.", spec.name)
         return True
     return precision == "bfloat16" and suits
 
 
 def cpu_has_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
-def _is_quicker(actor: Actor, rows: int) -> bool:
-    """Timed, because some CPUs only imitate it. It draws no random number, and leaves the body as it is."""
-    spec, body = actor.spec, actor.body
-    if body.size < FEWEST_UNITS or rows < FEWEST_ROWS or not cpu_has_bfloat16():
+    """Return whether the CPU has x86 instructions for bfloat16. Without them torch emulates it, which is slower."""
+    if not torch.backends.mkldnn.is_available():
         return False
-    rows = min(rows, MOST_TIMED_ROWS)
-    nothing = torch.zeros(rows, 0, device="cpu")
-    observed = Observed(tuple(nothing.new_ones(rows, *sensor.shape) for sensor in spec.sensors), nothing, nothing)
-    plain, reduced = (min(_seconds(body, observed, way) for _ in range(TIMINGS)) for way in (False, True))
-    return plain > LEAST_GAIN * reduced
-
-
-@torch.enable_grad()
-def _seconds(body: Body, observed: Observed, in_bfloat16: bool) -> float:
-    start = time.perf_counter()
-    torch.autograd.grad(features_of(body, observed, in_bfloat16).sum(), list(body.parameters()))
-    return time.perf_counter() - start
+    if hasattr(torch.cpu, "get_capabilities"):
+        return any(torch.cpu.get_capabilities().get(flag) for flag in ("avx512_bf16", "amx_bf16"))
+    # Older versions of torch tell only through this private function, and the oldest not at all.
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
