@@ -1,5 +1,6 @@
 """A model file run by onnxruntime the way Unity runs it, whoever made it."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from unity_bridge.export import tensor_names as names
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit
 OLD_VECTORS, OLD_IMAGE = "vector_observation", "visual_observation_"  # the inputs of version 2
+# onnxruntime has one seed for the whole process, which a session reads while it is being created.
+_SEED_LOCK = threading.Lock()
 
 
 def read_model(path: Path) -> bytes:
@@ -56,15 +59,15 @@ def runtime() -> Any:
 class OnnxModel:
     def __init__(self, content: bytes, seed: int | None = None) -> None:
         onnxruntime = runtime()
-        if seed is not None:
-            onnxruntime.set_seed(seed)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # more would spin on the cores that the player needs
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(
-            _without_unfed_outputs(content), options, providers=["CPUExecutionProvider"]
-        )
+        content = _without_unfed_outputs(content)
+        with _SEED_LOCK:
+            if seed is not None:
+                onnxruntime.set_seed(seed)
+            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self._random = np.random.default_rng(seed)
         self.inputs = {each.name: tuple(each.shape[1:]) for each in self._session.get_inputs()}
