@@ -18,8 +18,8 @@ from unity_bridge.learning.updaters.base import numbers_of
 from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.networks.capture import capturer, lanes, stages, steps
 from unity_bridge.networks.capture.acting import CapturedActor
+from unity_bridge.networks.capture.operations import tensors_in
 from unity_bridge.networks.capture.steps import CapturedStep
-from unity_bridge.networks.capture.tape import tensors_in
 
 pytestmark = pytest.mark.skipif(DEVICE.type != "cpu", reason="only the CPU captures")
 EVERYTHING = (CAMERA, BUFFER, VECTOR, GOAL)
@@ -179,14 +179,14 @@ def broken(*_):
 @pytest.mark.parametrize(
     ("part", "replacement"),
     [
-        ("Tape", broken),
-        ("Tape._note", broken),
-        ("playback_in_lanes", broken),
-        ("playback_in_lanes", lambda *_: broken),
+        ("tape.Tape", broken),
+        ("tape.Tape._note", broken),
+        ("capturer.playback_in_lanes", broken),
+        ("capturer.playback_in_lanes", lambda *_: broken),
     ],
 )
 def test_any_failure_to_capture_gives_the_plain_results_and_one_warning(monkeypatch, caplog, part, replacement):
-    monkeypatch.setattr(f"{capturer.__name__}.{part}", replacement)
+    monkeypatch.setattr(f"unity_bridge.networks.capture.{part}", replacement)
     monkeypatch.setattr(capturer.Capturer, "has_warned", False)
     monkeypatch.setattr(steps, "PATIENCE", 1)
     total = torch.zeros(1)

@@ -87,6 +87,15 @@ class ActionCritic(CriticBase):
         return out[..., 0] + (out[..., 1:] * choices[:, None]).sum(dim=3) if choices.shape[1] else out[..., 0]
 
 
+def _has_foreach_lerp() -> bool:
+    """Try torch's private function that interpolates many tensors in one call."""
+    try:
+        torch._foreach_lerp_([torch.zeros(1, device="cpu")], [torch.ones(1, device="cpu")], 0.5)
+    except Exception:
+        return False
+    return True
+
+
 class Target(nn.Module, Generic[Network]):
     """A copy of a network that follows it from behind."""
 
@@ -97,6 +106,7 @@ class Target(nn.Module, Generic[Network]):
             [*each.parameters(), *(each.buffers() if with_buffers else ())] for each in (self.network, source)
         )
         self._pair = (source, self.network)
+        self._in_one_call = _has_foreach_lerp()
 
     def with_source(self, layer: str) -> list[Tensor]:
         """The parameters of this layer in both networks."""
@@ -105,4 +115,8 @@ class Target(nn.Module, Generic[Network]):
     @torch.no_grad()
     def follow(self, tau: float) -> None:
         """Move this share of the way; 1 copies."""
-        torch._foreach_lerp_(self._own, self._sources, tau)
+        if self._in_one_call:
+            torch._foreach_lerp_(self._own, self._sources, tau)
+        else:
+            for own, source in zip(self._own, self._sources, strict=True):
+                own.lerp_(source, tau)

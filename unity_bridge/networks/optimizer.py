@@ -70,7 +70,7 @@ def _has_fused_step(device: torch.device) -> bool:
     try:
         _fused_step(flat, gradient, (first, second), steps=one, rate=one, skips=one)
         return flat.item() == 1
-    except RuntimeError:  # which includes NotImplementedError
+    except Exception:  # The kernel is private, so it may also have gone or take other arguments.
         return False
 
 

@@ -9,8 +9,8 @@ import torch
 
 from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
 from unity_bridge.networks.capture.lanes import playback_in_lanes
+from unity_bridge.networks.capture.operations import Operation
 from unity_bridge.networks.capture.stages import Stage, stages_of
-from unity_bridge.networks.capture.tape import Operation, Tape
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ class Capturer:
     def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
         """What it returns, and a way to play it again if there is one."""
         try:
+            from unity_bridge.networks.capture.tape import Tape  # Even importing it needs a private part of torch.
+
             with Tape(self.bytes_left) as tape:
                 result = function()
         except Exception as error:

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import torch
 from torch import Tensor
 
-from unity_bridge.networks.capture.tape import Operation, address_of, tensors_in
+from unity_bridge.networks.capture.operations import Operation, address_of, tensors_in
 
 # Rough, in one core's microseconds. They only steer how work is shared out.
 _CALL, _PER_VALUE, _PER_PRODUCT = 2.0, 1 / 2000, 1 / 35_000

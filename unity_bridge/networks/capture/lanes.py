@@ -16,9 +16,9 @@ from contextvars import ContextVar
 
 import torch
 
+from unity_bridge.networks.capture.operations import Operation
 from unity_bridge.networks.capture.playback import playback
 from unity_bridge.networks.capture.stages import Stage
-from unity_bridge.networks.capture.tape import Operation
 
 Play = Callable[[], None]
 REMEMBERED = 5  # plays of each way, whose median counts

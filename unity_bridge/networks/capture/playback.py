@@ -7,10 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unity_bridge.networks.capture.tape import Operation, tensors_in
+from unity_bridge.networks.capture.operations import Operation, tensors_in
 
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # what an `out` tensor settles by itself
-_TENSOR = torch._C.TensorType.get()
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)  # by their numbers
 _aten = torch.ops.aten
 _WITH_TENSOR = {getattr(_aten, name).Scalar: getattr(_aten, name).Tensor for name in ("add", "sub", "mul", "div")}
@@ -38,7 +37,7 @@ class _Script:
 
     def __init__(self, operations: Sequence[Operation]) -> None:
         graph: Any = torch._C.Graph()
-        self.graph = graph
+        self.graph, self._tensor_type = graph, torch._C.TensorType.get()
         self.tensors: list[Tensor] = []
         everything = self.graph.addInput().setType(torch._C.ListType.ofTensors())
         self._unpack = self._node("prim::ListUnpack", [everything], [])
@@ -59,7 +58,7 @@ class _Script:
         if isinstance(value, Tensor):
             key = (value.data_ptr(), value.shape, value.stride(), value.dtype)
             if key not in self._values:
-                self._values[key] = self._unpack.addOutput().setType(_TENSOR)
+                self._values[key] = self._unpack.addOutput().setType(self._tensor_type)
                 self.tensors.append(value)
             return self._values[key]
         kind = kind.getElementType() if isinstance(kind, torch._C.OptionalType) else kind
@@ -95,7 +94,7 @@ class _Script:
         else:
             fresh = self._call(operator, arguments)
             if results and str(fresh[0].type()) != "Tensor":
-                fresh = list(self._node("prim::ListUnpack", fresh, [_TENSOR] * len(results)).outputs())
+                fresh = list(self._node("prim::ListUnpack", fresh, [self._tensor_type] * len(results)).outputs())
             for kept, new in zip(results, fresh, strict=False):
                 if kept is not None:
                     self._call(_aten.copy_.default, {"self": kept, "src": new})

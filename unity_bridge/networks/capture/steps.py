@@ -48,22 +48,22 @@ class CapturedStep(Generic[Result]):
     def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
         self._step, self._device = step, device
         self._capturer = Capturer(device, may_capture, in_lanes=True)
-        self._dials: dict[int, tuple[float, Tensor]] = {}
+        self._scalars: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.captures: dict[Hashable, _Capture] = {}
         self.share_played = 0.0  # of about the last PATIENCE steps, those that a capture made
 
     def __call__(self, batch: tuple, *settings: float | bool) -> Result:
-        dialled = [each if isinstance(each, bool) else self._dial(i, each) for i, each in enumerate(settings)]
+        arguments = [each if isinstance(each, bool) else self._as_tensor(i, each) for i, each in enumerate(settings)]
         tensors: list[Tensor] = []
         signature: list[Hashable] = [each for each in settings if isinstance(each, bool)]
         if not _gather(batch, tensors, signature):
-            return self._step(batch, *dialled)
+            return self._step(batch, *arguments)
         key = tuple(signature)
         self.share_played += ((key in self.captures) - self.share_played) / PATIENCE
         if (capture := self.captures.get(key)) is not None:
-            torch._foreach_copy_(capture.inputs, tensors)
             try:
+                torch._foreach_copy_(capture.inputs, tensors)
                 capture.play()
                 return capture.result
             except Exception as error:
@@ -73,14 +73,14 @@ class CapturedStep(Generic[Result]):
             self._seen.clear()
         self._seen[key] += 1
         if self._seen[key] < PATIENCE or not self._capturer.bytes_left:
-            return self._step(batch, *dialled)
-        return self._capture(key, batch, dialled)
+            return self._step(batch, *arguments)
+        return self._capture(key, batch, arguments)
 
-    def _dial(self, place: int, value: float) -> Tensor:
-        before, dial = self._dials.get(place) or (None, torch.zeros((), device=self._device))
+    def _as_tensor(self, place: int, value: float) -> Tensor:
+        before, scalar = self._scalars.get(place) or (None, torch.zeros((), device=self._device))
         if value != before:
-            self._dials[place] = value, dial.fill_(value)
-        return dial
+            self._scalars[place] = value, scalar.fill_(value)
+        return scalar
 
     def _capture(self, key: Hashable, batch: tuple, settings: list[Any]) -> Result:
         batch = tables.map_arrays(lambda tensor: tensor.detach().clone(), batch)

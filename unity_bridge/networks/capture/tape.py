@@ -1,25 +1,12 @@
 """Noting the operations that a function runs, each with the very tensors that it read and wrote."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-
-class Operation(NamedTuple):
-    operator: Any
-    arguments: dict[str, Any]  # by name, without those left at their defaults
-    results: list[Tensor | None]  # none, if it works in place
-
-
-def tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from tensors_in(item)
+from unity_bridge.networks.capture.operations import Operation, address_of, tensors_in
 
 
 def _as_it_is_now(value: Any) -> Any:
@@ -27,10 +14,6 @@ def _as_it_is_now(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_as_it_is_now(item) for item in value]
     return value.detach() if isinstance(value, Tensor) else value
-
-
-def address_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 class Tape(TorchDispatchMode):
