@@ -37,7 +37,7 @@ NETWORKS = {
 
 
 def opinionated_actor(spec, **network):
-    """With a normaliser that has seen data, and a policy that depends on what it sees."""
+    """Return an actor whose normaliser has seen data, and whose policy depends on what it sees."""
     actor = Actor(spec, NetworkSettings(normalize=True, hidden_units=18, **network), GaussianHead)
     actor.normalizer.update(random_observations(spec, 50, np.random.default_rng(1)).sensors, np.arange(50))
     with torch.no_grad():
@@ -69,7 +69,7 @@ def assert_allowed(spec, observations, discrete):
 
 
 def largest_gap(first, second):
-    """Kolmogorov and Smirnov's distance between two samples."""
+    """Return the Kolmogorov-Smirnov distance between two samples."""
     points = np.concatenate([first, second])
     return np.abs(np.subtract(*(np.searchsorted(np.sort(x), points, "right") / len(x) for x in (first, second)))).max()
 
@@ -83,7 +83,7 @@ def test_the_export_equals_the_actor_and_samples_alike(name):
     same = take(random_observations(spec, 1, np.random.default_rng(2), actor.state_size), np.zeros(count, int))
     ours, exported = actor.act(same, CPU).for_unity, model.act(spec, same)[0]
     for first, second in zip(np.column_stack(ours).T, np.column_stack(exported).T, strict=True):
-        assert largest_gap(first, second) < 2.2 * np.sqrt(2 / count)  # passed by all but 1 in 8,000 equal pairs
+        assert largest_gap(first, second) < 2.2 * np.sqrt(2 / count)  # Equal distributions fail 1 time in 8,000.
     varied = random_observations(spec, 200, np.random.default_rng(3), actor.state_size)
     assert_allowed(spec, varied, actor.act(varied, CPU).for_unity.discrete)
     assert_allowed(spec, varied, model.act(spec, varied)[0].discrete)
@@ -122,7 +122,7 @@ def test_entities_are_a_set():
     shuffled = observations._replace(sensors=(observations.sensors[0][:, [4, 2, 0, 3, 1]],))
     first, second = (actor.act(each, CPU, "best").action.continuous for each in (observations, shuffled))
     np.testing.assert_allclose(first, second, atol=1e-5)
-    assert first.std(axis=0).min() > 1e-3  # far above the tolerance
+    assert first.std(axis=0).min() > 1e-3  # This is far above the tolerance.
 
 
 def test_a_sensor_too_small_for_its_encoder_names_those_that_fit():

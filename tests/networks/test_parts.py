@@ -37,7 +37,7 @@ def test_a_non_finite_step_is_skipped_and_counted():
 def test_optimisers_share_all_of_their_parameters_or_none():
     shared, own = torch.nn.Linear(2, 2), torch.nn.Linear(2, 1)
     both = [*shared.parameters(), *own.parameters()]
-    first = Adam([*both, *shared.parameters()], 1.0)  # as from two networks with one encoder
+    first = Adam([*both, *shared.parameters()], 1.0)  # Two networks with one encoder repeat it so.
     for others in (shared.parameters(), reversed(both), [*both, *torch.nn.Linear(1, 1).parameters()]):
         with pytest.raises(ValueError, match="share some of their parameters"):
             Adam(others, 1.0)

@@ -1,4 +1,4 @@
-"""An actor as an ONNX model that Unity loads."""
+"""Exporting an actor as an ONNX model that Unity loads."""
 
 import copy
 import io
@@ -19,7 +19,7 @@ OPSET = 9
 MODEL_VERSION = 3
 # torch's exporter keeps global state, and stock trainers may export from threads of their own.
 EXPORT_LOCK = threading.RLock()
-# The arguments of torch.onnx.export that choose the exporter which can write opset 9. Old versions have no other.
+# These arguments of torch.onnx.export choose the exporter that can write opset 9. Old versions have no other.
 TORCHSCRIPT_EXPORTER: dict[str, Any] = {"dynamo": False} if torch.__version__ >= "2.5" else {}
 
 
@@ -30,7 +30,7 @@ class _UnityModel(nn.Module):
         self._always_samples = always_samples
         actions, self._memory_size = actor.spec.actions, actor.network.memory_size
         self.inputs = {names.observation(i): sensor.shape for i, sensor in enumerate(actor.spec.sensors)}
-        # Stored as weights, because that is where Barracuda looks for them.
+        # The constants are stored as weights, because that is where Barracuda looks for them.
         self.constants: dict[str, list] = {names.VERSION: [MODEL_VERSION], names.MEMORY_SIZE: [self._memory_size]}
         self.results = []
         if actions.continuous:
@@ -74,10 +74,10 @@ class _UnityModel(nn.Module):
 
 @cpu_by_default()
 def export_onnx(actor: Actor, deterministic: bool = False, always_samples: bool = False) -> bytes:
-    """Normalisation, masks and the mapping to Unity's range are all inside the graph.
+    """Return the actor as an ONNX file, with normalisation, masks and the mapping to Unity's range inside it.
 
-    A `deterministic` model takes its most likely actions whether or not Deterministic Inference is ticked, and
-    one that `always_samples` never does.
+    A `deterministic` model takes its most likely actions whether or not Deterministic Inference is ticked. A model that
+    `always_samples` draws its actions in both cases.
     """
     model = _UnityModel(copy.deepcopy(actor).cpu().eval(), deterministic, always_samples)
     examples = tuple(torch.ones(2, *shape, device="cpu") for shape in model.inputs.values())

@@ -14,7 +14,7 @@ from onnx.helper import make_node, make_tensor_value_info
 
 from unity_bridge.export import graph_patterns
 
-_IN_BARRACUDA, _ELSEWHERE = "in_barracuda", "not_in_barracuda"  # each holds 1 or 0
+_IN_BARRACUDA, _ELSEWHERE = "in_barracuda", "not_in_barracuda"  # Each of these tensors holds 1 or 0.
 
 
 def fix_for_importers(model: onnx.ModelProto, inputs: Mapping[str, Sequence[int]]) -> None:
@@ -37,7 +37,7 @@ def _set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
 
 
 def _discard_first_draws(model: onnx.ModelProto) -> None:
-    """Barracuda 3.0.0's first normal draw of each call is biased. So draw twice as many, and keep the second half."""
+    """Draw twice as many normal values and keep the second half, as Barracuda 3.0.0's first draw is biased."""
     if not (draws := graph_patterns.whole_normal_draws(model.graph)):
         return
     inferred = onnx.shape_inference.infer_shapes(model).graph
@@ -45,7 +45,7 @@ def _discard_first_draws(model: onnx.ModelProto) -> None:
     for node in draws:
         (like,), (result,) = node.input, node.output
         if len(axes.get(like, ())) < 2 or not (width := axes[like][1].dim_value):
-            continue  # only another package's head draws in such a shape
+            continue  # Only another package's head draws in such a shape.
         doubled = make_node(node.op_type, [f"{result}_like"], [f"{result}_doubled"])
         doubled.attribute.extend(node.attribute)
         widen = make_node("Concat", [like, like], doubled.input, axis=1)
@@ -54,14 +54,14 @@ def _discard_first_draws(model: onnx.ModelProto) -> None:
 
 
 def _cast_indices_through_int32(graph: onnx.GraphProto) -> None:
-    """Sentis 1.2 takes an ArgMax's result for a float, and so would drop a direct Cast to float."""
+    """Cast an ArgMax's result to float through int32. Sentis 1.2 takes it for a float, and drops a direct Cast."""
     for node in graph_patterns.float_casts_of_argmax(graph):
         to_int = make_node("Cast", node.input, [f"{node.output[0]}_int32"], to=TensorProto.INT32)
         _replace(graph, node, [to_int, make_node("Cast", to_int.output, node.output, to=TensorProto.FLOAT)])
 
 
 def _reorder_matrices_in_barracuda(graph: onnx.GraphProto) -> None:
-    """Packages 2.x write [entity, feature] into a tensor that Barracuda reads as [feature, entity].
+    """Correct for packages 2.x, which write [entity, feature] where Barracuda reads [feature, entity].
 
     The graph finds out where it runs. Barracuda imports Cast as nothing, so only there does 0.5 survive a Cast to an
     integer. The network then reads the input reordered in Barracuda, and as it is everywhere else.
@@ -91,7 +91,7 @@ def _reorder_matrices_in_barracuda(graph: onnx.GraphProto) -> None:
 
 
 def _declare_unread_inputs(graph: onnx.GraphProto, inputs: Mapping[str, Sequence[int]]) -> None:
-    """Unity demands an input for a sensor of size 0, but Barracuda throws if a node reads it."""
+    """Declare the inputs that no node reads. Unity demands one for an empty sensor, but Barracuda cannot read it."""
     declared = {value.name for value in graph.input}
     for place, (name, shape) in enumerate(inputs.items()):
         if name not in declared:

@@ -1,4 +1,4 @@
-"""A model file run by onnxruntime the way Unity runs it, whoever made it."""
+"""Playing any ML-Agents model file with onnxruntime, the way Unity plays it."""
 
 import threading
 from pathlib import Path
@@ -13,13 +13,14 @@ from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.tables import as_floats
 from unity_bridge.export import tensor_names as names
 
-MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit
-OLD_VECTORS, OLD_IMAGE = "vector_observation", "visual_observation_"  # the inputs of version 2
+MAX_MODEL_BYTES = 2**31 - 1  # This is protobuf's own limit.
+OLD_VECTORS, OLD_IMAGE = "vector_observation", "visual_observation_"  # Version 2 names its inputs this way.
 # onnxruntime has one seed for the whole process, which a session reads while it is being created.
 _SEED_LOCK = threading.Lock()
 
 
 def read_model(path: Path) -> bytes:
+    """Return a model file's bytes. Raise BridgeError if it cannot be read, or is too large to be a model."""
     try:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise BridgeError(f"{path} is over 2 GiB, which no ONNX model can be.")
@@ -29,7 +30,10 @@ def read_model(path: Path) -> bytes:
 
 
 def fed_outputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Some of Unity's own models list an output that nothing feeds. Unity passes over it, and onnxruntime does not."""
+    """Return the outputs that the graph gives a value to.
+
+    Some of Unity's own models list an output that nothing feeds. Unity ignores it, but onnxruntime refuses the model.
+    """
     fed = {name for node in graph.node for name in node.output} | {
         each.name for each in (*graph.initializer, *graph.input)
     }
@@ -45,7 +49,7 @@ def _without_unfed_outputs(content: bytes) -> bytes:
 
 
 def runtime() -> Any:
-    """Training needs none, so a Python that it has no wheel for still trains."""
+    """Import and return onnxruntime. It is imported late so that training works on a Python that has no wheel of it."""
     try:
         import onnxruntime
     except ModuleNotFoundError as error:
@@ -57,11 +61,13 @@ def runtime() -> Any:
 
 
 class OnnxModel:
+    """Plays an ONNX model in ML-Agents' version 2 or 3. A `seed` makes its sampled actions repeatable."""
+
     def __init__(self, content: bytes, seed: int | None = None) -> None:
         onnxruntime = runtime()
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # more would spin on the cores that the player needs
+        options.intra_op_num_threads = 1  # More threads would spin on the cores that the player needs.
         options.log_severity_level = 4
         content = _without_unfed_outputs(content)
         with _SEED_LOCK:
@@ -84,7 +90,7 @@ class OnnxModel:
         self.on_zeros = self.run(self._zeros(1))
 
     def _zeros(self, rows: int) -> dict[str, np.ndarray]:
-        """Unity reads a model's constants from one run on zeros, with every dynamic axis at 1."""
+        """Return all-zero inputs with every other dynamic axis at 1, on which Unity reads a model's constants."""
         feeds = {}
         for each in self._session.get_inputs():
             shape = [size if isinstance(size, int) else 1 if axis else rows for axis, size in enumerate(each.shape)]
@@ -93,22 +99,26 @@ class OnnxModel:
         return feeds
 
     def run(self, feeds: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Run the model on these inputs, and return all its outputs by name."""
         return dict(zip(self.outputs, self._session.run(None, feeds), strict=True))
 
     def constant(self, name: str) -> tuple[int, ...]:
+        """Return a constant output's values as integers, or an empty tuple if the model has no such output."""
         return tuple(int(value) for value in np.ravel(self.on_zeros.get(name, ())))
 
     @property
     def version(self) -> int:
+        """The version of ML-Agents' model format, from the `version_number` output."""
         return self.constant(names.VERSION)[0]
 
     @property
     def memory_size(self) -> int:
+        """The size of each agent's recurrent state, or 0 if the model has no memory."""
         return self.constant(names.MEMORY_SIZE)[0]
 
     @property
     def actions(self) -> ActionSpec:
-        """Version 2 gives only the sum of its branches."""
+        """The actions that the model outputs. Version 2 gives only the sum of its branches' sizes."""
         branches = tuple(size for size in self.constant(names.DISCRETE_SHAPE) if size)
         return ActionSpec(sum(self.constant(names.CONTINUOUS_SHAPE)), branches)
 
@@ -124,6 +134,7 @@ class OnnxModel:
         return feeding
 
     def require_fit(self, spec: BehaviorSpec) -> None:
+        """Raise SceneError, listing each difference, unless the model's sensors and actions match the behaviour's."""
         taken = {
             name: shape for name, shape in self.inputs.items() if name.startswith(("obs_", OLD_VECTORS, OLD_IMAGE))
         }
@@ -151,7 +162,7 @@ class OnnxModel:
     def act(
         self, spec: BehaviorSpec, observations: Observations, deterministic: bool = False
     ) -> tuple[Actions, np.ndarray]:
-        """Actions in Unity's range, and the memory after them."""
+        """Return an action in Unity's range for each row, and the memory after it."""
         rows = len(observations.mask)
         feeds = self._zeros(rows)
         for name, indices in self._sensors_by_input(spec).items():
@@ -165,7 +176,7 @@ class OnnxModel:
         if spec.actions.continuous:
             continuous = results[names.DETERMINISTIC_CONTINUOUS if deterministic else names.CONTINUOUS]
         if spec.actions.branches and self.version == 2:
-            # It gives log-probabilities, which Unity samples. Adding Gumbel noise and taking the largest does that.
+            # Version 2 gives log-probabilities for Unity to sample. The largest after adding Gumbel noise is a sample.
             scores = results[names.DISCRETE] + (
                 0 if deterministic else self._random.gumbel(size=observations.mask.shape)
             )
@@ -178,6 +189,7 @@ class OnnxModel:
 
     @property
     def can_be_deterministic(self) -> bool:
+        """True if the model can give its most likely actions, which Deterministic Inference needs."""
         needed = [names.DETERMINISTIC_CONTINUOUS] if self.actions.continuous else []
         needed += [names.DETERMINISTIC_DISCRETE] if self.actions.branches and self.version > 2 else []
         return all(name in self.outputs for name in needed)

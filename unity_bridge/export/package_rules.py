@@ -1,4 +1,4 @@
-"""What only some versions of Unity's package fail to import, or compute wrongly."""
+"""Checks for graphs that only some versions of Unity's package fail to import, or compute wrongly."""
 
 from collections.abc import Hashable, Iterator
 
@@ -9,15 +9,15 @@ from onnx import TensorProto
 from unity_bridge.export import graph_patterns
 from unity_bridge.export.graph_patterns import readers_of
 
-CANNOT_IMPORT = "cannot import"  # in every problem that keeps a model from loading
-_DRAWS = ("Random", "Multinomial")  # equal nodes, but other values
-_FOLDED = ("Constant", "Identity")  # gone before equal nodes are merged
-_STOCK_WEIGHTS = "network_body."  # how the names of ML-Agents' own weights begin
+CANNOT_IMPORT = "cannot import"  # Every problem that keeps a model from loading has these words.
+_DRAWS = ("Random", "Multinomial")  # Equal nodes of these kinds give different values.
+_FOLDED = ("Constant", "Identity")  # The importer removes these before it merges equal nodes.
+_STOCK_WEIGHTS = "network_body."  # The names of ML-Agents' own weights begin with this.
 _AGAIN = "A bridge trainer exports that form: resume the run, or initialise one from it."
 
 
 def _merged_outputs(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
-    """Pairs of outputs that equal nodes write: the same operator and attributes, on inputs that are equal too."""
+    """Yield the pairs of outputs that equal nodes write: the same operator and attributes, on equal inputs."""
     outputs = {value.name for value in graph.output}
     first_by_content: dict[Hashable, str] = {}
     same_as: dict[str, str] = {}
@@ -34,7 +34,7 @@ def _merged_outputs(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
 
 
 def _barracuda_tests(graph: onnx.GraphProto) -> set[str]:
-    """The tensors that tell Barracuda from the other importers, because they come from a stored value's Casts."""
+    """Return the tensors that tell Barracuda from other importers, because they come from Casts of a stored value."""
     stored = {tensor.name for tensor in graph.initializer}
     stored |= {name for node in graph.node if node.op_type == "Constant" for name in node.output}
     casts = [node for node in readers_of(graph, stored) if graph_patterns.is_cast_to(node, TensorProto.INT64)]
@@ -61,7 +61,7 @@ def _misread_matrices(graph: onnx.GraphProto) -> Iterator[str]:
 
 
 def _attends_to_one_entity(graph: onnx.GraphProto) -> bool:
-    """Attention shows in the shape of its mask, which is [batch, 1, 1, entities]."""
+    """Return whether the graph attends over one entity. Attention shows in its [batch, 1, 1, entities] mask."""
     if not any(len(shape) == 2 and shape[0] == 1 for shape in graph_patterns.observation_shapes(graph).values()):
         return False
     targets = {name for node in graph.node if node.op_type == "Reshape" for name in node.input[1:]}
@@ -83,7 +83,7 @@ def _faults_in_play(graph: onnx.GraphProto) -> Iterator[str]:
 
 
 def _is_stock(graph: onnx.GraphProto) -> bool:
-    """Each release of ML-Agents exports for the packages that it is paired with, and its models are right in those."""
+    """Return whether ML-Agents exported the graph. Its models are right in the packages of the same release."""
     return any(tensor.name.startswith(_STOCK_WEIGHTS) for tensor in graph.initializer)
 
 

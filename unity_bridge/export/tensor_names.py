@@ -11,11 +11,12 @@ CONTINUOUS_SHAPE = "continuous_action_output_shape"
 DISCRETE_SHAPE = "discrete_action_output_shape"
 DETERMINISTIC_CONTINUOUS = "deterministic_continuous_actions"
 DETERMINISTIC_DISCRETE = "deterministic_discrete_actions"
-# From before hybrid actions: one output of either kind. Unity still reads it.
+# Models from before hybrid actions have one output, continuous or discrete. Unity still reads them.
 OLD_ACTION, OLD_ACTION_SHAPE, OLD_IS_CONTINUOUS = "action", "action_output_shape", "is_continuous_control"
 
-GYM_SPACES = "unity_bridge.gym_spaces"  # not a tensor: a key of the metadata
+GYM_SPACES = "unity_bridge.gym_spaces"  # This is a key of the model's metadata, not a tensor.
 
 
 def observation(index: int) -> str:
+    """Return the name of the input for the sensor with this index."""
     return f"obs_{index}"

@@ -1,4 +1,4 @@
-"""What Unity's loaders demand of a model. What only warns in the Inspector fails later, so it is an error here."""
+"""Checks of what Unity's loaders demand of a model. What only warns in the Inspector fails later, so it is an error."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -25,18 +25,24 @@ _OBSERVATION = re.compile(rf"obs_\d+|{OLD_VECTORS}|{OLD_IMAGE}\d+")
 
 
 class Verdict(NamedTuple):
-    problems: list[str]  # in every package
+    """Holds what `check_model` found, as sentences for the user."""
+
+    problems: list[str]  # These break the model in every version of Unity's package.
     notes: list[str]
     in_some_packages: Sequence[str] = ()
-    not_run: str | None = None  # why onnxruntime could not try it, which says nothing of Unity
+    not_run: str | None = None  # This tells why onnxruntime could not run it. Unity may still be able to.
 
     @property
     def objections(self) -> list[str]:
+        """All reasons why the model fails the check. It passes if there are none."""
         return [*self.problems, *self.in_some_packages, *filter(None, [self.not_run])]
 
 
 def check_model(content: bytes, needs_trial: bool = True) -> Verdict:
-    """Unless it `needs_trial`, the graph's rules will do where onnxruntime is not installed."""
+    """Check an ONNX file against Unity's rules, and run it once on zeros as Unity does.
+
+    If onnxruntime is not installed, that fails the check only when `needs_trial` is true.
+    """
     try:
         proto = onnx.load_from_string(content)
     except DecodeError:
@@ -50,9 +56,9 @@ def check_model(content: bytes, needs_trial: bool = True) -> Verdict:
         return Verdict(problems, [], in_some_packages)
     try:
         model = OnnxModel(content)
-    except BridgeError as error:  # it is not installed
+    except BridgeError as error:  # onnxruntime is not installed.
         return Verdict([], [], in_some_packages, str(error) if needs_trial else None)
-    except Exception as error:  # onnxruntime's errors share no base class
+    except Exception as error:  # onnxruntime's errors share no base class.
         why = f"onnxruntime, which plays models here, cannot run it on all-zero inputs: {error}"
         return Verdict(
             [], ["Unity makes the same trial with an importer of its own, which may differ."], in_some_packages, why

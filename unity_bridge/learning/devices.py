@@ -1,4 +1,4 @@
-"""Where an agent computes."""
+"""Choosing the device on which an agent computes, and the number of threads that torch uses."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ MAX_THREADS = 8
 
 
 def is_heavy(spec: BehaviorSpec, network: NetworkSettings) -> bool:
-    """Whether arithmetic, and not the cost of each call, sets the pace."""
+    """Return whether the network is so large that arithmetic, and not the overhead of each call, limits its speed."""
     return network.hidden_units >= WIDE or any(sensor.kind == "image" for sensor in spec.sensors)
 
 
@@ -47,7 +47,7 @@ def device_fault(name: str) -> str | None:
     try:
         image = torch.ones(1, 1, 2, 2, device=torch.device(name))
         torch.nn.functional.conv2d(image @ image, image).cpu()
-    except Exception as error:  # the errors of torch's back ends share no base class
+    except Exception as error:  # The errors of torch's back ends share no base class.
         return (str(error).strip() or type(error).__name__).splitlines()[0][:200]
     return None
 
@@ -96,15 +96,15 @@ def torch_for_a_run() -> Iterator[None]:
 
 @contextlib.contextmanager
 def update_threads(heavy: bool, running_players: int, in_lanes: bool = False) -> Iterator[None]:
-    """A heavy update has all the cores, or all but one if players go on. Two lanes have half of those each.
+    """Set torch's threads for an update. A heavy one gets all cores, or all but one while players are running.
 
-    There is no second lane while there is a running player for every core.
+    If it plays in two lanes, each gets half. There is no second lane while there is a running player for every core.
     """
     before = wanted = torch.get_num_threads()
     has_room = running_players < _cores()
     if heavy:
         wanted = max(min((_cores() - bool(running_players)) // (1 + (in_lanes and has_room)), MAX_THREADS), 1)
-    if wanted != before:  # setting them empties oneDNN's cache
+    if wanted != before:  # Setting the threads empties oneDNN's cache.
         torch.set_num_threads(wanted)
     try:
         with second_lane(has_room):

@@ -1,1 +1,1 @@
-"""Encoders, action heads, critics, the actor, and its export to Unity."""
+"""The neural networks that algorithms are built from: encoders, action heads, critics, the actor and the optimiser."""

@@ -1,4 +1,4 @@
-"""Q(s, a) for the off-policy trainers, and the slow copies that give their targets."""
+"""Critics that estimate Q(s, a) for the off-policy trainers, and the target networks that slowly follow them."""
 
 import copy
 import math
@@ -17,7 +17,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class _Stacked(nn.Module):
-    """One linear layer for each of several critics, in one call: [copies, rows, inputs] to [copies, rows, outputs]."""
+    """Applies one linear layer per critic in one call: [copies, rows, inputs] to [copies, rows, outputs]."""
 
     def __init__(self, copies: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ def _activate(x: Tensor) -> Tensor:
 
 
 class CriticBase(nn.Module):
-    """The sensor encoders and the memory that several critics share. They give `size` features."""
+    """Holds the sensor encoders and the LSTM that several critics share, which give `size` features."""
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
         super().__init__()
@@ -44,6 +44,7 @@ class CriticBase(nn.Module):
         self.size = self.memory.width if self.memory else self.senses.size
 
     def features(self, observed: Observed) -> Tensor:
+        """Return the encoded observations as [rows, size], passed through the LSTM if there is one."""
         x = self.senses(observed.sensors)[0]
         if self.memory is None or self.before_memory is None or observed.sequences is None:
             return x
@@ -54,12 +55,13 @@ class CriticBase(nn.Module):
 
 
 class ActionCritic(CriticBase):
-    """Several critics over shared sensor encoders and memory.
+    """Estimates Q(s, a) with `copies` critics that share their sensor encoders and memory.
 
-    Continuous actions are inputs. Branches are outputs, which add up: Q = Q0 + sum over branches of A(choice). So
-    `choices` may be one-hot, or a policy's probabilities, which gives the exact expectation in one pass.
-    With `quantiles` it is an implicit quantile network (Dabney et al. 2018).
-    `context` counts features that a caller adds.
+    Continuous actions are inputs. Discrete branches are outputs, which add up: Q = Q0 + sum over branches of A(choice).
+    So `choices` may be one-hot, or a policy's probabilities, which gives the exact expectation in one pass.
+
+    With `quantiles` it is an implicit quantile network (Dabney et al. 2018). `context` is the number of extra features
+    that the caller appends to the encoded observations.
     """
 
     def __init__(
@@ -75,7 +77,7 @@ class ActionCritic(CriticBase):
         self.last = _Stacked(copies, width, 1 + spec.actions.mask_size, gain=0.01)
 
     def forward(self, features: Tensor, continuous: Tensor, choices: Tensor, fractions: Tensor | None = None) -> Tensor:
-        """[copies, rows, quantiles], the last being 1 for a plain critic."""
+        """Return Q as [copies, rows, quantiles]. Without quantile `fractions`, the last axis has size 1."""
         copies, rows = self._copies, len(features)
         x = _activate(self.first(torch.cat([features, continuous], dim=1).expand(copies, -1, -1)))
         if self.fraction is not None and fractions is not None:
@@ -97,7 +99,7 @@ def _has_foreach_lerp() -> bool:
 
 
 class Target(nn.Module, Generic[Network]):
-    """A copy of a network that follows it from behind."""
+    """Holds a target network: a copy of `source` that is not trained, and moves only when `follow` is called."""
 
     def __init__(self, source: Network, with_buffers: bool = False) -> None:
         super().__init__()
@@ -109,12 +111,12 @@ class Target(nn.Module, Generic[Network]):
         self._in_one_call = _has_foreach_lerp()
 
     def with_source(self, layer: str) -> list[Tensor]:
-        """The parameters of this layer in both networks."""
+        """Return the parameters of the named layer in both the source network and the target network."""
         return [parameter for network in self._pair for parameter in network.get_submodule(layer).parameters()]
 
     @torch.no_grad()
     def follow(self, tau: float) -> None:
-        """Move this share of the way; 1 copies."""
+        """Move the target's weights the fraction `tau` of the way to the source's. A `tau` of 1 copies them."""
         if self._in_one_call:
             torch._foreach_lerp_(self._own, self._sources, tau)
         else:

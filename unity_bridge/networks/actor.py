@@ -16,29 +16,37 @@ from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.normalizer import Normalizer
 from unity_bridge.networks.settings import NetworkSettings
 
-# As in training; as the exported model does; or as it does under Deterministic Inference.
+# "explore" acts as in training, "sample" as the exported model does, and "best" as under Deterministic Inference.
 ActionMode = Literal["explore", "sample", "best"]
 
 
 class Decisions(NamedTuple):
-    action: Actions  # as sampled
+    """Holds what an actor decided for a batch of agents, and each agent's memory afterwards."""
+
+    action: Actions  # These are the policy's own values, before they are mapped to Unity's range.
     for_unity: Actions
     log_prob: np.ndarray
     memory: np.ndarray
 
     @classmethod
     def of(cls, flat: list[np.ndarray]) -> "Decisions":
-        """From arrays in the order that `Actor.step` gives them."""
+        """Build the decisions from arrays in the order in which `Actor.step` returns them."""
         return cls(Actions(*flat[:2]), Actions(*flat[2:4]), *flat[4:])
 
 
 class Snapshot(NamedTuple):
-    version: int  # the updates that it has had
-    tensors: list[Tensor]  # as `Actor.tensors` gives them
+    """Holds an actor's weights at one moment, so that a policy elsewhere can act with them."""
+
+    version: int  # This counts the updates that the actor has had.
+    tensors: list[Tensor]  # These are in the order of `Actor.tensors`.
 
 
 def critic_only_sensors(spec: BehaviorSpec, network: NetworkSettings) -> list[int]:
-    """Their indices. An empty sensor stays with the actor, where it costs nothing."""
+    """Return the indices of the sensors that `critic_only` hides from the actor.
+
+    An empty sensor stays with the actor, where it costs nothing. Raise SceneError if a name is unknown, or if no sensor
+    would be left for the actor.
+    """
     wanted, names = network.critic_only or [], [sensor.name for sensor in spec.sensors]
     for name in (each for each in wanted if each not in names):
         raise SceneError(
@@ -51,7 +59,7 @@ def critic_only_sensors(spec: BehaviorSpec, network: NetworkSettings) -> list[in
 
 
 class Actor(nn.Module):
-    """Normaliser, encoders, memory and a `head`. Called on a batch's observations, it gives their distribution."""
+    """Maps observations to actions through a normaliser, encoders, an optional LSTM and a `head`."""
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings, head: Callable[[int, ActionSpec], Head]) -> None:
         super().__init__()
@@ -63,22 +71,27 @@ class Actor(nn.Module):
 
     @property
     def state_size(self) -> int:
-        """Columns of `Observations.memory`: the LSTM's, then the head's exploration state."""
+        """The number of columns of `Observations.memory`: the LSTM's state, then the head's exploration state."""
         return self.network.memory_size + self.head.state_size
 
     def tensors(self) -> list[Tensor]:
-        """All that acting depends on, the normaliser included, in a fixed order."""
+        """Return every tensor that acting depends on, the normaliser's included, in a fixed order."""
         return [tensor.detach() for tensor in (*self.parameters(), *self.buffers())]
 
     def observe(self, observations: Observations, device: torch.device) -> Observed:
+        """Return the observations as normalised tensors on the device."""
         *sensors, mask, state = inputs_of(observations, device)
         return Observed(self.normalizer(sensors), mask, state)
 
     def forward(self, observed: Observed) -> Any:
+        """Return the head's distribution over actions for each row."""
         return self.head(self.body(observed), observed.mask)
 
     def step(self, mode: ActionMode, *inputs: Tensor) -> tuple[Tensor, ...]:
-        """The fields of Decisions, flat, from `inputs_of`. Tensor operations only, so that it can be captured."""
+        """Make one decision from the tensors of `inputs_of`, and return the fields of Decisions as a flat tuple.
+
+        It uses only tensor operations, so that it can be captured.
+        """
         *sensors, mask, state = inputs
         head, split = self.head, self.network.memory_size
         features, memory = self.body.step(self.normalizer(sensors), state[:, :split] if head.state_size else state)
@@ -95,13 +108,14 @@ class Actor(nn.Module):
         return (*action, *head.to_unity(action), policy.log_prob(action), memory)
 
     def act(self, observations: Observations, device: torch.device, mode: ActionMode = "explore") -> Decisions:
+        """Choose an action for each row of the observations, without gradients or capturing."""
         with torch.no_grad():
             results = [tensor.numpy(force=True) for tensor in self.step(mode, *inputs_of(observations, device))]
         return Decisions.of(results)
 
 
 def inputs_of(observations: Observations, device: torch.device) -> list[Tensor]:
-    """The sensors, the mask and the state."""
+    """Return the inputs of `Actor.step` as tensors on the device: each sensor, the action mask and the memory."""
     return [
         on_device(array, device)
         for array in (*observations.sensors, observations.mask.astype(np.float32), observations.memory)

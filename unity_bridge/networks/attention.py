@@ -1,4 +1,4 @@
-"""The encoder of buffer sensors: any number of entities, in any order."""
+"""The encoder for buffer sensors, which observe any number of entities in any order."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MAX_WIDTH = 128
 
 
 class EntityEncoder(nn.Module):
-    """Embeds each entity beside the agent's other senses, then one block of self-attention and a mean over entities."""
+    """Embeds each entity with the agent's other observations, applies self-attention, and averages the entities."""
 
     def __init__(self, sensors: Sequence[SensorSpec], context_size: int, hidden_units: int) -> None:
         super().__init__()
@@ -31,7 +31,7 @@ class EntityEncoder(nn.Module):
         return x.reshape(-1, self._count, HEADS, self._head_width).transpose(1, 2)
 
     def _encode_single(self, buffer: Tensor, context: Tensor | None) -> Tensor:
-        """The same function for one entity, which can only attend to itself. Barracuda fails on the general form."""
+        """Compute `forward` for one entity, which attends only to itself. Barracuda fails on the general form."""
         entity = buffer.reshape(-1, self._features)
         present = (entity.abs().sum(dim=1, keepdim=True) > 0).float()
         x = self.embeddings[0](entity)
@@ -41,9 +41,10 @@ class EntityEncoder(nn.Module):
         return standardize(x + self.out(self.value(x))) * present / (present + 1e-6)
 
     def forward(self, buffers: list[Tensor], context: Tensor | None) -> Tensor:
+        """Return [batch, width] features of the entities that are present. `context` encodes the other sensors."""
         if self._count == 1:
             return self._encode_single(buffers[0], context)
-        # Unity pads with rows of zeros. present: [batch, entities, 1]
+        # Unity pads with rows of zeros. `present` marks the other rows, as [batch, entities, 1].
         present = join([(buffer.abs().sum(dim=2, keepdim=True) > 0).float() for buffer in buffers])
         x = join([embed(buffer) for embed, buffer in zip(self.embeddings, buffers, strict=True)])
         if self.context is not None:

@@ -1,4 +1,4 @@
-"""From sensors to features: each sensor's encoder, the hidden layers and the memory."""
+"""The part of a network that turns sensors into features: the encoders, the hidden layers and the LSTM."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -14,22 +14,22 @@ from unity_bridge.networks.settings import NetworkSettings
 
 
 class Sequences(NamedTuple):
-    """How rows line up in time. Padding never reaches a loss, because only the picked places come out."""
+    """Arranges a batch's rows in time for an LSTM. Only the picked places are output, so no loss sees padding."""
 
-    layout: Tensor  # [sequences, time]: the row at each place, and any row where a sequence has ended
-    pick: Tensor  # the places, counted through the flattened layout, whose features are wanted
+    layout: Tensor  # This holds the row at each [sequence, time], and an arbitrary row after a sequence's end.
+    pick: Tensor  # These are the places in the flattened layout whose features are output.
 
 
 class Observed(NamedTuple):
-    """Observations as a network takes them."""
+    """Holds a batch of observations as the tensors that a network takes."""
 
-    sensors: tuple[Tensor, ...]  # normalised
-    mask: Tensor  # of the rows that come out; 1 is allowed
-    memory: Tensor  # the state before each row or, with sequences, before each sequence
+    sensors: tuple[Tensor, ...]  # These are already normalised.
+    mask: Tensor  # This has one row per output row, with 1 for each allowed action.
+    memory: Tensor  # This is the state before each row or, with sequences, before each sequence.
     sequences: Sequences | None = None
 
     def picked_sensors(self) -> tuple[Tensor, ...]:
-        """Of the rows that come out."""
+        """Return the sensors' values for only the rows that a network outputs, in that order."""
         if self.sequences is None:
             return self.sensors
         rows = self.sequences.layout.flatten()[self.sequences.pick]
@@ -37,7 +37,7 @@ class Observed(NamedTuple):
 
 
 class ObservationEncoder(nn.Module):
-    """Encodes each sensor by its kind, and lays the results side by side. It leaves out the `ignored` indices."""
+    """Encodes each sensor by its kind and concatenates the results. Sensors in `ignored` are left out."""
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings, ignored: Collection[int] = ()) -> None:
         super().__init__()
@@ -62,14 +62,14 @@ class ObservationEncoder(nn.Module):
 
     def _encode(self, index: int, x: Tensor) -> Tensor:
         sensor = self._sensors[index]
-        if sensor.kind == "image":  # a caller that needs an image's features twice passes those
+        if sensor.kind == "image":  # A caller that has already encoded an image passes its features instead.
             return self.images[str(index)](x) if x.ndim == 4 else x
         if len(sensor.shape) == 1:
             return x
         return x.reshape(-1, sensor.size) if sensor.size else x.flatten(1)
 
     def forward(self, sensors: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        """All features, and those of the goal signals among them."""
+        """Return the concatenated features, and separately the features of each goal signal."""
         # Barracuda takes an axis of 0 for 1, so an exported model must not read an empty sensor. In training it is
         # joined to the others, so that a gradient can be taken with respect to every sensor.
         plain = [i for i in self._plain if self._sensors[i].size or not torch.jit.is_tracing()]
@@ -81,6 +81,8 @@ class ObservationEncoder(nn.Module):
 
 
 class Body(nn.Module):
+    """Turns observations into `size` features, with sensor encoders, hidden layers and an optional LSTM."""
+
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings, ignored: Collection[int] = ()) -> None:
         super().__init__()
         self.senses = ObservationEncoder(spec, network, ignored)
@@ -94,17 +96,18 @@ class Body(nn.Module):
         self.size = self.memory.width if self.memory else width
 
     def encode(self, sensors: Sequence[Tensor]) -> Tensor:
-        """The part that needs no memory."""
+        """Return the output of the encoders and the hidden layers, which comes before the LSTM."""
         x, goals = self.senses(sensors)
         x = self.layers(x)
         return x if self.by_goal is None else self.by_goal(x, join(goals))
 
     def step(self, sensors: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
-        """One decision: the features, and the memory after it."""
+        """Return the features for one decision, and the memory after it."""
         x = self.encode(sensors)
         return (x, memory) if self.memory is None else self.memory.step(x, memory)
 
     def forward(self, observed: Observed) -> Tensor:
+        """Return the features of a training batch. If it has sequences, the LSTM runs along them."""
         if self.memory is None or observed.sequences is None:
             return self.step(observed.sensors, observed.memory)[0]
         layout, pick = observed.sequences

@@ -1,4 +1,4 @@
-"""Q(s, a) as a distribution over fixed points, learned by cross-entropy (Bellemare et al. 2017)."""
+"""A critic that learns Q(s, a) as a distribution over fixed points, by cross-entropy (Bellemare et al. 2017)."""
 
 import dataclasses
 from collections.abc import Collection
@@ -12,14 +12,17 @@ from unity_bridge.networks.body import Observed
 from unity_bridge.networks.layers import linear
 from unity_bridge.networks.settings import NetworkSettings
 
-POINTS, LARGEST = 51, 5.0  # the points run from minus this to this
-MOMENTUM = 0.05  # of batch normalisation's running statistics
-IMAGE_WEIGHT = 8  # an image counts as this many vector values, or its features would drown a goal signal
-EPSILON = 1e-3  # more than usual, as a scene's observations may all be alike
+POINTS, LARGEST = 51, 5.0  # The points are evenly spaced from -LARGEST to LARGEST.
+MOMENTUM = 0.05  # Batch normalisation's running statistics move this far towards each batch's.
+IMAGE_WEIGHT = 8  # An image counts as this many vector values, or its features would drown a goal signal.
+EPSILON = 1e-3  # This is larger than usual, because a scene's observations may all be alike.
 
 
 class _NormalizedLayer(nn.Module):
-    """Linear, batch normalisation and ReLU. A unit's weights keep the length 1, so Adam's steps keep their effect."""
+    """Applies a linear map, batch normalisation and ReLU.
+
+    Each unit's weights are kept at length 1, so that the effect of Adam's steps does not fade.
+    """
 
     mean: Tensor
     variance: Tensor
@@ -34,21 +37,23 @@ class _NormalizedLayer(nn.Module):
     def forward(self, x: Tensor, extra: Tensor | None, learns: bool) -> Tensor:
         if extra is None:
             x = x @ self.weight.T
-        elif extra.requires_grad:  # apart, so that no gradient is worked out for the many observations
+        elif extra.requires_grad:  # Multiplying separately avoids computing a gradient for the many observations.
             x = torch.addmm(x @ self.weight[:, : x.shape[1]].T, extra, self.weight[:, x.shape[1] :].T)
         else:
             x = torch.cat([x, extra], dim=1) @ self.weight.T
         if learns and len(x) > 1:
             x = nn.functional.batch_norm(x, self.mean, self.variance, self.gain, self.shift, True, MOMENTUM, EPSILON)
             return x.relu_()
-        # Written out: it is quicker, and its backward pass does not hold up the next change of the statistics.
+        # Written out, this is quicker than batch_norm, and its backward pass does not read the running statistics.
         scale = self.gain * (self.variance + EPSILON).rsqrt()
         return torch.addcmul(self.shift - self.mean * scale, x, scale).relu_()
 
 
 def _standardized(features: Tensor) -> Tensor:
-    """By the batch's own statistics. Most of a picture never changes, and what an encoder makes of that part drifts
-    faster than running statistics could follow.
+    """Standardise an image's features by the batch's own statistics.
+
+    Most of an image never changes, and the encoder's output for that part drifts faster than running statistics could
+    follow.
     """
     varying = features - features.mean(dim=0)
     return varying * (IMAGE_WEIGHT / (varying.square().sum(dim=1).mean() + 1e-6)).sqrt()
@@ -67,9 +72,10 @@ class _Tower(nn.Module):
 
 
 class CategoricalCritic(CriticBase):
-    """Two critics over shared encoders. Continuous actions are inputs; each choice of a branch adds its own logits.
+    """Estimates the distribution of the return with two critics that share their encoders.
 
-    The sensors whose indices are `encoded` come as `hidden_units` features of someone else's encoder.
+    Continuous actions are inputs, and each choice of a discrete branch adds its own logits. The sensors whose indices
+    are in `encoded` arrive already encoded by another network, as `hidden_units` features each.
     """
 
     points: Tensor
@@ -88,31 +94,39 @@ class CategoricalCritic(CriticBase):
         self.register_buffer("points", torch.linspace(-LARGEST, LARGEST, POINTS), persistent=False)
 
     def features(self, observed: Observed) -> Tensor:
+        """Return the encoded observations, after standardising the sensors that arrive already encoded."""
         sensors = (_standardized(x) if index in self._encoded else x for index, x in enumerate(observed.sensors))
         return super().features(observed._replace(sensors=tuple(sensors)))
 
     def forward(self, features: Tensor, continuous: Tensor, learns: bool = False) -> Tensor:
-        """[critics, rows, 1 + choices, points]. Only while it `learns` does a row's result depend on the others."""
+        """Return the base logits and those that each choice adds, as [critics, rows, 1 + choices, points].
+
+        With `learns`, batch normalisation uses and records the batch's statistics, so the rows depend on each other.
+        """
         outputs = torch.stack([tower(features, continuous, learns) for tower in self.towers])
         return outputs.unflatten(2, (-1, POINTS))
 
     def logits(self, outputs: Tensor, chosen: Tensor) -> Tensor:
-        """[critics, rows, points], for one-hot choices."""
+        """Return the logits for the one-hot choices in `chosen`, as [critics, rows, points]."""
         if not self._branches:
             return outputs.squeeze(2)
         return outputs[:, :, 0] + (outputs[:, :, 1:] * chosen[..., None]).sum(dim=2)
 
     def alternatives(self, outputs: Tensor, chosen: Tensor) -> Tensor:
-        """[critics, rows, choices, points]: the logits with each choice in place of its branch's chosen one."""
+        """Return [critics, rows, choices, points]: the logits if each choice replaced its branch's chosen one."""
         pairs = zip(outputs[:, :, 1:].split(self._branches, dim=2), chosen.split(self._branches, dim=1), strict=True)
         changes = [options - (options * own[..., None]).sum(dim=2, keepdim=True) for options, own in pairs]
         return self.logits(outputs, chosen)[:, :, None] + torch.cat(changes, dim=2)
 
     def values(self, logits: Tensor) -> Tensor:
+        """Return the mean of each distribution, which is its Q value."""
         return logits.softmax(dim=-1) @ self.points
 
     def projected(self, chances: Tensor, reward: Tensor, discount: Tensor) -> tuple[Tensor, Tensor]:
-        """The distribution of reward + discount * return, split between neighbouring points; and where each fell."""
+        """Return the distribution of reward + discount * return, projected onto the fixed points.
+
+        The second result tells where each point moved to, before it was clipped and split between its neighbours.
+        """
         moved = torch.addcmul(reward[:, None], discount[:, None], self.points)
         place = ((moved + LARGEST) * ((POINTS - 1) / (2 * LARGEST))).clamp(0, POINTS - 1)
         below = place.floor().clamp(max=POINTS - 2)
@@ -123,5 +137,6 @@ class CategoricalCritic(CriticBase):
 
     @torch.no_grad()
     def keep_unit_weights(self) -> None:
+        """Rescale each hidden unit's weights to length 1. Call this after each gradient step."""
         for layer in (each for each in self.modules() if isinstance(each, _NormalizedLayer)):
             layer.weight.div_(torch.linalg.vector_norm(layer.weight, dim=1, keepdim=True).clamp(min=1e-8))

@@ -1,4 +1,4 @@
-"""Estimates of the return, one per reward signal."""
+"""The state-value critic of the on-policy trainers, with one estimate per reward signal."""
 
 import numpy as np
 import torch
@@ -10,9 +10,9 @@ from unity_bridge.networks.normalizer import ReturnScale
 
 
 class ValueCritic(nn.Module):
-    """V(s), learned in normalised units whose change leaves its estimates as they were (PopArt; van Hasselt 2016).
+    """Learns V(s) in normalised units, which can change without changing its estimates (PopArt; van Hasselt 2016).
 
-    With no `body` it reads the actor's features.
+    If `body` is None, it reads the actor's features.
     """
 
     def __init__(self, body: Body | None, features: int, signals: int) -> None:
@@ -22,15 +22,16 @@ class ValueCritic(nn.Module):
         self.scale = ReturnScale(signals)
 
     def forward(self, features: Tensor) -> Tensor:
-        """In normalised units."""
+        """Return the values in normalised units, as [rows, signals]."""
         return self.head(features)
 
     def values(self, features: Tensor) -> Tensor:
-        """0 until it has seen returns: its first guesses would drown small rewards."""
+        """Return the values in units of reward, or 0 before any return, since first guesses drown small rewards."""
         return (self.head(features) * self.scale.deviation + self.scale.mean) * (self.scale.count > 0)
 
     @torch.no_grad()
     def rescale(self, returns: np.ndarray) -> None:
+        """Update the scale from new returns, and adjust the last layer so that its estimates stay the same."""
         has_learned = self.scale.count > 0
         mean, deviation = self.scale.mean.clone(), self.scale.deviation.clone()
         self.scale.update(returns)

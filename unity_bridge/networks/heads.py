@@ -1,4 +1,4 @@
-"""From features to a policy, and from its actions to Unity's."""
+"""Action heads, which turn features into a policy and map its actions to Unity's range."""
 
 import torch
 from torch import Tensor, nn
@@ -15,24 +15,25 @@ from unity_bridge.networks.distributions import (
 )
 from unity_bridge.networks.layers import linear
 
-LAST_LAYER_GAIN = 0.01  # the first policy is the same in every state (Andrychowicz et al. 2021)
+LAST_LAYER_GAIN = 0.01  # The first policy is then nearly the same in every state (Andrychowicz et al. 2021).
 
 
 class Head(nn.Module):
-    """Subclasses give `forward(features, mask) -> ActionDistribution`."""
+    """Serves as the base of an actor's last layers. Subclasses define `forward(features, mask)` to return a policy."""
 
-    has_chance = True  # or else the exported model's samples are its most likely actions
-    state_size = 0  # per-agent exploration state, which begins at zero with each episode
+    has_chance = True  # If this is False, the exported model always takes its most likely actions.
+    state_size = 0  # Each agent has this many values of exploration state, which start each episode at zero.
 
     def to_unity(self, actions: Actions) -> Actions:
+        """Map the policy's actions to those that Unity receives. By default they are the same."""
         return actions
 
     def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
-        """The actions taken in training, and the exploration state after them."""
+        """Return the actions to take in training, and the exploration state after them."""
         return policy.sample(), state
 
     def imitation_loss(self, policy: ActionDistribution, shown: Actions) -> Tensor:
-        """How far the policy is from actions in Unity's range: squared error, and cross-entropy for branches."""
+        """Return the loss against demonstrated actions in Unity's range: squared error plus cross-entropy."""
         errors = self.to_unity(policy.sample()).continuous - shown.continuous
         loss = errors.square().sum() / max(errors.numel(), 1)
         if isinstance(policy, HybridDistribution) and policy.branches:
@@ -41,7 +42,7 @@ class Head(nn.Module):
 
 
 class GaussianHead(Head):
-    """ML-Agents' PPO policy: one deviation for all states, 1 at first; actions clipped to ±3 and divided by 3."""
+    """Gives ML-Agents' PPO policy, which has one learned deviation for all states, starting at 1."""
 
     def __init__(self, features: int, actions: ActionSpec) -> None:
         super().__init__()
@@ -51,17 +52,19 @@ class GaussianHead(Head):
         self.logits = linear(features, actions.mask_size, LAST_LAYER_GAIN) if actions.branches else None
 
     def forward(self, features: Tensor, mask: Tensor) -> HybridDistribution:
+        """Return the distribution over each row's continuous actions and allowed discrete ones."""
         mean, log_std, logits = self.mean, self.log_std, self.logits
         gaussian = None if mean is None or log_std is None else Gaussian(mean(features), log_std)
         branches = None if logits is None else Branches(logits(features), mask, self._sizes)
         return HybridDistribution(features, gaussian, branches)
 
     def to_unity(self, actions: Actions) -> Actions:
+        """Clip the continuous actions to ±3 and divide them by 3, as ML-Agents does."""
         return Actions(actions.continuous.clamp(-3, 3) / 3, actions.discrete)
 
 
 class SquashedHead(Head):
-    """SAC's policy: a deviation for each state, and tanh."""
+    """Gives SAC's policy, whose deviation depends on the state and whose actions pass through tanh."""
 
     def __init__(self, features: int, actions: ActionSpec) -> None:
         super().__init__()
@@ -71,6 +74,7 @@ class SquashedHead(Head):
         self.logits = linear(features, actions.mask_size, LAST_LAYER_GAIN) if actions.branches else None
 
     def forward(self, features: Tensor, mask: Tensor) -> HybridDistribution:
+        """Return the distribution over each row's actions, with the continuous ones before tanh."""
         mean, log_std, logits = self.mean, self.log_std, self.logits
         gaussian = None
         if mean is not None and log_std is not None:
@@ -80,12 +84,15 @@ class SquashedHead(Head):
         )
 
     def to_unity(self, actions: Actions) -> Actions:
+        """Squash the continuous actions into Unity's range with tanh."""
         return Actions(actions.continuous.tanh(), actions.discrete)
 
 
 class DeterministicHead(Head):
-    """tanh of a linear layer. It explores with noise that keeps `persistence` of itself from one decision to the next:
-    none is Gaussian noise, and some is an Ornstein-Uhlenbeck process whose deviation settles at `noise`.
+    """Gives a deterministic policy, the tanh of a linear layer, which explores by adding noise.
+
+    The noise keeps the fraction `persistence` of its value from one decision to the next. With 0 it is Gaussian noise,
+    and above 0 it is an Ornstein-Uhlenbeck process whose deviation settles at `noise`.
     """
 
     has_chance = False
@@ -93,15 +100,17 @@ class DeterministicHead(Head):
     def __init__(self, features: int, actions: ActionSpec, noise: float, persistence: float) -> None:
         super().__init__()
         self.mean = linear(features, actions.continuous, LAST_LAYER_GAIN)
-        self._persistence, self._kick = persistence, noise * (1 - persistence**2) ** 0.5
+        self._persistence, self._fresh_deviation = persistence, noise * (1 - persistence**2) ** 0.5
         self.state_size = actions.continuous if persistence else 0
 
     def forward(self, features: Tensor, mask: Tensor) -> Squashed:
+        """Return each row's continuous actions without noise. The mask is not used."""
         return Squashed(self.mean(features))
 
     def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
+        """Return the actions with noise added and clipped to ±1, and the noise's state after them."""
         continuous, nothing = policy.mode()
-        noise = self._kick * torch.randn_like(continuous)
+        noise = self._fresh_deviation * torch.randn_like(continuous)
         if self.state_size:
             state = noise = noise + self._persistence * state
         return Actions((continuous + noise).clamp(-1, 1), nothing), state

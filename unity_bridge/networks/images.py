@@ -1,4 +1,4 @@
-"""The encoders behind `vis_encode_type`. Their shapes are ML-Agents', so its advice on choosing one holds."""
+"""The image encoders that `vis_encode_type` names. Their shapes are ML-Agents', so its advice on choosing holds."""
 
 import math
 
@@ -11,7 +11,7 @@ from unity_bridge.networks.layers import linear
 from unity_bridge.networks.settings import ImageEncoderType
 
 SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
-_CONVOLUTIONS = {  # channels, kernel, stride
+_CONVOLUTIONS = {  # Each layer is given as (channels, kernel, stride).
     "simple": ((16, 8, 4), (32, 4, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "match3": ((35, 3, 1), (144, 3, 1)),
@@ -35,7 +35,7 @@ class _Residual(nn.Module):
 
 def _convolutions(kind: ImageEncoderType, channels: int) -> nn.Sequential:
     layers: list[nn.Module] = []
-    if kind == "resnet":  # IMPALA's (Espeholt et al. 2018)
+    if kind == "resnet":  # This is IMPALA's network (Espeholt et al. 2018).
         for width in (16, 32, 32):
             layers += [nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(3, 2), _Residual(width), _Residual(width)]
             channels = width
@@ -50,6 +50,8 @@ def _convolutions(kind: ImageEncoderType, channels: int) -> nn.Sequential:
 
 
 class ImageEncoder(nn.Module):
+    """Encodes a camera or a grid into `width` features. It raises SceneError if the image is too small for `kind`."""
+
     def __init__(self, behavior: str, sensor: SensorSpec, kind: ImageEncoderType, width: int) -> None:
         super().__init__()
         side, needed = min(sensor.shape[1:]), SMALLEST_SIDE[kind]
@@ -65,6 +67,7 @@ class ImageEncoder(nn.Module):
         self.dense = nn.Sequential(linear(self._flat_size, width, gain=math.sqrt(2)), nn.LeakyReLU())
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.dtype == torch.uint8:  # with its channels last, a convolution takes half the time on a CPU
+        """Return the features of [batch, channels, height, width] images, given as bytes or as floats."""
+        if images.dtype == torch.uint8:  # With the channels last, a convolution takes half the time on a CPU.
             images = images.contiguous(memory_format=torch.channels_last).float().div_(255)
         return self.dense(self.convolutions(images).reshape(-1, self._flat_size))

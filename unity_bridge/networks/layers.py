@@ -1,4 +1,4 @@
-"""Building blocks. Those of an actor use only operators that every Unity importer reads."""
+"""Layers and small tensor functions. Those that an actor uses need only operators that every Unity importer reads."""
 
 import itertools
 import math
@@ -14,6 +14,7 @@ warnings.filterwarnings("ignore", "RNN module weights are not part of single con
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    """Return a linear layer with zero biases, and normal weights whose deviation is gain / sqrt(inputs)."""
     layer = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=gain / math.sqrt(inputs))
     nn.init.zeros_(layer.bias)
@@ -21,6 +22,7 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
+    """Return `depth` linear layers of `width` units, each followed by SiLU."""
     layers: list[nn.Module] = []
     for index in range(depth):
         layers += [linear(width if index else inputs, width), nn.SiLU()]
@@ -28,16 +30,20 @@ def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
 
 
 def on_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """CUDA takes its own copy of ordinary memory at once, so there is no need to wait for the work queued before."""
+    """Return the array as a tensor on the device. On the CPU the two share their memory.
+
+    CUDA takes its own copy of ordinary memory at once, so there is no need to wait for the work queued before.
+    """
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
 def join(parts: list[Tensor]) -> Tensor:
+    """Concatenate tensors along axis 1. A single tensor is returned without a copy."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
 def parts_of(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
-    """Consecutive columns. Split has the quicker gradient, but Barracuda cannot import it."""
+    """Split the columns into parts of these sizes. An export uses slices, because Barracuda cannot import Split."""
     if len(sizes) == 1:
         return [x]
     if torch.jit.is_tracing():
@@ -46,7 +52,7 @@ def parts_of(x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
 
 
 def one_hot(discrete: Tensor, branches: tuple[int, ...]) -> Tensor:
-    """[rows, branches] indices as [rows, sum of branches] of 0 and 1."""
+    """Turn indices of shape [rows, branches] into one-hot vectors of shape [rows, sum of the branches' sizes]."""
     choices = discrete.new_zeros(len(discrete), sum(branches), dtype=torch.float32)
     for index, own in enumerate(choices.split(list(branches), dim=1) if branches else ()):
         own.scatter_(1, discrete[:, index : index + 1], 1.0)
@@ -54,15 +60,15 @@ def one_hot(discrete: Tensor, branches: tuple[int, ...]) -> Tensor:
 
 
 def standardize(x: Tensor) -> Tensor:
-    """Layer normalisation, written out because opset 9 has no operator for it."""
+    """Apply layer normalisation, which is written out because opset 9 has no operator for it."""
     centred = x - x.mean(dim=-1, keepdim=True)
     return centred / ((centred * centred).mean(dim=-1, keepdim=True) + 1e-5).sqrt()
 
 
 class HyperLayer(nn.Module):
-    """A layer whose weights a goal generates (Ha et al. 2017): W(g) = sum_k c_k(g) W_k.
+    """Applies a layer whose weights are generated from a goal (Ha et al. 2017): W(g) = sum_k c_k(g) W_k.
 
-    ML-Agents' generator has as many codes as hidden units. A few serve as well and cost a small part of it.
+    ML-Agents' generator has as many codes c_k as hidden units. A few serve as well, at a small part of the cost.
     """
 
     CODES = 4
@@ -74,31 +80,36 @@ class HyperLayer(nn.Module):
         self.bases = linear(inputs, self.CODES * width, gain=1 / math.sqrt(self.CODES))
 
     def forward(self, x: Tensor, goal: Tensor) -> Tensor:
+        """Return the layer's activations for `x`, with each row's weights generated from its goal."""
         code = self.code(goal).reshape(-1, self.CODES, 1)
         return nn.functional.silu((self.bases(x).reshape(-1, self.CODES, self.width) * code).sum(dim=1))
 
 
 class Memory(nn.Module):
-    """An LSTM whose state is one vector, its output and then its cell, as Unity stores it."""
+    """Wraps an LSTM so that its state is one vector, as Unity stores it: the output and then the cell."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
         self.width = size // 2
         self.lstm = nn.LSTM(inputs, self.width, batch_first=True)
-        nn.init.constant_(self.lstm.get_parameter("bias_ih_l0")[self.width : 2 * self.width], 1.0)  # begin by keeping
+        # A forget gate whose bias is 1 starts out keeping the cell's content.
+        nn.init.constant_(self.lstm.get_parameter("bias_ih_l0")[self.width : 2 * self.width], 1.0)
 
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """One decision. Written out, so that the export leans on no importer's handling of the LSTM operator."""
+        """Return the output for one decision, and the state after it.
+
+        The gates are written out, so that the export does not depend on any importer's LSTM operator.
+        """
         input_weight, state_weight, input_bias, state_bias = self.lstm.parameters()
         output, cell = state[:, : self.width], state[:, self.width : 2 * self.width]
         gates = nn.functional.linear(x, input_weight, input_bias)
         gates = gates + nn.functional.linear(output, state_weight, state_bias)
-        admit, keep, content, show = (gates[:, i * self.width : (i + 1) * self.width] for i in range(4))
-        cell = keep.sigmoid() * cell + admit.sigmoid() * content.tanh()
-        output = show.sigmoid() * cell.tanh()
+        in_gate, forget_gate, content, out_gate = (gates[:, i * self.width : (i + 1) * self.width] for i in range(4))
+        cell = forget_gate.sigmoid() * cell + in_gate.sigmoid() * content.tanh()
+        output = out_gate.sigmoid() * cell.tanh()
         return output, torch.cat([output, cell], dim=1)
 
     def forward(self, sequences: Tensor, state: Tensor) -> Tensor:
-        """[sequences, time, inputs] to [sequences, time, width]."""
+        """Run the LSTM from `state` along [sequences, time, inputs], and return [sequences, time, width]."""
         output, cell = state[None, :, : self.width], state[None, :, self.width : 2 * self.width]
         return self.lstm(sequences, (output.contiguous(), cell.contiguous()))[0]

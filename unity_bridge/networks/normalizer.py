@@ -1,4 +1,4 @@
-"""Running statistics, and the scaling of vector observations by them."""
+"""Running statistics, and the scaling of observations, returns and advantages by them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ CLIP = 5.0
 
 
 class RunningScale(nn.Module):
-    """The mean and deviation of all rows seen, or of about the last `horizon`."""
+    """Tracks the mean and standard deviation of all rows seen, or of about the last `horizon` rows."""
 
     mean: Tensor
     deviation: Tensor
@@ -24,11 +24,11 @@ class RunningScale(nn.Module):
         self.register_buffer("deviation", torch.ones(shape))
         self.count = 0.0
         self._floor, self._horizon = floor, horizon
-        # In NumPy, because the sums need doubles and not every device has them.
+        # These are kept in NumPy, because the sums need doubles and not every device has them.
         self._mean, self._variance = np.zeros(shape), np.zeros(shape)
 
     def update(self, rows: np.ndarray) -> None:
-        """Chan et al.'s merge of two sets' moments."""
+        """Merge these rows into the statistics, by the formula of Chan et al."""
         self.count = min(self.count, self._horizon) + len(rows)
         share, shift = len(rows) / self.count, rows.mean(axis=0, dtype=np.float64) - self._mean
         self._variance = (1 - share) * (self._variance + share * shift**2) + share * rows.var(axis=0, dtype=np.float64)
@@ -38,23 +38,26 @@ class RunningScale(nn.Module):
             buffer.copy_(torch.from_numpy(values.astype(np.float32)))
 
     def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and deviation to scale by."""
+        """Return the mean and the deviation to scale by."""
         return self._mean, np.sqrt(self._variance + self._floor**2)
 
     def forward(self, x: Tensor) -> Tensor:
+        """Subtract the running mean, and divide by the running deviation."""
         return (x - self.mean) / self.deviation
 
     def get_extra_state(self) -> Tensor:
+        """Return the count, the means and the variances in double precision, for a checkpoint."""
         return torch.from_numpy(np.concatenate([[self.count], self._mean.ravel(), self._variance.ravel()]))
 
     def set_extra_state(self, state: Any) -> None:
+        """Restore the count, the means and the variances from a checkpoint."""
         numbers = state.cpu().numpy().copy()
         self.count = float(numbers[0])
         self._mean, self._variance = numbers[1:].reshape(2, *self._mean.shape)
 
 
 class ReturnScale(RunningScale):
-    """Of a solved task's returns, which are all alike, the deviation is kept at a share of their mean."""
+    """Scales returns. A solved task's returns are all alike, so the deviation stays above 1% of their mean."""
 
     def __init__(self, signals: int) -> None:
         super().__init__((signals,), floor=1e-8, horizon=20_000)
@@ -65,9 +68,9 @@ class ReturnScale(RunningScale):
 
 
 class ObservationScale(RunningScale):
-    """It moves only as far as it must to keep the mean square of all scaled rows so far at 1 or less.
+    """Scales observations, and changes only as needed to keep the mean square of all scaled rows at 1 or less.
 
-    So it follows states that spread or move on, and stands still when they gather, as under a solved policy. If it
+    So it follows states that spread or drift, and stands still when they gather, as under a solved policy. If it
     narrowed then, an episode's first states would land ever farther from where the policy learned to handle them.
     """
 
@@ -81,20 +84,23 @@ class ObservationScale(RunningScale):
 
 
 class AdvantageScale(RunningScale):
-    """Their deviation over many rollouts. One in which nothing happened, as when a task is solved, holds only the
-    critic's noise. Its own deviation would blow that up into a full step, which only PPO's clipping can bear.
+    """Scales advantages by their deviation over many rollouts.
+
+    A rollout in which nothing happened, as when a task is solved, holds only the critic's noise. Dividing by its own
+    deviation would blow that noise up into a full step, which only PPO's clipping can bear.
     """
 
     def __init__(self) -> None:
         super().__init__((1,), floor=1e-8, horizon=200_000)
 
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
+        """Record a rollout's advantages, and return them centred and divided by the running deviation."""
         self.update(advantage[:, None])
         return (advantage - advantage.mean()) / np.float32(self.deviation.item())
 
 
 class Normalizer(nn.Module):
-    """Scales the vector sensors. Images and entities pass as they are, as in ML-Agents."""
+    """Scales the vector sensors. Images and entities pass unchanged, as in ML-Agents."""
 
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
         super().__init__()
@@ -107,17 +113,20 @@ class Normalizer(nn.Module):
 
     @property
     def is_blank(self) -> bool:
+        """True if a sensor that should be scaled has no statistics yet."""
         return any(scale.count == 0 for scale in self._scales.values())
 
     def update(self, sensors: Sequence[np.ndarray], rows: np.ndarray) -> None:
+        """Add the given rows of each scaled sensor to its statistics."""
         for index, scale in self._scales.items():
             scale.update(sensors[index][rows])
 
     def undone(self, sensors: Sequence[Tensor]) -> list[Tensor]:
-        """In Unity's units again, apart from what was clipped."""
+        """Return normalised sensors in Unity's units again. Values that were clipped stay clipped."""
         scales = self._scales
         return [x * scales[i].deviation + scales[i].mean if i in scales else x for i, x in enumerate(sensors)]
 
     def forward(self, sensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """Return all sensors, with the scaled ones clipped to `CLIP` deviations from their mean."""
         scales = self._scales
         return tuple(scales[i](x).clamp(-CLIP, CLIP) if i in scales else x for i, x in enumerate(sensors))

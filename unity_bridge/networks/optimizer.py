@@ -1,4 +1,4 @@
-"""Adam over one flat vector. For networks of RL's size, the cost of a step is the number of operations."""
+"""Adam over one flat vector of parameters, because a small network's step costs more in calls than in arithmetic."""
 
 import math
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ BETAS = (0.9, 0.999)
 EPSILON = 1e-8
 
 
-# For each parameter that an optimiser holds: the ids of all that it holds, and their vector.
+# This maps each optimised parameter to the ids of all its optimiser's parameters, and to their flat vector.
 _HELD = WeakTensorKeyDictionary()
 
 
@@ -53,7 +53,7 @@ def _fused_step(
 def _plain_step(
     flat: Tensor, gradient: Tensor, moments: tuple[Tensor, Tensor], steps: Tensor, rate: float | Tensor, skips: Tensor
 ) -> None:
-    """The fused step in ordinary operations. It skips by a weight of 0, so it never waits for its device either."""
+    """Take the fused step with public operations. It skips by a weight of 0, so it never waits for its device."""
     (first, second), weight = moments, 1 - skips
     gradient = gradient.masked_fill(skips > 0, 0.0)
     first.lerp_(gradient, weight * (1 - BETAS[0]))
@@ -64,7 +64,7 @@ def _plain_step(
 
 
 def _has_fused_step(device: torch.device) -> bool:
-    """Try the kernel. The CPU has none before torch 2.4, and that of Apple's GPUs long ignored the order to skip."""
+    """Try torch's fused kernel. The CPU has none before torch 2.4, and that of Apple's GPUs long failed to skip."""
     flat, gradient, first, second = (torch.ones(1, device=device) for _ in range(4))
     one = torch.ones((), device=device)
     try:
@@ -75,9 +75,10 @@ def _has_fused_step(device: torch.device) -> bool:
 
 
 class Adam(nn.Module):
-    """Kingma and Ba 2015, with the gradient's norm clipped. A module, so that its state is saved with its agent's.
+    """Implements Adam (Kingma and Ba 2015), with the gradient's norm clipped.
 
-    The parameters become views of `flat`, so they must be on their device already.
+    It is a module, so that its state is saved with its agent's. The parameters become views of `flat`, so they must be
+    on their device already.
     """
 
     first_moment: Tensor
@@ -85,7 +86,7 @@ class Adam(nn.Module):
 
     def __init__(self, parameters: Iterable[nn.Parameter], max_grad_norm: float) -> None:
         super().__init__()
-        self._trained = list(dict.fromkeys(parameters))  # two of its modules may share a layer
+        self._trained = list(dict.fromkeys(parameters))  # Two modules may share a layer.
         self._max_norm = max_grad_norm
         self.flat = _as_one_vector(self._trained)
         for parameter, part in zip(self._trained, self._parts(self.flat), strict=True):
@@ -93,17 +94,18 @@ class Adam(nn.Module):
         self._gradient = torch.zeros_like(self.flat)
         self.register_buffer("first_moment", torch.zeros_like(self.flat))
         self.register_buffer("second_moment", torch.zeros_like(self.flat))
-        # Tensors, so that a step never waits for its device. Floats, because the fused kernel takes those.
+        # The counts are tensors, so that a step never waits for its device, and floats, as the fused kernel needs.
         self.steps, self._skipped = self.flat.new_zeros(()), self.flat.new_zeros(())
         self.announced = 0
         self._is_fused = _has_fused_step(self.flat.device)
 
     @property
     def skipped(self) -> int:
+        """The number of steps that were skipped because their gradient was not finite."""
         return int(self._skipped)
 
     def announce_step(self) -> int:
-        """The next step's number, from 1. For Python that must count steps, and may not ask the device."""
+        """Count one more step and return its number, from 1. Unlike reading `steps`, this never waits for a GPU."""
         self.announced += 1
         return self.announced
 
@@ -112,13 +114,13 @@ class Adam(nn.Module):
         return [part.view_as(parameter) for part, parameter in zip(parts, self._trained, strict=True)]
 
     def gradients(self) -> dict[nn.Parameter, Tensor]:
-        """Of the last step, before clipping."""
+        """Return each parameter's gradient in the last step, before clipping."""
         return dict(zip(self._trained, self._parts(self._gradient), strict=True))
 
     def step(self, loss: Tensor, rate: float | Tensor) -> None:
-        """Descend the loss. A gradient that is not finite is skipped and counted."""
+        """Take one gradient step on the loss. A gradient that is not finite is skipped and counted."""
         parts = torch.autograd.grad(loss, self._trained, allow_unused=True, materialize_grads=True)
-        with torch.no_grad():  # before torch 2.10, the zeros for an unused parameter require a gradient themselves
+        with torch.no_grad():  # Before torch 2.10, the zeros for an unused parameter require a gradient themselves.
             torch.cat([part.reshape(-1) for part in parts], out=self._gradient)
         norm = self._gradient.dot(self._gradient).sqrt()
         is_broken = (norm < math.inf).logical_not().float()
@@ -131,9 +133,11 @@ class Adam(nn.Module):
         step(self.flat, gradient, (self.first_moment, self.second_moment), self.steps, rate, is_broken)
 
     def get_extra_state(self) -> Tensor:
+        """Return the numbers of steps taken and skipped, for a checkpoint."""
         return torch.tensor([int(self.steps), self.skipped], device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
+        """Restore the numbers of steps taken and skipped from a checkpoint."""
         steps, skipped = state.tolist()
         self.steps.fill_(steps)
         self._skipped.fill_(skipped)
@@ -141,11 +145,12 @@ class Adam(nn.Module):
 
 
 def optimizers_in(*modules: nn.Module) -> list[Adam]:
+    """Return every Adam optimiser inside these modules."""
     return [each for module in modules for each in module.modules() if isinstance(each, Adam)]
 
 
 class SharedAdam(Adam):
-    """Applies its gradients to another process's parameters and moments, with no lock, and then takes those over."""
+    """Applies its gradients to an optimiser in shared memory, without a lock, and then copies that one's weights."""
 
     LONGEST_STEP = 3.0
 

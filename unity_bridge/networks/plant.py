@@ -15,32 +15,36 @@ def _smooth(inputs: int, outputs: int, network: NetworkSettings) -> nn.Sequentia
 
 
 class Outcome(NamedTuple):
-    change: Tensor  # [rows, state]
+    """Holds a plant model's prediction of one step."""
+
+    change: Tensor  # This is the next state minus the current one, as [rows, state].
     cost: Tensor
     ending_logit: Tensor
 
 
 class PlantModel(nn.Module):
-    """What an action does in a state: the change in it, the cost, and the chance that the episode truly ends."""
+    """Predicts an action's effect: the change of state, the cost, and the chance that the episode terminates."""
 
     def __init__(self, state: int, actions: int, network: NetworkSettings) -> None:
         super().__init__()
         self.layers = _smooth(state + actions, state + 2, network)
 
     def cost_parameters(self) -> list[Tensor]:
-        """The last layer's part in the cost."""
+        """Return views of the last layer's weights and bias that produce the cost."""
         return [parameter.detach()[:1] for parameter in self.layers[1].parameters()]
 
     def forward(self, x: Tensor, u: Tensor) -> Outcome:
+        """Predict the outcome of taking the actions `u` in the states `x`."""
         out = self.layers(torch.cat([x, u], dim=1))
-        return Outcome(out[:, 2:], out[:, 0], out[:, 1] - 4)  # endings are rare, so it begins by expecting few
+        return Outcome(out[:, 2:], out[:, 0], out[:, 1] - 4)  # Endings are rare, so it starts by expecting few.
 
 
 class CostCritic(nn.Module):
-    """J and its gradient. With `has_value`, the gradient is that of the J it outputs, so the two always agree.
-    Without, it outputs the gradient alone, and J reads 0.
+    """Estimates the cost-to-go J and its gradient with respect to the inputs.
 
-    A `bounded` one has layer normalisation, which keeps it from promising too much for states that it has not seen.
+    With `has_value`, the gradient is derived from the J that it outputs, so the two always agree. Without it, the
+    network outputs the gradient alone, and J is 0. A `bounded` critic has layer normalisation, which keeps it from
+    promising too much for states that it has not seen.
     """
 
     def __init__(self, inputs: int, network: NetworkSettings, has_value: bool, bounded: bool) -> None:
@@ -50,14 +54,16 @@ class CostCritic(nn.Module):
         hidden = self.layers[0]
         assert isinstance(hidden, nn.Sequential)
         for index in range(1, len(hidden), 2) if bounded else ():
-            nn.init.uniform_(hidden[index - 1].get_parameter("bias"), -0.3, 0.3)  # or it would be steep around 0
+            # With biases of 0, layer normalisation would make the network steep around an input of 0.
+            nn.init.uniform_(hidden[index - 1].get_parameter("bias"), -0.3, 0.3)
             hidden[index] = nn.Sequential(nn.LayerNorm(network.hidden_units, elementwise_affine=False), nn.SiLU())
 
     def value(self, z: Tensor) -> Tensor:
+        """Return J for each row. This needs a critic with `has_value`."""
         return self.layers(z)[:, 0]
 
     def forward(self, z: Tensor) -> tuple[Tensor, Tensor]:
-        """Where gradients are on, both can be trained."""
+        """Return J and its gradient. If autograd is enabled, a loss on either trains the network."""
         if not self.has_value:
             return z.new_zeros(len(z)), self.layers(z)
         trainable = torch.is_grad_enabled()

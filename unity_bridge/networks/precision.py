@@ -1,4 +1,4 @@
-"""bfloat16 for a body's matrix products in gradient steps, on CPUs that have it. Weights and outputs stay float32."""
+"""Using bfloat16 for the matrix products of gradient steps, on CPUs that have it. Weights and outputs stay float32."""
 
 import logging
 from typing import Literal
@@ -16,6 +16,7 @@ MIN_UNITS, MIN_ROWS = 256, 256  # In a smaller step, converting the numbers cost
 
 
 def features_of(body: Body, observed: Observed, in_bfloat16: bool) -> Tensor:
+    """Return the body's features in float32, computing its matrix products in bfloat16 if asked."""
     if not in_bfloat16:
         return body(observed)
     with torch.autocast("cpu", torch.bfloat16, cache_enabled=False):
@@ -23,8 +24,9 @@ def features_of(body: Body, observed: Observed, in_bfloat16: bool) -> Tensor:
 
 
 def chooses_bfloat16(precision: Precision, actor: Actor, rows: int) -> bool:
+    """Return whether gradient steps on `rows` rows should use bfloat16. Log it if that may surprise the user."""
     spec, network = actor.spec, actor.network
-    # Three digits would blur a raw position, and errors would add up in a memory. Convolutions gain little.
+    # bfloat16's three digits would blur a raw position, and errors would add up in a memory. Convolutions gain little.
     suits = network.normalize and not network.memory and all(sensor.kind == "vector" for sensor in spec.sensors)
     if precision == "bfloat16" and not suits:
         log.warning(

@@ -1,4 +1,4 @@
-"""DQN's head: a value for each choice of each branch. A continuous action is a branch over a grid of values."""
+"""DQN's head, which gives a value to each choice. A continuous action becomes a branch over a grid of values."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ MARGIN = 0.8
 
 
 class Greedy(Certain):
-    """`scores` has the grid's branches first, and then the scene's own."""
+    """Holds the best actions and the scores behind them. `scores` has the grid's branches first, then the scene's."""
 
     def __init__(self, actions: Actions, scores: list[Tensor], state_value: Tensor | None, mask: Tensor) -> None:
         super().__init__(actions)
@@ -22,7 +22,7 @@ class Greedy(Certain):
 
 
 class QHead(Head):
-    """Q is the mean of the branches' values, so the best action is each branch's best (Tavakoli et al. 2018)."""
+    """Estimates Q as the mean of the branches' values, so each branch chooses alone (Tavakoli et al. 2018)."""
 
     has_chance = False
 
@@ -48,6 +48,7 @@ class QHead(Head):
         return Actions(continuous, discrete)
 
     def forward(self, features: Tensor, mask: Tensor) -> Greedy:
+        """Score every choice, and return the greedy policy over the allowed ones."""
         scores = self.scores(features)
         state_value = None if self.state_value is None else self.state_value(features)
         return Greedy(self._best(scores, mask), parts_of(scores, self._sizes), state_value, mask)
@@ -57,21 +58,24 @@ class QHead(Head):
         return torch.cat([cells, actions.discrete], dim=1)
 
     def imitation_loss(self, policy: ActionDistribution, shown: Actions) -> Tensor:
-        """The shown choice must lead every other by a margin (Hester et al. 2018), which leaves Q a value."""
+        """Return how far the demonstrated choice is from leading the others by a margin (Hester et al. 2018).
+
+        Unlike cross-entropy, this loss lets the scores remain Q values.
+        """
         assert isinstance(policy, Greedy)
         pairs = zip(policy.scores, self._chosen(shown).unbind(dim=1), strict=True)
         return torch.stack([multi_margin_loss(scores, chosen, margin=MARGIN) for scores, chosen in pairs]).sum()
 
     def value(self, policy: Greedy, actions: Actions) -> Tensor:
-        """Q of these actions, [rows]."""
+        """Return the Q value of each row's action, as [rows]."""
         chosen = self._chosen(actions)
         values = join([scores.gather(1, chosen[:, i : i + 1]) for i, scores in enumerate(policy.scores)])
-        if policy.state_value is not None:  # dueling (Wang et al. 2016): the scores are advantages around their mean
+        if policy.state_value is not None:  # In a dueling network, the scores are advantages (Wang et al. 2016).
             values = policy.state_value + values - join([scores.mean(dim=1, keepdim=True) for scores in policy.scores])
         return values.mean(dim=1)
 
     def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
-        """With chance epsilon, each branch takes any of its allowed choices."""
+        """Return epsilon-greedy actions: with probability epsilon, each branch takes a random allowed choice."""
         assert isinstance(policy, Greedy)
         chance = self._best(torch.rand_like(join(policy.scores)), policy.mask)
         mixed = (

@@ -10,6 +10,8 @@ ImageEncoderType = Literal["simple", "nature_cnn", "resnet", "match3", "fully_co
 
 @dataclass(frozen=True)
 class MemorySettings:
+    """Holds the keys under `network_settings: memory`, which size the LSTM."""
+
     sequence_length: int = setting(64, "Decisions that the gradient flows back through.", at_least=1, at_most=4096)
     memory_size: int = setting(128, "The LSTM's output and cell together; even.", at_least=2, at_most=8192)
 
@@ -20,6 +22,8 @@ class MemorySettings:
 
 @dataclass(frozen=True)
 class NetworkSettings:
+    """Holds the keys under `network_settings`, which shape the actor and its critics."""
+
     normalize: bool = setting(False, "Scale vector observations by their running mean and deviation.")
     hidden_units: int = setting(128, "Width of each hidden layer.", at_least=1, at_most=8192)
     num_layers: int = setting(2, "Hidden layers after the sensors' encoders; 0 counts as 1.", at_least=0, at_most=32)
@@ -34,8 +38,9 @@ class NetworkSettings:
     )
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # as ML-Agents builds it
+        object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # ML-Agents also builds at least one layer.
 
     @property
     def memory_size(self) -> int:
+        """The size of the LSTM's state, or 0 if there is no LSTM."""
         return self.memory.memory_size if self.memory else 0

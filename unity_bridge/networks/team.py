@@ -12,11 +12,12 @@ from unity_bridge.networks.settings import NetworkSettings
 
 
 def sums_by_team(values: Tensor, team: Tensor, teams: int) -> Tensor:
+    """Sum the rows of `values` into one row per team. `team` gives each row's team index."""
     return values.new_zeros(teams, *values.shape[1:]).index_add_(0, team, values)
 
 
 class Pool(nn.Module):
-    """The mean of the members' embeddings, and how many there are."""
+    """Summarises a team by the mean of its members' embeddings and the logarithm of its size."""
 
     def __init__(self, inputs: int, network: NetworkSettings) -> None:
         super().__init__()
@@ -32,17 +33,17 @@ class Pool(nn.Module):
         return torch.cat([sums[:, :-1] / count.clamp(min=1), count.log1p()], dim=1)
 
     def forward(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
-        """One row per team. `team` tells which one each member is in."""
+        """Return one summary per team. `team` gives each member's team index."""
         return self._pooled(sums_by_team(self._terms(members), team, teams))
 
     def of_the_others(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
-        """One row per member: its team without itself."""
+        """Return one summary per member, of its team without that member."""
         terms = self._terms(members)
         return self._pooled(sums_by_team(terms, team, teams)[team] - terms)
 
 
 class TeamBody(nn.Module):
-    """Features of a whole team. It has no LSTM: of the past it knows what each member's actor remembers."""
+    """Encodes a whole team. It has no LSTM, and knows the past only through the memory of each member's actor."""
 
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
         super().__init__()
@@ -52,5 +53,6 @@ class TeamBody(nn.Module):
         self.size = network.hidden_units
 
     def forward(self, sensors: Sequence[Tensor], memory: Tensor, team: Tensor, teams: int) -> Tensor:
-        members = torch.cat([self.senses(sensors)[0], memory.tanh()], dim=1)  # an LSTM's cell has no bound
+        """Return one row of features per team, from its members' sensors and memories."""
+        members = torch.cat([self.senses(sensors)[0], memory.tanh()], dim=1)  # tanh bounds the LSTM's cell.
         return self.layers(self.pool(members, team, teams))

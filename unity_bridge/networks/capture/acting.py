@@ -14,20 +14,20 @@ from unity_bridge.networks.capture.capturer import Capturer
 
 
 class _Capture(NamedTuple):
-    inputs: list[np.ndarray]  # over the tensors' memory
+    inputs: list[np.ndarray]  # These arrays share their memory with the captured tensors.
     play: Callable[[], None]
     outputs: list[np.ndarray]
 
 
 @functools.cache
 def _padded_rows(rows: int) -> int:
-    """At most an eighth more, so that a scene whose number of agents varies needs few captures."""
+    """Round the rows up by at most an eighth, so that a scene whose number of agents varies needs few captures."""
     unit = 1 << max(rows.bit_length() - 4, 0)
     return -(-rows // unit) * unit
 
 
 class CapturedActor:
-    """It reads the actor's tensors where they are, so it follows whatever is copied into them."""
+    """Acts as an actor does, but faster. It reads the actor's tensors in place, so it follows new weights."""
 
     def __init__(self, actor: Actor, device: torch.device, mode: ActionMode) -> None:
         self._actor, self._device, self._mode = actor, device, mode
@@ -35,11 +35,10 @@ class CapturedActor:
         self.captures: dict[tuple, _Capture] = {}
 
     def act(self, observations: Observations) -> Decisions:
+        """Choose an action for each row, by playing the capture for this many rows if one can be made."""
         rows = len(observations.mask)
-        key = (
-            _padded_rows(rows),
-            *[sensor.dtype for sensor in observations.sensors],
-        )  # images come as bytes or as floats
+        # The types are part of the key, because images come as bytes or as floats.
+        key = (_padded_rows(rows), *[sensor.dtype for sensor in observations.sensors])
         if (capture := self.captures.get(key)) is not None:
             # Rows are independent, so those past the last may hold anything.
             for own, array in zip(
@@ -60,7 +59,7 @@ class CapturedActor:
         return Decisions.of([own[:rows].copy() for own in outputs])
 
     def _capture(self, key: tuple, observations: Observations) -> list[np.ndarray]:
-        """Gives the outputs for these observations."""
+        """Capture the actor's step under `key`, and return its outputs for these observations."""
         inputs = inputs_of(tables.take(observations, np.arange(key[0]) % len(observations.mask)), self._device)
         with torch.no_grad():
             results, play = self._capturer.capture(lambda: self._actor.step(self._mode, *inputs))

@@ -1,4 +1,4 @@
-"""Capturing rests on torch's private parts, and only saves time. So whatever fails in it, the plain code runs."""
+"""Making captures. They need private parts of torch and only save time, so after any failure the plain code runs."""
 
 import logging
 import os
@@ -16,11 +16,14 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
-MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20  # of the results that one function's captures note
+# These limit the intermediate results that one function's captures keep alive.
+MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20
 
 
 class Capturer:
-    has_warned = False  # in this process
+    """Captures calls of one function within a budget of memory, and stops for good after a failure."""
+
+    has_warned = False  # All capturers of a process share this.
 
     def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
         self._in_lanes = in_lanes
@@ -29,18 +32,18 @@ class Capturer:
         self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
 
     def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
-        """What it returns, and a way to play it again if there is one."""
+        """Call the function. Return its result, and a function that plays it again, or None if there can be none."""
         try:
             from unity_bridge.networks.capture.tape import Tape  # Even importing it needs a private part of torch.
 
             with Tape(self.bytes_left) as tape:
                 result = function()
         except Exception as error:
-            result = function()  # an error of its own comes again here
+            result = function()  # If the error was the function's own, it is raised again here.
             self.give_up(error)
             return result, None
         if tape.refusal is not None:
-            log.debug("No more is captured of a step: %s.", tape.refusal)
+            log.debug("A step will no longer be captured, because %s.", tape.refusal)
             self.bytes_left = 0
             return result, None
         try:
@@ -60,11 +63,12 @@ class Capturer:
         return playback_in_lanes(operations, stages)
 
     def give_up(self, error: Exception) -> None:
+        """Stop capturing because of this error, and warn once per process."""
         self.bytes_left = 0
         if not Capturer.has_warned:
             Capturer.has_warned = True
             log.warning(
-                "A step could not be captured (%s: %s), so it runs plainly: slower, with the same results. "
+                "A step could not be captured (%s: %s), so it runs more slowly, with the same results. "
                 "%s=0 turns capturing off.",
                 type(error).__name__,
                 str(error).strip().partition("\n")[0][:200],

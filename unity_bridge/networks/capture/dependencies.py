@@ -1,4 +1,4 @@
-"""Which of a tape's operations must wait for which, and about how long each takes."""
+"""Finding which recorded operations must wait for which, and estimating how long each takes."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from unity_bridge.networks.capture.operations import Operation, address_of, tensors_in
 
-# Rough, in one core's microseconds. They only steer how work is shared out.
+# These are rough costs, in microseconds on one core. They only steer how work is shared out.
 _CALL, _PER_VALUE, _PER_PRODUCT = 2.0, 1 / 2000, 1 / 35_000
 _RIGHT_FACTORS = {"aten::mm": "mat2", "aten::bmm": "mat2", "aten::addmm": "mat2", "aten::baddbmm": "batch2"}
 _GENERATOR = "random numbers"
@@ -22,7 +22,7 @@ def _reads_and_writes(operation: Operation) -> tuple[set[Hashable], set[Hashable
     operator, arguments, results = operation
     name = operator._schema.name
     changed = [each.name for each in operator._schema.arguments if each.alias_info and each.alias_info.is_write]
-    if name == "aten::native_batch_norm" and arguments["training"]:  # its schema does not own up to these
+    if name == "aten::native_batch_norm" and arguments["training"]:  # Its schema omits that it writes these.
         changed += ["running_mean", "running_var"]
     writes = _memory(tensors_in([results, *map(arguments.get, changed)]))
     if torch.Tag.nondeterministic_seeded in operator.tags:
@@ -32,7 +32,7 @@ def _reads_and_writes(operation: Operation) -> tuple[set[Hashable], set[Hashable
 
 
 def dependencies_of(operations: Sequence[Operation]) -> list[set[int]]:
-    """For each, the earlier ones that write what it touches, or read what it writes."""
+    """Return, for each operation, the indices of earlier ones that write what it touches or read what it writes."""
     writer: dict[Hashable, int] = {}
     readers: dict[Hashable, set[int]] = defaultdict(set)
     found = []
@@ -46,6 +46,7 @@ def dependencies_of(operations: Sequence[Operation]) -> list[set[int]]:
 
 
 def cost_of(operation: Operation) -> float:
+    """Estimate the operation's time on one core, in microseconds."""
     operator, arguments, results = operation
     name, made = operator._schema.name, list(tensors_in(results))
     products = 0

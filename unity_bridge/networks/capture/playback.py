@@ -1,4 +1,4 @@
-"""A tape as one call, which holds no GIL while it runs. All use of TorchScript's private graph API is in this file."""
+"""Turning recorded operations into one call that holds no GIL. Only this file uses TorchScript's private graph API."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -9,17 +9,17 @@ from torch import Tensor
 
 from unity_bridge.networks.capture.operations import Operation, tensors_in
 
-_PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # what an `out` tensor settles by itself
-_MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)  # by their numbers
+_PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # An `out` tensor makes these arguments needless.
+_MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)  # The index is torch's number.
 _aten = torch.ops.aten
 _WITH_TENSOR = {getattr(_aten, name).Scalar: getattr(_aten, name).Tensor for name in ("add", "sub", "mul", "div")}
 
 
 @functools.cache
 def _writing_form(operator: Any) -> Any:
-    """The overload that writes into given tensors, if there is one."""
+    """Return the operator's overload that writes into given tensors, or None if it has none."""
     name = operator._schema.name
-    if name.endswith("_loss") or name in ("aten::_to_copy", "aten::clone"):  # it would resize its output, or copy twice
+    if name.endswith("_loss") or name in ("aten::_to_copy", "aten::clone"):  # These would resize `out`, or copy twice.
         return None
     own = [(each.name, str(each.type)) for each in operator._schema.arguments]
     for overload in operator.overloadpacket.overloads():
@@ -33,7 +33,7 @@ def _writing_form(operator: Any) -> Any:
 
 
 class _Script:
-    """A TorchScript graph whose one input is the list of all tensors."""
+    """Builds a TorchScript graph of the operations, whose one input is the list of all their tensors."""
 
     def __init__(self, operations: Sequence[Operation]) -> None:
         graph: Any = torch._C.Graph()
@@ -73,7 +73,7 @@ class _Script:
         for each in schema.arguments:
             value = arguments.get(each.name, each.default_value)
             if str(each.type) == "Tensor" and isinstance(value, (int, float)):
-                # In the type that it is computed in, so that it is not converted at each call.
+                # The number gets the type that the operation computes in, so it is not converted at each call.
                 beside = next(tensors_in(list(arguments.values())))
                 value = torch.tensor(value, dtype=torch.result_type(beside, value), device="cpu")
             inputs.append(self._value(value, each.type))
@@ -101,11 +101,12 @@ class _Script:
 
 
 def playback(operations: Sequence[Operation]) -> Callable[[], None]:
+    """Return a function that runs the operations again on the same memory."""
     script = _Script(operations)
     function, tensors = torch._C._create_function_from_graph("play", script.graph), script.tensors
 
     def play() -> None:
-        # `torch.jit.optimized_execution(False)` and `torch.inference_mode()`, without their Python.
+        # This does what `torch.jit.optimized_execution(False)` and `torch.inference_mode()` do, with less overhead.
         optimizes = torch._C._get_graph_executor_optimize()
         torch._C._set_graph_executor_optimize(False)
         try:

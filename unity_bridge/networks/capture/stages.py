@@ -3,26 +3,30 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-HANDOVER = 80.0  # microseconds that waking another thread and waiting for it cost
-_LEADS = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.6)  # shares of the longest chain that may have to run first
-_BRANCH_SHARE = 0.06  # of all that is left; a smaller branch is not kept apart
+HANDOVER = 80.0  # Waking another thread and waiting for it costs this many microseconds.
+# Each of these shares of the longest chain is tried as the part that runs before a stage.
+_LEADS = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.45, 0.6)
+_BRANCH_SHARE = 0.06  # A branch below this share of the remaining cost is not kept apart.
 
 
 class Stage(NamedTuple):
-    """Indices, in an order in which they can run."""
+    """Lists the operations of two threads by their indices, each in an order in which they can run."""
 
     main: list[int]
     beside: list[int]
 
 
 class _Cut(NamedTuple):
-    share_saved: float  # of the time that its lead and its stage would take on one core
+    share_saved: float  # This is a share of the time that the lead and the stage would take on one core.
     lead: list[int]
     stage: Stage
 
 
 def stages_of(dependencies: Sequence[Collection[int]], costs: Sequence[float]) -> list[Stage]:
-    """Each operation depends on earlier ones only. Costs are in microseconds."""
+    """Split operations into stages that save time on two threads.
+
+    Each operation may depend on earlier ones only. Costs are in microseconds.
+    """
     stages: list[Stage] = []
     left = list(range(len(costs)))
     while left:
@@ -40,7 +44,7 @@ def stages_of(dependencies: Sequence[Collection[int]], costs: Sequence[float]) -
 
 
 def _cut(left: list[int], lead: list[int], dependencies: Sequence[Collection[int]], costs: Sequence[float]) -> _Cut:
-    """After the lead, the branches are dealt out to the lanes, the longest first."""
+    """Make a stage of what follows `lead`, by dealing independent branches out to the lanes, the longest first."""
     rest = sorted(set(left).difference(lead))
     lanes: tuple[list[int], list[int]] = ([], [])
     loads = [0.0, 0.0]
@@ -55,7 +59,7 @@ def _cut(left: list[int], lead: list[int], dependencies: Sequence[Collection[int
 def _branches(
     indices: list[int], dependencies: Sequence[Collection[int]], costs: Sequence[float]
 ) -> list[tuple[float, list[int]]]:
-    """Connected parts and their costs, without the operations that would join two large ones, or that follow those."""
+    """Return the connected parts with their costs. Operations that join two large parts, or follow, are left out."""
     large = _BRANCH_SHARE * sum(costs[each] for each in indices)
     branch_of: dict[int, int] = {}
     members: dict[int, list[int]] = {}

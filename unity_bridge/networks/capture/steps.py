@@ -12,8 +12,8 @@ from unity_bridge.experience import tables
 from unity_bridge.networks.capture.capturer import Capturer
 
 Result = TypeVar("Result")
-PATIENCE = 8  # a capture costs about this many plain steps, so a shape must have come that often
-MOST_SHAPES = 1024  # that are counted
+PATIENCE = 8  # A capture costs about this many plain steps, so a shape must first have come that often.
+MOST_SHAPES = 1024  # Counting starts afresh after this many different shapes.
 
 
 class _Capture(NamedTuple):
@@ -23,7 +23,7 @@ class _Capture(NamedTuple):
 
 
 def _gather(value: Any, tensors: list[Tensor], signature: list[Hashable]) -> bool:
-    """False if something in it may change in a way that a capture would miss."""
+    """Collect a batch's tensors and shapes. Return False if it holds a value whose change a capture would miss."""
     for item in value:
         if isinstance(item, Tensor):
             tensors.append(item)
@@ -39,10 +39,11 @@ def _gather(value: Any, tensors: list[Tensor], signature: list[Hashable]) -> boo
 
 
 class CapturedStep(Generic[Result]):
-    """Calls `step(batch, *settings)`, where a float among the settings arrives as a tensor, and may vary.
+    """Calls `step(batch, *settings)`, and plays a capture instead once a shape of batch has come often enough.
 
-    The step's Python runs only now and then, so it must count nothing and may branch only on shapes and on its bool
-    settings. Tensors in what it returns hold until the next call.
+    A float among the settings arrives as a tensor, so it may vary between calls. The step's Python runs only now and
+    then, so it must count nothing, and may branch only on shapes and on its bool settings. The tensors that it returns
+    are valid until the next call.
     """
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
@@ -51,9 +52,10 @@ class CapturedStep(Generic[Result]):
         self._scalars: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.captures: dict[Hashable, _Capture] = {}
-        self.share_played = 0.0  # of about the last PATIENCE steps, those that a capture made
+        self.share_played = 0.0  # This is the share of about the last PATIENCE steps that a capture played.
 
     def __call__(self, batch: tuple, *settings: float | bool) -> Result:
+        """Return the step's result for this batch, from a capture if there is one for its shapes."""
         arguments = [each if isinstance(each, bool) else self._as_tensor(i, each) for i, each in enumerate(settings)]
         tensors: list[Tensor] = []
         signature: list[Hashable] = [each for each in settings if isinstance(each, bool)]
@@ -77,6 +79,7 @@ class CapturedStep(Generic[Result]):
         return self._capture(key, batch, arguments)
 
     def _as_tensor(self, place: int, value: float) -> Tensor:
+        """Write a setting into the tensor for its position, which captures read in place, and return that tensor."""
         before, scalar = self._scalars.get(place) or (None, torch.zeros((), device=self._device))
         if value != before:
             self._scalars[place] = value, scalar.fill_(value)
@@ -93,10 +96,13 @@ class CapturedStep(Generic[Result]):
 
 
 def captured(method: Callable[..., Result]) -> "functools.cached_property[CapturedStep[Result]]":
-    """Makes a method a CapturedStep. Its object has a `device`, and `may_capture` if it keeps the rules."""
+    """Turn a method into a CapturedStep.
+
+    Its object needs a `device`, and a `may_capture` that is true only if the method keeps CapturedStep's rules.
+    """
     return functools.cached_property(lambda self: CapturedStep(method.__get__(self), self.device, self.may_capture))
 
 
 def mostly_plays_captures(owner: object) -> bool:
-    """Whether one of its captured methods does."""
+    """Return whether one of the object's captured methods played a capture in most of its recent calls."""
     return any(each.share_played > 0.5 for each in vars(owner).values() if isinstance(each, CapturedStep))

@@ -1,4 +1,4 @@
-"""Noting the operations that a function runs, each with the very tensors that it read and wrote."""
+"""Recording the operations that a function runs. It needs a private part of torch, so it is imported on first use."""
 
 from typing import Any
 
@@ -10,16 +10,16 @@ from unity_bridge.networks.capture.operations import Operation, address_of, tens
 
 
 def _as_it_is_now(value: Any) -> Any:
-    """The same memory, safe from a later change of the tensor's shape."""
+    """Return views of the same memory, which a later change of a tensor's shape does not affect."""
     if isinstance(value, (list, tuple)):
         return [_as_it_is_now(item) for item in value]
     return value.detach() if isinstance(value, Tensor) else value
 
 
 class Tape(TorchDispatchMode):
-    """Within `with`, everything runs as usual and is noted. Views need no note: their memory never moves.
+    """Records the operations that run within its `with` block. Views need no record, as their memory never moves.
 
-    If playing it again would not be the same as running the code again, `refusal` says why.
+    If playing the operations again would not be the same as running the code again, `refusal` says why.
     """
 
     def __init__(self, most_bytes: int) -> None:
@@ -27,12 +27,12 @@ class Tape(TorchDispatchMode):
         self.operations: list[Operation] = []
         self.refusal: str | None = None
         self.failure: Exception | None = None
-        self.bytes = 0  # of intermediate results, which it keeps alive
+        self.bytes = 0  # This is the size of the intermediate results, which the tape keeps alive.
         self._most_bytes = most_bytes
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # or torch would import its compiler, which takes seconds
+        return False  # Otherwise torch would import its compiler, which takes seconds.
 
     def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operator(*args, **(kwargs or {}))
@@ -40,7 +40,7 @@ class Tape(TorchDispatchMode):
             try:
                 names = (argument.name for argument in operator._schema.arguments)
                 self._note(operator, dict(zip(names, args, strict=False)) | (kwargs or {}), result)
-            except Exception as error:  # the step is half done, and must be finished
+            except Exception as error:  # The step is half done and must finish, so the error is kept for later.
                 self.failure = error
             if self.refusal is not None:
                 self.operations.clear()
@@ -66,6 +66,6 @@ class Tape(TorchDispatchMode):
 
 
 def _depends_on_values(operator: Any, given: list[Tensor]) -> bool:
-    if operator is torch.ops.aten.index.Tensor:  # only a mask makes the result's shape vary
+    if operator is torch.ops.aten.index.Tensor:  # Only a boolean index makes the result's shape vary.
         return any(index.dtype == torch.bool for index in given[1:])
     return torch.Tag.data_dependent_output in operator.tags or torch.Tag.dynamic_output_shape in operator.tags
