@@ -10,10 +10,10 @@ from tests.export.test_export import EMPTY, ONE_ENTITY, opinionated_actor
 from tests.export.test_unity_rules import checked, rename
 from tests.support.experience import BUFFER, VECTOR, random_observations, spec_of
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.export import exporter
 from unity_bridge.export.graph_patterns import readers_of
 from unity_bridge.export.onnx_model import OnnxModel
 from unity_bridge.export.unity_rules import check_model
-from unity_bridge.networks import export
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.attention import EntityEncoder
 from unity_bridge.networks.q_head import QHead
@@ -25,12 +25,12 @@ TABLE = SensorSpec("table", (2, 3))
 
 
 def exported(actor):
-    return onnx.load_from_string(export.export_onnx(actor))
+    return onnx.load_from_string(exporter.export_onnx(actor))
 
 
 def without_fixes(actor):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(export, "fix_for_importers", lambda model, inputs: None)
+        patch.setattr(exporter, "fix_for_importers", lambda model, inputs: None)
         return exported(actor)
 
 
