@@ -62,7 +62,7 @@ def captures_of(agent):
     return sum(len(each.captures) for each in vars(agent).values() if isinstance(each, CapturedStep))
 
 
-@pytest.mark.parametrize(("name", "sensors", "changes"), CASES)
+@pytest.mark.parametrize(("name", "sensors", "changes"), [*CASES, ("auto", (VECTOR,), {"buffer_init_steps": 0})])
 def test_captured_steps_equal_autograd(name, sensors, changes, monkeypatch):
     monkeypatch.setattr(steps, "PATIENCE", 10**9)
     expected = trained(plain := agent_for(name, sensors, **changes))
