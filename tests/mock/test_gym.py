@@ -14,7 +14,7 @@ from tests.support import reading
 from tests.support.commands import ROOT, Learn, behavior, playing
 from tests.support.optional import from_mlagents
 from unity_bridge.cli.main import main
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.launcher import resolve_env, write_launcher
 
 OWN = "gym:tests.mock.gym_tasks:Test/{}-v0"

@@ -1,23 +1,14 @@
 """Environments: opening one by name, and Gymnasium and PettingZoo, in and out."""
 
-import importlib.util
 from typing import TYPE_CHECKING, Any
 
-from unity_bridge.common.errors import BridgeError
+from unity_bridge.envs.extras import require_gymnasium
 
 if TYPE_CHECKING:
     from unity_bridge.envs.parallel import UnityParallelEnv
     from unity_bridge.envs.vector import UnityVectorEnv
 
 __all__ = ["to_gymnasium", "to_pettingzoo"]
-
-
-def require_gymnasium() -> None:
-    if importlib.util.find_spec("gymnasium") is None:
-        raise BridgeError(
-            'This needs Gymnasium, which is an extra. Install it: uv pip install "unity-bridge[gym]" '
-            "(in a checkout: uv sync --extra gym)."
-        )
 
 
 def to_gymnasium(

@@ -14,7 +14,7 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Actions, Observations
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.gym_spaces import allowed_by, controls_of, mask_in, readings_of
 from unity_bridge.mock.scenes.gym_task import make_task
 

@@ -14,9 +14,10 @@ from unity_bridge.config import compatibility
 from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.options import RunOptions
 from unity_bridge.config.parameters import bind_parameters, seeded
-from unity_bridge.envs import require_gymnasium
+from unity_bridge.envs.extras import require_gymnasium
 from unity_bridge.envs.pool import EnvPool
-from unity_bridge.mock.catalog import GYM, MockError
+from unity_bridge.mock.catalog import GYM
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.launcher import is_mock, resolve_env
 from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players

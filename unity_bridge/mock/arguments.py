@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NoReturn
 
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.faults import FAULTS, MISTAKES, Fault
 from unity_bridge.mock.packages import NEWEST, Package
 

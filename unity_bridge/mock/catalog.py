@@ -6,6 +6,8 @@ import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from unity_bridge.mock.errors import MockError
+
 if TYPE_CHECKING:
     from unity_bridge.mock.agents import Agents
     from unity_bridge.mock.world import World
@@ -13,10 +15,6 @@ if TYPE_CHECKING:
 
 GYM = "gym:"
 GYM_COPIES = 8
-
-
-class MockError(Exception):
-    """A mistake in how the mock was asked for."""
 
 
 class Scene(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 
 FEW_CHANNELS = 4  # an axis this short is taken for channels beside any longer sides
 SMALLEST_SIDE = 20  # of an image that is not made of bytes; the default encoder takes no smaller one

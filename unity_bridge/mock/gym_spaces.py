@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from unity_bridge.mock.agents import Sensor
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.gym_images import has_bytes, image_layout, layouts_of
 
 MASK = "action_mask"

@@ -9,7 +9,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from unity_bridge.mock.arguments import parse_arguments
-from unity_bridge.mock.catalog import GYM, MockError, find_scene
+from unity_bridge.mock.catalog import GYM, find_scene
+from unity_bridge.mock.errors import MockError
 
 SCHEME = "mock:"
 # `python -m` imports from the working folder, which may be a download. Only a user's own Gymnasium task needs that.

@@ -14,7 +14,8 @@ import grpc
 
 from unity_bridge.mock.academy import Academy, Quit, handshake
 from unity_bridge.mock.arguments import MAX_AGENTS, parse_arguments
-from unity_bridge.mock.catalog import MockError, find_scene
+from unity_bridge.mock.catalog import find_scene
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.faults import hang, inject
 from unity_bridge.mock.world import World
 from unity_bridge.protocol.messages import EXCHANGE, UnityMessage

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from unity_bridge.mock.agents import Agents
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.gym_spaces import allowed_by, controls_of, mask_in, readings_of
 from unity_bridge.mock.world import World
 
