@@ -59,7 +59,7 @@ class FirstAgent(gymnasium.Env):
 def test_gymnasiums_own_checks_pass(adapter, single, scene):
     with contextlib.closing(adapter(f"mock:{scene}", env_args=["--agents", 2])) as env, warnings.catch_warnings():
         warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", ".*infinity")  # Unity tells no bounds
+        warnings.filterwarnings("ignore", ".*infinity")  # Unity sends no bounds.
         check_env(single(env), skip_render_check=True)
 
 
@@ -152,8 +152,8 @@ def test_a_new_agent_takes_an_ended_ones_slot_and_one_more_is_refused():
 
     slots = AgentSlots([team([5, 6], [0, 0], [0, 0])], restarts_agents=True)
     slots.begin_step()
-    assert slots.see(team([5, 6, 9], [1, 0, 0], [1, 2, 4])).tolist() == [1, 0]
+    assert slots.record(team([5, 6, 9], [1, 0, 0], [1, 2, 4])).tolist() == [1, 0]
     assert (slots.reward.tolist(), slots.ending.tolist()) == ([1, 2], [1, 0])
     slots.begin_step()
     with pytest.raises(unity_bridge.BridgeError, match="began with 2 agents"):
-        slots.see(team([6, 9, 10], [0, 0, 0], [0, 0, 0]))
+        slots.record(team([6, 9, 10], [0, 0, 0], [0, 0, 0]))

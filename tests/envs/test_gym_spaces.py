@@ -14,7 +14,7 @@ from tests.support.commands import ROOT, behavior
 from tests.support.running import api_train
 from unity_bridge.envs import to_gymnasium
 from unity_bridge.envs.gym_spaces import GymSpaces
-from unity_bridge.envs.in_process import open_pool
+from unity_bridge.envs.in_process import open_in_process
 from unity_bridge.experience.steps import Actions
 
 GATE = "gym:tests.mock.gym_tasks:Test/Gate-v0"
@@ -25,7 +25,7 @@ def pixels(*shape):
 
 
 def read(space, shapes=None):
-    """A sample, and what the behaviour sees of it."""
+    """Return a sample, and what the behaviour sees of it."""
     space.seed(0)
     own = GymSpaces(space, spaces.Discrete(2), shapes)
     own.warn_of_guesses()
@@ -125,7 +125,7 @@ def test_nested_actions_take_their_own_columns():
 
 def test_taxis_mask_comes_with_its_first_observation():
     task = max(name for name in gymnasium.registry if name.startswith("Taxi-"))
-    with contextlib.closing(open_pool(lambda: gymnasium.make(task), [0], 3, None)) as pool:
+    with contextlib.closing(open_in_process(lambda: gymnasium.make(task), [0], 3, None)) as pool:
         (mask,) = pool.receive()[0][0].teams[0].steps.observations.mask
     assert mask.tolist() == gymnasium.make(task).reset(seed=3)[1]["action_mask"].tolist()
     assert not mask.all()

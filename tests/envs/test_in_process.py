@@ -16,7 +16,7 @@ from tests.support.tasks import Aim, Counter, Relay
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.policies import ZeroPolicy
 from unity_bridge.envs.gym_spaces import GymSpaces
-from unity_bridge.envs.in_process import open_pool
+from unity_bridge.envs.in_process import open_in_process
 from unity_bridge.experience.steps import CONTINUES, TRUNCATED
 
 QUICK = {"batch_size": 50, "buffer_size": 200, "learning_rate": 0.01}
@@ -36,7 +36,7 @@ def test_a_model_keeps_its_environments_bounds_and_observations(tmp_path):
 
 def test_a_time_limit_keeps_its_last_observation_and_the_copies_are_closed():
     envs = [Counter(), Counter()]
-    with contextlib.closing(open_pool(iter(envs).__next__, [0, 1], 0, None)) as pool:
+    with contextlib.closing(open_in_process(iter(envs).__next__, [0, 1], 0, None)) as pool:
         collector = Collector(pool, lambda spec, team: ZeroPolicy(spec))
         collector.collect({})
         data = collector.collect({}).transitions["Counter"].in_episode_order().rows(slice(6))
@@ -91,4 +91,4 @@ def test_spaces_come_back_from_their_text_and_tell_one_observation_from_a_batch(
 )
 def test_an_environment_that_cannot_be_played_says_why(make, expected):
     with pytest.raises(unity_bridge.BridgeError, match=expected):
-        open_pool(make, [0, 1], 0, None)
+        open_in_process(make, [0, 1], 0, None)

@@ -14,7 +14,7 @@ ACTIONS = {
 
 
 class Echo(gymnasium.Env):
-    """It shows its last action and its age, pays its age, and truly ends at once on the lowest first action."""
+    """A task that shows its last action and age, pays its age, and terminates at once on the lowest first action."""
 
     def __init__(self, kind):
         self.action_space = ACTIONS[kind]

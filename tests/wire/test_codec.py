@@ -70,7 +70,7 @@ def as_a_later_step(message):
 
 
 def read_both_ways(message, packed=True):
-    """As a first message, entry by entry, and again as bytes, which must give the same."""
+    """Read the entries as a first message, one by one, and again as bytes, which must give the same."""
     talk = connection()
     first, second = talk.read(parse(message.SerializeToString())), talk.read_packed(as_a_later_step(message))
     assert (second is not None) == packed
@@ -171,7 +171,7 @@ def test_bytes_are_read_for_several_behaviours_and_the_scenes_statistics():
 
 @pytest.mark.parametrize("name", ["Expert3DBall.demo", "ExpertBasic.demo"])
 def test_entries_that_unity_wrote_are_read_as_bytes(shared, name):
-    """A demonstration holds them as C# serialised them."""
+    """A demonstration holds its entries as C# serialised them."""
     content = next(shared.rglob(name)).read_bytes()
     size, place = _DecodeVarint32(content, 33)
     brain, place, entries = BrainParameters.FromString(content[place : place + size]), place + size, []
@@ -259,7 +259,7 @@ def test_any_damage_gives_steps_of_the_right_shapes_or_a_clear_error():
 
 @pytest.mark.filterwarnings("ignore:Unexpected end-group tag")
 def test_any_damage_that_is_read_as_bytes_means_to_protobuf_what_it_means_to_us():
-    """Apart from an entry's own length, which we do not need."""
+    """The exception is an entry's own length, which the reader does not need."""
     random, rounds, read = np.random.default_rng(0), 10 * int(os.environ.get("FUZZ_ROUNDS", 300)), 0
     entry = {"reward": 1, "group_id": 300, "action_mask": [False] * 5, "observations": [floats([2]), floats([2, 2])]}
     talk, message = connection(), message_of({"id": 1, **entry}, {"id": 2, "done": True, **entry})

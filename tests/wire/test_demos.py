@@ -60,7 +60,7 @@ def test_what_we_write_reads_back_here_and_in_ml_agents(tmp_path):
     np.testing.assert_equal((read.action, read.reward, read.ending), (data.action, data.reward, data.ending))
 
     loader = from_mlagents("mlagents.trainers.demo_loader")
-    # it takes an episode's last observation for a decision too
+    # ML-Agents takes an episode's last observation for a decision too.
     buffer = loader.demo_to_buffer(str(path), 1)[1]
     np.testing.assert_array_equal(
         np.array(buffer[loader.BufferKey.DISCRETE_ACTION])[read.obs_index], data.action.discrete
@@ -95,7 +95,7 @@ def test_bad_files_are_named(tmp_path):
     content = SAMPLE.read_bytes()
     for written, expected in [
         (content[:2000], r"cut off after \d+ of its 80 steps"),
-        (b"", "damaged, or no .demo"),
+        (b"", "damaged, or is not a .demo"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
     ]:
         (tmp_path / "x.demo").write_bytes(written)

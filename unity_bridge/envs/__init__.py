@@ -1,4 +1,4 @@
-"""Environments: opening one by name, and Gymnasium and PettingZoo, in and out."""
+"""Opening an environment by name, training on Gymnasium and PettingZoo, and giving Unity scenes their APIs."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ __all__ = ["to_gymnasium", "to_pettingzoo"]
 def to_gymnasium(
     env: Any = None, *, behavior: str | None = None, autoreset_mode: Any = "SameStep", **player: Any
 ) -> "UnityVectorEnv":
-    """A Unity scene as a Gymnasium `VectorEnv` with one slot per agent.
+    """Return a Unity scene as a Gymnasium `VectorEnv` with one slot per agent.
 
     `env` is a build, `mock:<scene>`, or None for the Editor. `behavior` chooses among several; the others stand idle.
     `autoreset_mode` is one of Gymnasium's `AutoresetMode`s, or its value: "SameStep", "NextStep" or "Disabled".
@@ -31,7 +31,7 @@ def to_gymnasium(
 
 
 def to_pettingzoo(env: Any = None, *, behavior: str | None = None, **player: Any) -> "UnityParallelEnv":
-    """A Unity scene behind PettingZoo's parallel API. An agent whose episode ends is out until `reset`.
+    """Return a Unity scene behind PettingZoo's parallel API. An agent whose episode ends is out until `reset`.
 
     The arguments are those of `to_gymnasium`, without `autoreset_mode`. With no `behavior`, all that are there at the
     start take part.

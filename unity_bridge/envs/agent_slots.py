@@ -7,11 +7,15 @@ from unity_bridge.experience.reports import Team
 from unity_bridge.experience.steps import CONTINUES, player_of
 from unity_bridge.experience.tables import as_floats
 
-IDLE = -1  # in place of a slot
+IDLE = -1  # This stands in place of a slot for an agent that is sent idle actions.
 
 
 class AgentSlots:
-    """`first` has the entries that fix the slots. Unless it `restarts_agents`, one that ends is out until a reset."""
+    """Keeps each agent of one behaviour at a fixed index, as Gymnasium and PettingZoo need.
+
+    The agents that ask for a decision in `first` get the slots. Unless `restarts_agents` is set, an agent whose episode
+    ends is inactive until the next reset.
+    """
 
     def __init__(self, first: list[Team], restarts_agents: bool) -> None:
         self.spec, self._restarts_agents = first[0].spec, restarts_agents
@@ -21,18 +25,20 @@ class AgentSlots:
         self._slots = {agent: slot for slot, agent in enumerate(self._ids.tolist())}
         self.size, self.players = len(self._ids), player_of(self._ids)
         self.sensors = [np.zeros((self.size, *sensor.shape), np.float32) for sensor in self.spec.sensors]
-        self.last_sensors = [each.copy() for each in self.sensors]  # of the episodes that have just ended
+        # These hold the last observations of the episodes that have just ended.
+        self.last_sensors = [each.copy() for each in self.sensors]
         self.mask = np.ones((self.size, self.spec.actions.mask_size), bool)
         self.reward, self.ending = np.zeros(self.size), np.zeros(self.size, np.int8)
         self.is_active, self.is_deciding = np.ones(self.size, bool), np.zeros(self.size, bool)
         self._is_resetting = True
 
     def begin_step(self, is_reset: bool = False) -> None:
+        """Clear the last step's rewards and endings. A reset also makes every slot active again."""
         self.reward[:], self.ending[:], self.is_deciding[:], self._is_resetting = 0, CONTINUES, False, is_reset
         self.is_active |= is_reset
 
-    def see(self, team: Team) -> np.ndarray:
-        """Returns the slot of each deciding entry, or IDLE."""
+    def record(self, team: Team) -> np.ndarray:
+        """Store a team's entries in their slots. Return the slot of each entry that asks for a decision, or IDLE."""
         if team.spec != self.spec:
             self.spec.require_layout_of(team.spec, "another team or player")
         steps, deciding, sensors = team.steps, [], list(map(as_floats, team.steps.observations.sensors))
@@ -55,7 +61,7 @@ class AgentSlots:
         return slots
 
     def _slot_for(self, agent: int, wire_name: str, deciding: np.ndarray) -> int:
-        """A new agent takes the place of one that has ended."""
+        """Return the agent's slot. A new agent takes the slot of one whose episode has ended."""
         if agent not in self._slots:
             has_ended = (self.ending != CONTINUES) | ~self.is_active | self._is_resetting
             is_like = (self.players == agent >> 32) & (self._wire_names == wire_name)

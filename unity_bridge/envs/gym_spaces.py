@@ -15,7 +15,7 @@ from unity_bridge.common.errors import SceneError
 from unity_bridge.experience.specs import ActionSpec, BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.mock.errors import MockError
-from unity_bridge.mock.gym_spaces import allowed_by, controls_of, mask_in, readings_of
+from unity_bridge.mock.gym_spaces import action_mapping, allowed_by, mask_in, sensor_readers
 from unity_bridge.mock.scenes.gym_task import make_task
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def _as_scene_error() -> Iterator[None]:
 
 
 def _compact(values: np.ndarray) -> Any:
-    """One number if all are equal, as an image's bounds are."""
+    """Return the values as a list, or as one number if all are equal, as an image's bounds are."""
     return values.flat[0].item() if values.size and (values == values.flat[0]).all() else values.tolist()
 
 
@@ -69,7 +69,11 @@ def _is_batch(space: spaces.Space, given: Any) -> bool:
 
 
 class GymSpaces:
-    """The mapping is the one that `gym:<id>` has, so a model plays alike on both. `shapes` are a model's inputs'."""
+    """Converts between a Gymnasium environment's observations and actions and a behaviour's.
+
+    `gym:<id>` uses the same mapping, so a model plays alike on both. `shapes` are those of a trained model's inputs,
+    and settle how each array is read.
+    """
 
     def __init__(
         self,
@@ -79,51 +83,53 @@ class GymSpaces:
     ) -> None:
         self._spaces = observation_space, action_space
         with _as_scene_error():
-            self._readings, self._controls = readings_of(observation_space, shapes), controls_of(action_space)
-        self._actions = ActionSpec(self._controls.continuous_size, self._controls.branches)
+            self._readers, self._mapping = sensor_readers(observation_space, shapes), action_mapping(action_space)
+        self._actions = ActionSpec(self._mapping.continuous_size, self._mapping.branches)
 
     @classmethod
     def of_task(cls, task: str) -> "GymSpaces":
+        """Return the spaces of the registered Gymnasium task with this id."""
         with make_task(task) as env:
             both = env.observation_space, env.action_space
         return cls(*both)
 
     @classmethod
     def from_text(cls, text: str, shapes: Sequence[tuple[int, ...]] | None = None) -> "GymSpaces":
+        """Return the spaces that `as_text` described."""
         observation_space, action_space = (_space(*each) for each in json.loads(text))
         return cls(observation_space, action_space, shapes)
 
     def as_text(self) -> str:
+        """Describe both spaces as JSON, to be stored in a model."""
         return json.dumps(list(map(_described, self._spaces)))
 
     def spec(self, name: str) -> BehaviorSpec:
-        sensors = (SensorSpec(x.name, x.shape, "image" if len(x.shape) == 3 else "vector") for x, *_ in self._readings)
+        """Return the spec of a behaviour with this name and these spaces."""
+        sensors = (SensorSpec(x.name, x.shape, "image" if len(x.shape) == 3 else "vector") for x, *_ in self._readers)
         return BehaviorSpec(name, tuple(sensors), self._actions, gym_spaces=self.as_text())
 
     def warn_of_guesses(self) -> None:
         """Name each observation whose shape does not show how to read it."""
-        for doubt in filter(None, (reading.doubt for reading in self._readings)):
-            log.warning("%s", doubt)
+        for warning in filter(None, (reader.warning for reader in self._readers)):
+            log.warning("%s", warning)
 
     def rows_of(self, given: Any) -> tuple[list[Any], bool]:
-        """One observation or a batch as a list of single ones, and whether it was a batch."""
+        """Return one observation or a batch as a list of single ones, and whether it was a batch."""
         is_batch = _is_batch(self._spaces[0], given)
         return list(iterate(batch_space(self._spaces[0]), given)) if is_batch else [given], is_batch
 
     def observations(self, seen: Sequence[Any], infos: Sequence[Mapping[str, Any]] = ()) -> Observations:
-        """A mask is taken from the key `action_mask` of an observation or its info."""
+        """Convert single observations to a table. A mask comes from `action_mask` in an observation or its info."""
         with _as_scene_error():
-            sensors = tuple(read(seen) if x.png else read(seen).astype(np.float32) for x, read, _ in self._readings)
-        for (sensor, *_), values in zip(self._readings, sensors, strict=True):
+            sensors = tuple(read(seen) if x.png else read(seen).astype(np.float32) for x, read, _ in self._readers)
+        for (sensor, *_), values in zip(self._readers, sensors, strict=True):
             if values.shape[1:] != sensor.shape:
                 raise SceneError(
                     f"'{sensor.name}' has the shape {list(values.shape[1:])}, and its space {list(sensor.shape)}."
                 )
         mask = np.ones((len(seen), self._actions.mask_size), bool)
-        for row, given in enumerate(
-            itertools.starmap(mask_in, itertools.zip_longest(seen, infos)) if mask.size else ()
-        ):
-            if given is not None:
+        for row, (observation, info) in enumerate(itertools.zip_longest(seen, infos)):
+            if mask.size and (given := mask_in(observation, info)) is not None:
                 mask[row] = self.allowed_by(given)
         return Observations(sensors, mask, np.zeros((len(seen), 0), np.float32))
 
@@ -138,4 +144,5 @@ class GymSpaces:
         return concatenate(self._spaces[1], actions, empty)
 
     def actions(self, chosen: Actions) -> Sequence[Any]:
-        return self._controls.actions(*chosen)
+        """Convert rows of actions in Unity's range to one Gymnasium action per row."""
+        return self._mapping.actions(*chosen)

@@ -28,12 +28,13 @@ class _Entry(NamedTuple):
     info: Mapping[str, Any] = MappingProxyType({})
 
 
-_Entries = Mapping[str, list[_Entry]]  # by behaviour
+_Entries = Mapping[str, list[_Entry]]  # The keys are behaviours' names.
 
 
-def _kept(entry: _Entry) -> _Entry:
-    """A copy of an episode's last entry, because the reset may write into the same arrays."""
-    info = {MASK: entry.info.get(MASK)} if entry.ending == TRUNCATED else {}  # no action follows a true ending
+def _copied(entry: _Entry) -> _Entry:
+    """Return a copy of an episode's last entry, because the reset may write into the same arrays."""
+    # No action follows a termination, so only a truncated episode needs its mask.
+    info = {MASK: entry.info.get(MASK)} if entry.ending == TRUNCATED else {}
     return entry._replace(observation=copy.deepcopy(entry.observation), info=copy.deepcopy(info))
 
 
@@ -42,7 +43,7 @@ def _ending(terminated: bool, truncated: bool) -> int:
 
 
 class _InProcessPool:
-    """As in Unity, an episode's last entry and the next one's first come in one report."""
+    """An EnvPool of Python environments. As in Unity, one report holds an episode's end and the next one's start."""
 
     blinds_cameras = False
 
@@ -93,7 +94,7 @@ class _InProcessPool:
         self._ready.append(self._report(number, self._begin(number, None)))
 
     def set_parameters(self, parameters: bytes) -> None:
-        assert not parameters, "the table of conflicts refuses them"
+        assert not parameters, "config/compatibility.py refuses environment parameters for a function's environments"
 
     def close(self) -> None:
         for env in self._envs.values():
@@ -101,6 +102,8 @@ class _InProcessPool:
 
 
 class GymnasiumPool(_InProcessPool):
+    """An EnvPool of Gymnasium environments, each with one agent of the same behaviour."""
+
     def __init__(self, envs: dict[int, gymnasium.Env], seed: int, behavior: str | None) -> None:
         first = next(iter(envs.values()))
         self._name = behavior or (first.spec.name if first.spec else type(first.unwrapped).__name__)
@@ -115,11 +118,14 @@ class GymnasiumPool(_InProcessPool):
         entry = _Entry(0, seen, float(reward), _ending(terminated, truncated), info or {})
         if not entry.ending:
             return {self._name: [entry]}
-        return {self._name: [_kept(entry), *self._begin(number, None)[self._name]]}
+        return {self._name: [_copied(entry), *self._begin(number, None)[self._name]]}
 
 
 class PettingZooPool(_InProcessPool):
-    """Agents whose names differ only by a final number are one behaviour and one group, if their spaces are equal."""
+    """An EnvPool of PettingZoo parallel environments.
+
+    Agents whose names differ only by a final number are one behaviour and one group, if their spaces are equal.
+    """
 
     def __init__(self, envs: dict[int, Any], seed: int) -> None:
         first, kinds = next(iter(envs.values())), defaultdict(list)
@@ -159,13 +165,14 @@ class PettingZooPool(_InProcessPool):
             if agent not in seen:
                 raise SceneError(f"step() gave no observation for {agent!r}. An agent's last step needs one too.")
             entry = _Entry(self._ids[agent], seen[agent], float(rewards.get(agent, 0)), ending, infos.get(agent, {}))
-            entries[self._behaviors[agent]].append(_kept(entry) if ending else entry)
+            entries[self._behaviors[agent]].append(_copied(entry) if ending else entry)
         for name, first in self._begin(number, None).items() if not self._deciding[number] else ():
             entries[name] += first
         return entries
 
 
-def open_pool(make: Callable[[], Any], numbers: Sequence[int], seed: int, behavior: str | None) -> _InProcessPool:
+def open_in_process(make: Callable[[], Any], numbers: Sequence[int], seed: int, behavior: str | None) -> _InProcessPool:
+    """Call `make` once for each number, and return the environments as a Gymnasium or a PettingZoo pool."""
     with contextlib.ExitStack() as stack:
         envs = {number: make() for number in numbers}
         first = envs[numbers[0]]

@@ -12,12 +12,12 @@ from unity_bridge.export import tensor_names
 
 
 def joined_sensors(sensors: Sequence[Any]) -> Any:
-    """A lone sensor's values, or else a dict under the names of the model's inputs."""
+    """Return a lone sensor's values, or else a dict of all under the names of the model's inputs."""
     return sensors[0] if len(sensors) == 1 else {tensor_names.observation(i): each for i, each in enumerate(sensors)}
 
 
 def split_sensors(given: Any, count: int) -> list[np.ndarray]:
-    """Several may also come as a list."""
+    """Return an array for each sensor, reversing `joined_sensors`. Several sensors may also come as a list."""
     names = [tensor_names.observation(index) for index in range(count)]
     if isinstance(given, Mapping):
         parts = [given[name] for name in names] if set(given) == set(names) else []
@@ -29,13 +29,14 @@ def split_sensors(given: Any, count: int) -> list[np.ndarray]:
 
 
 def joined_actions(spec: ActionSpec, continuous: Any, discrete: Any) -> Any:
-    """The kind that the behaviour has, or else a dict of both."""
+    """Return the continuous or the discrete actions, or a dict of both if the behaviour has both kinds."""
     if spec.continuous and spec.branches:
         return {"continuous": continuous, "discrete": discrete}
     return continuous if spec.continuous else discrete
 
 
 def split_actions(spec: ActionSpec, given: Any, rows: int) -> Actions:
+    """Return Actions for `rows` agents, reversing `joined_actions`. Raise BridgeError if they do not fit `spec`."""
     try:
         if spec.continuous and spec.branches:
             continuous, discrete = given["continuous"], given["discrete"]

@@ -1,4 +1,4 @@
-"""What a Collector needs of its environments. Unity's players are one such pool."""
+"""The interface through which a Collector steps its environments, whether Unity's players or Python's."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -8,22 +8,26 @@ from unity_bridge.experience.steps import Actions
 
 
 class EnvPool(Protocol):
-    """Each report from `receive` is owed one `send` or `reset`."""
+    """A set of numbered environments. Each report from `receive` must be answered with one `send` or `reset`."""
 
-    waited_seconds: float  # for the environments, so far
+    waited_seconds: float  # This is the total time spent waiting for the environments.
     blinds_cameras: bool
 
     @property
     def numbers(self) -> list[int]:
-        """Of the environments that are still there."""
+        """The numbers of the environments that are still in the pool."""
 
     def receive(self) -> tuple[list[Report], list[int]]:
-        """The reports that are ready, and the environments whose open episodes were lost. It waits only briefly."""
+        """Return the reports that are ready, and the environments whose open episodes were lost. Wait only briefly."""
 
-    def send(self, number: int, actions: Mapping[str, Actions]) -> None: ...
+    def send(self, number: int, actions: Mapping[str, Actions]) -> None:
+        """Answer an environment's report with actions for each behaviour that asked for a decision."""
 
-    def reset(self, number: int) -> None: ...
+    def reset(self, number: int) -> None:
+        """Answer an environment's report by beginning new episodes for all its agents."""
 
-    def set_parameters(self, parameters: bytes) -> None: ...
+    def set_parameters(self, parameters: bytes) -> None:
+        """Send these encoded environment parameters to every environment."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Shut down all environments."""

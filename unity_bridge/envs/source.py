@@ -1,4 +1,4 @@
-"""From what a user gives as `env` to a pool of environments."""
+"""Turning what a user gives as `env` into a pool of environments."""
 
 import contextlib
 import dataclasses
@@ -27,47 +27,56 @@ from unity_bridge.wire.user_channels import SideChannel, UserChannels
 
 MAX_PLAYERS = 1024
 
-# A build, mock:<scene>, gym:<id>, a function that makes a Gymnasium or PettingZoo environment, or None for the Editor.
+# An env is a build, mock:<scene>, gym:<id>, a function that makes a Gymnasium or PettingZoo environment, or None for
+# the Editor.
 Env = str | os.PathLike | Callable[[], Any] | None
 
 
 @dataclass(frozen=True)
 class EnvSource:
-    """It opens pools. Of `launch`, a function's environments take only `numbers` and `seed`."""
+    """All that is needed to open a pool of environments, as often as a run needs one.
+
+    If `make_env` is given, only `numbers` and `seed` are used from `launch`.
+    """
 
     launch: LaunchOptions
     make_env: Callable[[], Any] | None = None
-    behavior: str | None = None  # the name for a Gymnasium environment's agent, in place of the environment's own
-    gym_spaces: str = ""  # of `gym:<id>`, whose player cannot tell them
+    # If given, this names a Gymnasium environment's behaviour in place of the environment's own name.
+    behavior: str | None = None
+    gym_spaces: str = ""  # These are the spaces of a `gym:<id>` task as text, because its player cannot send them.
     channels: UserChannels | None = None
 
     @property
     def is_editor(self) -> bool:
+        """True if the environment is the Unity Editor."""
         return self.launch.build is None and self.make_env is None
 
     def open(self, parameters: bytes = b"") -> EnvPool:
+        """Start the environments with these encoded environment parameters. The caller must close the pool."""
         if self.make_env is None:
             return Players(self.launch, parameters, self.channels)
         require_gymnasium()
-        from unity_bridge.envs.in_process import open_pool
+        from unity_bridge.envs.in_process import open_in_process
 
-        return open_pool(self.make_env, self.launch.numbers, self.launch.seed, self.behavior)
+        return open_in_process(self.make_env, self.launch.numbers, self.launch.seed, self.behavior)
 
     def with_launch(self, **changes: Any) -> "EnvSource":
+        """Return a copy with these launch options changed."""
         return dataclasses.replace(self, launch=dataclasses.replace(self.launch, **changes))
 
     def for_evaluation(self) -> "EnvSource":
-        """One more player, past the others."""
+        """Return a source of one extra player, numbered after the others so that it has its own port and seed."""
         number, hidden = max(self.launch.numbers) + 1, self.launch.no_graphics or self.launch.no_graphics_monitor
         return self.with_launch(numbers=(number,), no_graphics=hidden, no_graphics_monitor=False)
 
     def require_free_ports(self) -> None:
+        """Raise PlayerError if a player's port cannot be listened on. A function's environments need no port."""
         if self.make_env is None:
             self.launch.require_free_ports()
 
 
 def features_of(env: Env, num_envs: int) -> dict[str, str]:
-    """For the table of conflicts."""
+    """Return the features of this environment that `config/compatibility.py` checks for conflicts."""
     features = {
         compatibility.EDITOR: env is None,
         compatibility.FUNCTION_ENV: callable(env),
@@ -77,7 +86,7 @@ def features_of(env: Env, num_envs: int) -> dict[str, str]:
 
 
 def launch_options(options: RunOptions, **further: Any) -> LaunchOptions:
-    """With no build, unless `further` has one."""
+    """Check a run's options, and return them as LaunchOptions. `further` overrides fields, such as `build`."""
     env, engine = options.env_settings, options.engine_settings
     if not 1 <= env.num_envs <= MAX_PLAYERS:
         raise ConfigError(f"--num-envs must be from 1 to {MAX_PLAYERS}.")
@@ -94,7 +103,7 @@ def launch_options(options: RunOptions, **further: Any) -> LaunchOptions:
 
 @contextlib.contextmanager
 def launcher_for(env: str, env_args: Sequence[str]) -> Iterator[str]:
-    """The path of a temporary launcher for `mock:` or `gym:`. A build's stays as it is."""
+    """Yield the path of a temporary launcher for `mock:` or `gym:`. A build's path is yielded unchanged."""
     with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
         try:
             path = resolve_env(env, env_args, Path(folder))
@@ -111,7 +120,10 @@ def open_source(
     is_remote: bool = False,
     channels: UserChannels | None = None,
 ) -> Iterator[EnvSource]:
-    """It starts no player. If `is_remote`, only other machines need to have the build."""
+    """Check `env` and yield its EnvSource, without starting a player.
+
+    If `is_remote` is set, the build may be missing here, as only other machines need it.
+    """
     if channels and callable(env):
         raise ConfigError("side_channels cannot run with a function as env: only a Unity scene has them. Remove them.")
     if env is None or callable(env):
@@ -151,7 +163,7 @@ def open_pool(
     environment_parameters: Mapping[str, Any] | None = None,
     side_channels: Iterable[SideChannel] | UserChannels | None = None,
 ) -> Iterator[EnvPool]:
-    """For playing outside a run: on free ports, with temporary logs, and with no restarts."""
+    """Yield a pool for playing outside a training run: on free ports, with temporary logs and with no restarts."""
     errors, seed = ConfigErrors("the call"), seed % 2**31
     curricula = seeded(bind_parameters(Node.of(environment_parameters), errors), seed)
     features = features_of(env, num_envs) | ({compatibility.PARAMETERS: ""} if curricula else {})

@@ -17,19 +17,24 @@ from unity_bridge.experience.steps import CONTINUES, Actions, idle_actions
 from unity_bridge.metrics import MetricsLogger
 from unity_bridge.wire.user_channels import UserChannels
 
-PATIENCE = 5000  # exchanges to wait for a decision
+MAX_EXCHANGES = 5000  # A scene gets this many exchanges in which to ask for a decision.
 
 
 class SteppedScene:
-    """Between steps every player waits for its actions. Agents that have no slot get zeros."""
+    """Gives a Unity scene the synchronous `reset` and `step` that Gymnasium and PettingZoo need.
+
+    Between steps, every player waits for its actions. Agents that have no slot get idle actions.
+    """
 
     def __init__(self, env: Env, behavior: str | None, player: dict[str, Any], restarts_agents: bool) -> None:
         self.behaviors: dict[str, AgentSlots] = {}
         self._env, self._behavior = env, behavior
         self._channels = UserChannels(player.get("side_channels"))
         self._player: dict[str, Any] = {"seed": 0, **player, "side_channels": self._channels}
-        self._stats: dict[int, list[Stat]] = defaultdict(list)  # by player, since the step or reset began
-        self._requests: dict[int, list[tuple[Team, np.ndarray]]] = {}  # by player, with the deciding entries' slots
+        # These are each player's statistics since the step or reset began.
+        self._stats: dict[int, list[Stat]] = defaultdict(list)
+        # These are each player's unanswered teams, with the slots of their deciding entries.
+        self._requests: dict[int, list[tuple[Team, np.ndarray]]] = {}
         self._closing = contextlib.ExitStack()
         self._finalizer = weakref.finalize(self, self._closing.close)
         with self._closing_on_error():
@@ -41,11 +46,15 @@ class SteppedScene:
                 raise SceneError(f"The scene has the behaviours {', '.join(teams)}. Choose one with behavior=.")
             self.behaviors = {name: AgentSlots(first, restarts_agents) for name, first in teams.items()}
             for report in reports:
-                self._see(report)
+                self._record(report)
         self._is_fresh = True
 
     def reset(self, seed: int | None) -> None:
-        """A player takes its seed as it starts, so a seed starts it again. The Editor cannot be."""
+        """Begin new episodes for all agents.
+
+        A player takes its seed only as it starts, so a seed restarts it. The Editor cannot be restarted, and is only
+        reset.
+        """
         with self._closing_on_error():
             if not self._is_fresh or seed not in (None, self._player["seed"]) or self._channels.has_queued_messages:
                 if seed is None or self._env is None:
@@ -79,11 +88,12 @@ class SteppedScene:
         return found
 
     def close(self) -> None:
+        """Close the pool of players. A second call does nothing."""
         self._finalizer()
 
     @contextlib.contextmanager
     def _closing_on_error(self) -> Iterator[None]:
-        """Half a step cannot be taken up again."""
+        """Close the scene if the block raises, because a half-finished step cannot be resumed."""
         if not self._finalizer.alive:
             raise BridgeError("This environment is closed. Make a new one.")
         try:
@@ -97,7 +107,7 @@ class SteppedScene:
         return [team for team in deciding if self._behavior in (None, team.spec.name)]
 
     def _reports(self) -> Iterator[Report]:
-        for _ in range(PATIENCE):
+        for _ in range(MAX_EXCHANGES):
             reports: list[Report] = []
             while not reports:
                 reports, lost = self._pool.receive()
@@ -114,16 +124,16 @@ class SteppedScene:
                 if len(first) == len(self._pool.numbers):
                     return [first[number] for number in sorted(first)]
             else:
-                self._see(report)
+                self._record(report)
                 self._send(report.player, {})
         hint = did_you_mean(self._behavior or "", met)
         raise SceneError(f"No agent of {self._behavior!r} has asked for a decision, only {', '.join(met)}.{hint}")
 
-    def _see(self, report: Report) -> None:
+    def _record(self, report: Report) -> None:
         if report.stats:
             self._stats[report.player] += report.stats
         self._requests[report.player] = [
-            (team, own.see(team) if (own := self.behaviors.get(team.spec.name)) else np.zeros(0, np.int64))
+            (team, own.record(team) if (own := self.behaviors.get(team.spec.name)) else np.zeros(0, np.int64))
             for team in report.teams
         ]
 
@@ -137,13 +147,14 @@ class SteppedScene:
         self._pool.send(player, replies)
 
     def _gather(self, players: Collection[int], is_reset: bool) -> None:
+        """Exchange messages with these players until all their active agents ask for a decision."""
         for agents in self.behaviors.values():
             agents.begin_step(is_reset)
         self._stats.clear()
         if not (waiting := set(players)):
             return
         for report in self._reports():
-            self._see(report)
+            self._record(report)
             own = [x.is_deciding[x.is_active & (x.players == report.player)] for x in self.behaviors.values()]
             if (deciding := np.concatenate(own)).all():
                 waiting.remove(report.player)
@@ -157,4 +168,4 @@ class SteppedScene:
                 )
             else:
                 self._send(report.player, {})
-        raise SceneError(f"The agents have not asked for a decision in {PATIENCE:,} exchanges.")
+        raise SceneError(f"The agents have not asked for a decision in {MAX_EXCHANGES:,} exchanges.")

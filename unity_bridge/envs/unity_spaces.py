@@ -8,12 +8,16 @@ from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 
 
 def observation_space(spec: BehaviorSpec) -> spaces.Space:
-    """Unity tells no bounds, not even for an image: a grid sensor's may hold any number."""
+    """Return an unbounded Box for each sensor, in a Dict if there are several.
+
+    Unity sends no bounds, and even an image may hold any number if it comes from a grid sensor.
+    """
     joined = joined_sensors([spaces.Box(-np.inf, np.inf, sensor.shape, np.float32) for sensor in spec.sensors])
     return spaces.Dict(joined) if isinstance(joined, dict) else joined
 
 
 def action_space(spec: ActionSpec) -> spaces.Space:
+    """Return a Box for continuous actions, a Discrete or MultiDiscrete for branches, or a Dict of both."""
     sizes = spec.branches or (1,)
     choices = spaces.Discrete(sizes[0]) if len(sizes) == 1 else spaces.MultiDiscrete(np.array(sizes))
     joined = joined_actions(spec, spaces.Box(-1, 1, (spec.continuous,), np.float32), choices)

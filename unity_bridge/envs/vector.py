@@ -23,23 +23,32 @@ def read_mode(given: Any) -> AutoresetMode:
 
 
 class UnityVectorEnv(VectorEnv):
-    """A reward includes the group's. Infos have `action_mask`, `scene_stats` and, in same-step mode, `final_obs`."""
+    """One Unity behaviour as a Gymnasium vector environment, with a slot for each agent.
+
+    A reward includes the group's. Infos have `action_mask`, `scene_stats` and, in same-step mode, `final_obs`.
+    """
 
     def __init__(self, scene: SteppedScene, mode: AutoresetMode) -> None:
         self._scene, (self._agents,) = scene, scene.behaviors.values()
         self.metadata, self.num_envs = {"autoreset_mode": mode}, self._agents.size
         self._mode = mode
-        self._has_ended = np.zeros(self.num_envs, bool)  # the slots that still show an episode's last observation
-        self._unpaid = np.zeros(self.num_envs)  # an idle first decision's reward, which is added to the next step's
+        # This marks the slots that still show an episode's last observation.
+        self._has_ended = np.zeros(self.num_envs, bool)
+        # The reward of an idle first decision is kept here, and added to the next step's.
+        self._carried_reward = np.zeros(self.num_envs)
         self.single_observation_space = unity_spaces.observation_space(self._agents.spec)
         self.single_action_space = unity_spaces.action_space(self._agents.spec.actions)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin new episodes, and return the observations and infos.
+
+        `options["reset_mask"]` must choose either every slot, or only slots whose episodes have ended.
+        """
         chosen = np.asarray((options or {}).get("reset_mask", True), bool)
         if chosen.ndim and seed is None and not (chosen & ~self._has_ended).any():
-            self._has_ended &= ~chosen  # Unity has begun their next episodes already
+            self._has_ended &= ~chosen  # Unity has begun their next episodes already.
             return self._observations(), self._mask_infos()
         if not chosen.all():
             raise ValueError(
@@ -48,10 +57,14 @@ class UnityVectorEnv(VectorEnv):
             )
         super().reset(seed=seed)
         self._scene.reset(seed)
-        self._has_ended[:], self._unpaid[:] = False, 0
+        self._has_ended[:], self._carried_reward[:] = False, 0
         return self._observations(), self._infos()
 
     def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        """Apply an action for each slot, and advance to the agents' next decision.
+
+        Return the observations, rewards, terminations, truncations and infos.
+        """
         agents, restarting = self._agents, self._has_ended
         chosen, held = split_actions(agents.spec.actions, actions, agents.size), set[int]()
         if restarting.any():
@@ -65,8 +78,11 @@ class UnityVectorEnv(VectorEnv):
             idle = idle_actions(agents.spec.actions, agents.mask)
             chosen = Actions(*(np.where(restarting[:, None], *pair) for pair in zip(idle, chosen, strict=True)))
         self._scene.step({agents.spec.name: chosen}, held)
-        rewards, endings = np.where(restarting, 0, agents.reward + self._unpaid), np.where(restarting, 0, agents.ending)
-        self._unpaid = np.where(restarting & (agents.ending == CONTINUES), agents.reward, 0)
+        rewards, endings = (
+            np.where(restarting, 0, agents.reward + self._carried_reward),
+            np.where(restarting, 0, agents.ending),
+        )
+        self._carried_reward = np.where(restarting & (agents.ending == CONTINUES), agents.reward, 0)
         infos = self._infos()
         if self._mode is AutoresetMode.SAME_STEP:
             for slot in np.flatnonzero(endings).tolist():
@@ -94,4 +110,5 @@ class UnityVectorEnv(VectorEnv):
         return infos
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Close the scene. Gymnasium's `close` calls this."""
         self._scene.close()

@@ -1,1 +1,4 @@
-"""A stand-in for a headless Unity build. It imports no other package, so it is an independent witness of `wire`."""
+"""A stand-in for a headless Unity build.
+
+It shares only `protocol` with the trainer, so it tests `wire` independently.
+"""

@@ -15,7 +15,7 @@ Exchange = Callable[[Any], Any]
 
 
 class Quit(Exception):
-    """The trainer has ended the conversation."""
+    """The trainer has told the player to quit."""
 
 
 def _message() -> Any:
@@ -31,7 +31,7 @@ def _input_of(reply: Any) -> Any:
 
 
 def handshake(exchange: Exchange, package: Package) -> tuple[Any, Any]:
-    """The trainer's initialisation, and its first command, for which it may keep us waiting."""
+    """Greet the trainer, and return its initialisation and its first command. That command may be slow to come."""
     greeting = _message()
     hello = greeting.unity_output.rl_initialization_output
     hello.name, hello.package_version, hello.communication_version = "AcademySingleton", package.version, "1.5.0"
@@ -42,31 +42,37 @@ def handshake(exchange: Exchange, package: Package) -> tuple[Any, Any]:
 
 
 class Academy:
+    """Steps a scene's behaviours and exchanges their messages with the trainer, as Unity's Academy does."""
+
     def __init__(self, world: World, behaviors: list[Agents], exchange: Exchange, package: Package) -> None:
         self._world, self._exchange = world, exchange
         self._behaviors = {f"{agents.behavior}?team={agents.team}": agents for agents in behaviors}
         self._encoders = {name: EntryEncoder(agents, package) for name, agents in self._behaviors.items()}
-        self.decisions = 0  # that the trainer has answered
+        self.decisions = 0  # This counts the decisions that the trainer has answered.
         self._announced: set[str] = set()
         self._reset()
 
     def _reset(self) -> None:
-        """No done entries are sent, ids stay, and stacked observations are not cleared."""
+        """Restart every enabled agent.
+
+        As in Unity, no episode's end is sent, ids stay, and stacked observations are not cleared.
+        """
         self._step = 0
         for agents in self._behaviors.values():
             agents.restart(agents.enabled)
 
     def tick(self) -> None:
-        decided, has_news = {}, False
+        """Run one physics tick: collect requests for decisions, exchange them with the trainer, act, and move."""
+        decided, has_entries = {}, False
         self._world.ticks += 1
         for name, agents in self._behaviors.items():
             rows = decided[name] = agents.deciding(self._step)
             if len(rows):
                 agents.request_decisions(rows)
-            has_news = has_news or bool(agents.queue)
+            has_entries = has_entries or bool(agents.queue)
         self._step += 1
-        if has_news:
-            self._obey(_input_of(self._exchange(self._report())).rl_input, decided)
+        if has_entries:
+            self._apply_command(_input_of(self._exchange(self._report())).rl_input, decided)
         for name, agents in self._behaviors.items():
             if len(rows := agents.acting(decided[name])):
                 agents.act(rows)
@@ -89,14 +95,13 @@ class Academy:
                 )
             if name in self._announced:
                 # An idle behaviour stays in the map, with no entries.
-                output.rl_output.agentInfos[name].MergeFromString(
-                    b"".join(map(self._encoders[name].encode, agents.queue))
-                )
+                entries = b"".join(map(self._encoders[name].encode, agents.queue))
+                output.rl_output.agentInfos[name].MergeFromString(entries)
                 agents.queue = []
         output.rl_output.side_channel = self._world.take_outgoing()
         return message
 
-    def _obey(self, command: Any, decided: dict[str, np.ndarray]) -> None:
+    def _apply_command(self, command: Any, decided: dict[str, np.ndarray]) -> None:
         self._world.receive(command.side_channel)
         if command.command == RESET:
             self._world.log("Reset")

@@ -19,13 +19,16 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    """Return the mock's options. Raise MockError if one is unknown or out of range."""
     parser = _Parser(prog="unity-bridge-mock", allow_abbrev=False)
     parser.add_argument("--scene")
     parser.add_argument("--mlagents-port", type=int)
     parser.add_argument("-logFile", "-logfile", dest="log_file")
     parser.add_argument("-nographics", action="store_true")
     parser.add_argument("--agents", type=int, help="agents per training area")
-    parser.add_argument("--step-ms", type=float, default=0.0, help="extra wait per exchange, as of a heavier scene")
+    parser.add_argument(
+        "--step-ms", type=float, default=0.0, help="extra wait per exchange, to stand for a heavier scene"
+    )
     parser.add_argument("--reward-scale", type=float, default=1.0, help="multiplies every reward that is sent")
     parser.add_argument("--tally", type=int, default=0, help="log the time and the counts at every N-th message")
     parser.add_argument(
@@ -45,8 +48,8 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         metavar="KIND",
         help="; ".join(f"{name} {does}" for name, does in MISTAKES.items()),
     )
-    parser.add_argument("--behavior-name", help="instead of the first behaviour's own")
-    parser.add_argument("--package-version", default=NEWEST, help="of com.unity.ml-agents, with its faults")
+    parser.add_argument("--behavior-name", help="a new name for the scene's first behaviour")
+    parser.add_argument("--package-version", default=NEWEST, help="the com.unity.ml-agents version to imitate")
     options, others = parser.parse_known_args(arguments)
     # Unity's own arguments have one dash, and a build ignores those it does not know.
     if unknown := [argument for argument in others if argument.startswith("--")]:
@@ -62,7 +65,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     try:
         options.package_version = Package.named(options.package_version)
     except ValueError:
-        parser.error("--package-version is such as 2.0.1, 3.0.0-exp.1 or 4.0.0")
+        parser.error("--package-version must be a version such as 2.0.1, 3.0.0-exp.1 or 4.0.0")
     options.faults = []
     for written in options.fault:
         match = re.fullmatch(r"([a-z-]+)(?:@([0-9]{1,9}))?(?::([0-9]{1,5}))?", written)

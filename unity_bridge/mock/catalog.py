@@ -18,13 +18,16 @@ GYM_COPIES = 8
 
 
 class Scene(NamedTuple):
+    """One scene of the catalog, with its default number of agents."""
+
     name: str
-    builder: str  # module:name, of a class of Agents or a function that gives several
+    builder: str  # This is `module:name`, and names a subclass of Agents or a function that returns several Agents.
     agents: int
     description: str
-    arguments: tuple[str, ...] = ()  # for the builder, after the world and the number of agents
+    arguments: tuple[str, ...] = ()  # The builder gets these after the world and the number of agents.
 
     def load(self) -> "Callable[[World, int], list[Agents]]":
+        """Import the scene, and return a function that builds its behaviours from a world and a number of agents."""
         module, name = self.builder.split(":")
         builder = getattr(importlib.import_module(f"unity_bridge.mock.scenes.{module}"), name)
         return (lambda world, count: [builder(world, count, *self.arguments)]) if isinstance(builder, type) else builder
@@ -112,7 +115,7 @@ def _gym_scene(task: str) -> Scene:
 
 
 def find_scene(name: str) -> Scene:
-    """One of SCENES, or `gym:<id>`."""
+    """Return the scene with this name, in any letter case, or the one for `gym:<id>`. Raise MockError otherwise."""
     if name.startswith(GYM):
         return _gym_scene(name.removeprefix(GYM).strip())
     by_folded = {scene.name.casefold(): scene for scene in SCENES}

@@ -11,7 +11,7 @@ from unity_bridge.mock.packages import Package, stacked_mapping
 from unity_bridge.protocol.messages import PNG, Observation
 
 _DIMENSION_PROPERTIES = {1: [1], 2: [4, 1], 3: [1, 2, 2]}
-# Each field's key, from agent_info.proto and observation.proto.
+# These are the fields' keys, from agent_info.proto and observation.proto.
 _REWARD, _DONE, _INTERRUPTED, _ID, _MASK, _OBSERVATION, _GROUP, _GROUP_REWARD = b"\x3d\x40\x48\x50\x5a\x6a\x70\x7d"
 _LIST_ITEM, _COMPRESSED, _FLOAT_DATA = b"\x0a\x1a\x22"
 _SCALARS = struct.Struct("<BfB?B?BfB5sB5s")
@@ -19,7 +19,7 @@ _SCALARS = struct.Struct("<BfB?B?BfB5sB5s")
 
 @functools.lru_cache(maxsize=2**17)
 def _varint(number: int) -> bytes:
-    """Always five bytes. Protobuf writes the shortest form again when the message is sent."""
+    """Return the number as a five-byte varint. Protobuf writes the shortest form when the message is sent."""
     return bytes([(number >> shift) & 0x7F | 0x80 for shift in (0, 7, 14, 21)] + [number >> 28])
 
 
@@ -43,6 +43,8 @@ def _description(sensor: Sensor, package: Package) -> bytes:
 
 
 class EntryEncoder:
+    """Serialises one behaviour's entries as a given version of Unity's package would."""
+
     def __init__(self, agents: Agents, package: Package) -> None:
         self._agents, self._package = agents, package
         self._descriptions = [_description(sensor, package) for sensor in agents.sensors]
@@ -65,7 +67,7 @@ class EntryEncoder:
         return [before + floats[row * size : (row + 1) * size] for row in range(len(values))]
 
     def encode(self, entries: Entries) -> bytes:
-        """As a ListAgentInfoProto."""
+        """Return the entries as a serialised ListAgentInfoProto."""
         columns = [self._column(index, values) for index, values in enumerate(entries.observations)]
         if entries.forbidden is not None:
             columns.append([_field(_MASK, row.tobytes()) for row in entries.forbidden])

@@ -1,4 +1,4 @@
-"""The ways in which real players go wrong, on request, for testing a trainer."""
+"""Failures of real players and mistakes in scenes, which the mock imitates on request to test a trainer."""
 
 import math
 import os
@@ -19,7 +19,7 @@ FAULTS = {
     "resize": "sends one observation with a value too many",
     "channels-last": "describes one agent's images as height, width, channels",
 }
-# Of the scene Forage, and for the whole run.
+# Only the scene Forage has these mistakes, and they last for the whole run.
 MISTAKES = {
     "far-away": "observes world positions near 850",
     "no-reward": "never calls AddReward",
@@ -35,17 +35,20 @@ MISTAKES = {
 
 
 class Fault(NamedTuple):
+    """One `--fault` argument: what goes wrong, when, and in which player."""
+
     kind: str
-    at: int  # the step message at which it strikes
-    port: int | None  # of the one player that has it
+    at: int  # The fault happens at this step message.
+    port: int | None  # Only the player on this port has the fault. None means every player.
 
 
 def hang() -> None:
+    """Block this thread for ever."""
     threading.Event().wait()
 
 
 def inject(fault: str, message: Any, exchange: Any) -> None:
-    """Spoil `message`, or do not return."""
+    """Cause the fault: corrupt `message` in place, or crash, hang or quit."""
     entries = [entry for infos in message.unity_output.rl_output.agentInfos.values() for entry in infos.value]
     if fault == "crash":
         os._exit(70)

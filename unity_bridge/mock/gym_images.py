@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 from unity_bridge.mock.errors import MockError
 
-FEW_CHANNELS = 4  # an axis this short is taken for channels beside any longer sides
-SMALLEST_SIDE = 20  # of an image that is not made of bytes; the default encoder takes no smaller one
+FEW_CHANNELS = 4  # An axis this short counts as channels if the other sides are longer.
+SMALLEST_SIDE = 20  # A smaller array that is not uint8 counts as a vector, as the default encoder cannot take it.
 
 
 class ImageLayout(NamedTuple):
@@ -43,7 +43,7 @@ class ImageLayout(NamedTuple):
 
 
 def has_bytes(space: spaces.Box) -> bool:
-    """Whether the space holds the usual pixels, which are bytes up to 255."""
+    """Return whether the space holds the usual pixels, which are bytes up to 255."""
     return space.dtype == np.uint8 and bool((space.high == 255).all())
 
 
@@ -53,7 +53,7 @@ def layouts_of(shape: tuple[int, ...]) -> list[ImageLayout]:
 
 
 def _clear_layout(shape: tuple[int, ...]) -> ImageLayout | None:
-    """The one whose sides are well above its other axes, or else the only square one."""
+    """Return the layout whose sides are well above its other axes, or else the only square one, or else None."""
     layouts = layouts_of(shape)
     for layout in layouts:
         side, channels = min(layout.sides), max(layout.channel_sizes, default=0)
@@ -77,7 +77,7 @@ def image_layout(space: spaces.Box) -> tuple[ImageLayout | None, str]:
             f"does not show which axes are channels. It is read with channels last, as {layout.shape[0]} channels of "
             f"{layout.sides[0]} by {layout.sides[1]}. If that is wrong, wrap the task to put its channels last"
         )
-    is_table = len(shape) == 2 and shape[0] != shape[1]  # such as a stack of vectors
+    is_table = len(shape) == 2 and shape[0] != shape[1]  # A stack of vectors is an example.
     if is_table or all(min(each.sides) < SMALLEST_SIDE for each in ([layout] if layout else layouts_of(shape))):
         return None, ""
     if layout is not None and (space.low == 0).all() and any((space.high == top).all() for top in (1, 255)):

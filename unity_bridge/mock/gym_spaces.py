@@ -14,10 +14,12 @@ from unity_bridge.mock.gym_images import has_bytes, image_layout, layouts_of
 MASK = "action_mask"
 
 
-class Reading(NamedTuple):
+class SensorReader(NamedTuple):
+    """The sensor for one part of an observation space, and the function that reads its values."""
+
     sensor: Sensor
-    read: Callable[[Sequence[Any]], np.ndarray]  # from some copies' observations to the sensor's rows
-    doubt: str = ""  # what to tell the user if the sensor's shape is a guess
+    read: Callable[[Sequence[Any]], np.ndarray]  # This turns a list of observations into the sensor's rows.
+    warning: str = ""  # The user is told this if the sensor's shape is a guess.
 
 
 def _parts(space: spaces.Dict | spaces.Tuple) -> dict[Any, spaces.Space]:
@@ -36,7 +38,7 @@ def _name(path: tuple) -> str:
     return ".".join(map(str, path)) or "observation"
 
 
-def _reading(path: tuple, space: spaces.Space, shape: tuple[int, ...] | None) -> Reading:
+def _sensor_reader(path: tuple, space: spaces.Space, shape: tuple[int, ...] | None) -> SensorReader:
     name = _name(path)
 
     def parts(observations: Sequence[Any]) -> Sequence[Any]:
@@ -45,60 +47,66 @@ def _reading(path: tuple, space: spaces.Space, shape: tuple[int, ...] | None) ->
         return observations
 
     if isinstance(space, spaces.Box):
-        layout, doubt = image_layout(space)
+        layout, warning = image_layout(space)
         if shape is not None and (layout is None or layout.shape != shape):
             layout = next((each for each in layouts_of(space.shape) if each.shape == shape), None)
-        doubt = doubt and f"The observation '{name}', of shape {space.shape}, {doubt}."
+        warning = warning and f"The observation '{name}', of shape {space.shape}, {warning}."
         if layout is None:
             sensor = Sensor(name, (spaces.flatdim(space),))
-            return Reading(sensor, lambda seen: np.array(parts(seen)).reshape(len(seen), -1), doubt)
+            return SensorReader(sensor, lambda seen: np.array(parts(seen)).reshape(len(seen), -1), warning)
         sensor, top = Sensor(name, layout.shape, png=has_bytes(space)), np.float32(space.high.max())
         if sensor.png:
-            return Reading(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.uint8)), doubt)
-        return Reading(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.float32)) / top)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):  # choices become one-hot
+            return SensorReader(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.uint8)), warning)
+        return SensorReader(sensor, lambda seen: layout.channels_first(np.array(parts(seen), np.float32)) / top)
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):  # Choices become one-hot.
         sensor = Sensor(name, (spaces.flatdim(space),))
-        return Reading(sensor, lambda seen: np.array([spaces.flatten(space, x) for x in parts(seen)]))
+        return SensorReader(sensor, lambda seen: np.array([spaces.flatten(space, x) for x in parts(seen)]))
     raise MockError(
         f"its observation '{name}' is a {type(space).__name__}, which no Unity sensor can hold. "
         "Wrap the task so that it gives Box, Discrete, Dict or Tuple observations"
     )
 
 
-def readings_of(space: spaces.Space, shapes: Sequence[tuple[int, ...]] | None = None) -> list[Reading]:
+def sensor_readers(space: spaces.Space, shapes: Sequence[tuple[int, ...]] | None = None) -> list[SensorReader]:
     """Return a sensor for each leaf of the space, in the order of their names.
 
     `shapes` are those of a model's inputs. They settle how each array is read, as that is how the model was trained.
     """
     leaves = sorted(_leaves(space), key=lambda leaf: _name(leaf[0]))
-    return [_reading(*leaf, shapes[index] if shapes else None) for index, leaf in enumerate(leaves)]
+    return [_sensor_reader(*leaf, shapes[index] if shapes else None) for index, leaf in enumerate(leaves)]
 
 
-class Controls(NamedTuple):
+class ActionMapping(NamedTuple):
+    """An action space as Unity's continuous actions and branches, and the function that converts them back."""
+
     continuous_size: int
     branches: tuple[int, ...]
-    actions: Callable[[np.ndarray, np.ndarray], Sequence[Any]]  # from rows of Unity's two kinds to each copy's
+    # This turns rows of continuous and discrete actions into one Gymnasium action per row.
+    actions: Callable[[np.ndarray, np.ndarray], Sequence[Any]]
 
 
-def controls_of(space: spaces.Space) -> Controls:
-    """Unity's range, -1 to 1, spans a Box's bounds. An action that lacks a bound is passed on as it is."""
+def action_mapping(space: spaces.Space) -> ActionMapping:
+    """Return how Unity's actions map onto this space.
+
+    Unity's range, -1 to 1, spans a Box's bounds. An action that lacks a bound is not scaled.
+    """
     if isinstance(space, spaces.Dict | spaces.Tuple) and len(space):
-        return _joined_controls(space)
+        return _joined_mapping(space)
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         bounded = space.bounded_below & space.bounded_above
         low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
 
-        def stretched(continuous: np.ndarray, _: np.ndarray) -> Any:
+        def scaled(continuous: np.ndarray, _: np.ndarray) -> Any:
             actions = low + (continuous.reshape(-1, *low.shape) + 1) / 2 * (high - low)
             return actions.clip(space.low, space.high).astype(space.dtype)
 
-        return Controls(low.size, (), stretched)
+        return ActionMapping(low.size, (), scaled)
     if isinstance(space, spaces.Discrete):
-        return Controls(0, (int(space.n),), lambda _, chosen: (chosen[:, 0] + space.start).tolist())
+        return ActionMapping(0, (int(space.n),), lambda _, chosen: (chosen[:, 0] + space.start).tolist())
     if isinstance(space, spaces.MultiDiscrete | spaces.MultiBinary):
         is_binary = isinstance(space, spaces.MultiBinary)
         sizes, start = (np.full(space.shape, 2), 0) if is_binary else (space.nvec, space.start)  # type: ignore[union-attr]
-        return Controls(
+        return ActionMapping(
             0,
             tuple(sizes.ravel().tolist()),
             lambda _, chosen: list((chosen.reshape(-1, *sizes.shape) + start).astype(space.dtype)),
@@ -109,9 +117,9 @@ def controls_of(space: spaces.Space) -> Controls:
     )
 
 
-def _joined_controls(space: spaces.Dict | spaces.Tuple) -> Controls:
-    """The parts' continuous actions side by side, and likewise their branches."""
-    parts = {key: controls_of(part) for key, part in _parts(space).items()}
+def _joined_mapping(space: spaces.Dict | spaces.Tuple) -> ActionMapping:
+    """Return the mapping that puts the parts' continuous actions side by side, and likewise their branches."""
+    parts = {key: action_mapping(part) for key, part in _parts(space).items()}
     continuous_ends = np.cumsum([part.continuous_size for part in parts.values()])
     branch_ends = np.cumsum([len(part.branches) for part in parts.values()])
 
@@ -121,7 +129,7 @@ def _joined_controls(space: spaces.Dict | spaces.Tuple) -> Controls:
         return [dict(zip(parts, row, strict=True)) if isinstance(space, spaces.Dict) else row for row in rows]
 
     branches = tuple(size for part in parts.values() for size in part.branches)
-    return Controls(int(continuous_ends[-1]), branches, actions)
+    return ActionMapping(int(continuous_ends[-1]), branches, actions)
 
 
 def mask_in(observation: Any, info: Any) -> Any:
@@ -144,7 +152,7 @@ def allowed_by(mask: Any, space: spaces.Space) -> np.ndarray:
         return np.concatenate(list(map(allowed_by, mask, space)))
     values = _flattened(mask)
     if isinstance(space, spaces.MultiBinary) and values.dtype == np.int8 and 2 * values.size == size:
-        return np.column_stack([values != 1, values != 0]).ravel()  # 0 and 1 force that value, and 2 leaves it free
+        return np.column_stack([values != 1, values != 0]).ravel()  # 0 and 1 force that value, and 2 leaves it free.
     if values.size != size or values.dtype == object:
         raise MockError(
             f"its {MASK} has {values.size} value(s), and {space} needs {size}: one for each choice of each branch"
@@ -153,7 +161,7 @@ def allowed_by(mask: Any, space: spaces.Space) -> np.ndarray:
 
 
 def _mask_size(space: spaces.Space) -> int:
-    """A flattened space has a value for each choice, but only one for a binary action's two."""
+    """Return the length of the space's mask. A binary action needs two values, though it flattens to one."""
     leaves = (leaf for _, leaf in _leaves(space) if not isinstance(leaf, spaces.Box))
     return sum(spaces.flatdim(leaf) * (1 + isinstance(leaf, spaces.MultiBinary)) for leaf in leaves)
 

@@ -18,14 +18,14 @@ _START_WITHOUT_WORKING_FOLDER = "import sys; sys.path[:] = filter(None, sys.path
 
 
 def is_mock(env: str) -> bool:
-    """Whether this `--env` is played by the mock."""
+    """Return whether the mock plays this `--env`."""
     return env.startswith((SCHEME, GYM))
 
 
 def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) -> Path:
-    """Returns the path to give to `--env` or to `UnityEnvironment`."""
+    """Write a file that starts this scene, and return the path to give to `--env` or to `UnityEnvironment`."""
     scene, folder = find_scene(scene_name).name, folder.resolve()
-    name = quote(scene, safe="").replace(".", "%2E")  # ML-Agents cuts ".app" and the like out of a build's name
+    name = quote(scene, safe="").replace(".", "%2E")  # ML-Agents cuts ".app" and the like out of a build's name.
     try:
         if platform == "win32":
             # Only an .exe will do there. The installed command is one, and takes the scene from its own name.
@@ -48,7 +48,11 @@ def write_launcher(scene_name: str, folder: Path, platform: str = sys.platform) 
 
 
 def resolve_env(env: str, env_args: Sequence[str], folder: Path) -> str:
-    """`mock:<scene>` or `gym:<id>` as the path of a launcher in `folder`, its arguments checked. A build stays."""
+    """Return the path that starts `env`.
+
+    For `mock:<scene>` or `gym:<id>`, check the arguments and write a launcher in `folder`. A build's path is returned
+    unchanged.
+    """
     if not is_mock(env):
         return env
     parse_arguments(env_args)

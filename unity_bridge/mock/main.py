@@ -71,6 +71,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
 
 
 def main() -> None:
+    """Play the scene that the command line names until the trainer quits. Errors go to the player's log."""
     try:
         options = parse_arguments(sys.argv[1:])
     except MockError as error:

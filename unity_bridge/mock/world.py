@@ -11,7 +11,7 @@ _ENGINE = uuid.UUID("e951342c-4f7e-11ea-b238-784f4387d1f7").bytes_le
 _PARAMETERS = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
 _STATS = uuid.UUID("a1d8f7b7-cec8-50f9-b78b-d3e165a78520").bytes_le
 _ANALYTICS = uuid.UUID("b664a4a9-d86f-5a5f-95cb-e8353a7e8356").bytes_le
-ECHO = uuid.UUID("ec40ec40-0000-4000-8000-000000000000")  # the mock sends back what arrives on this side channel
+ECHO = uuid.UUID("ec40ec40-0000-4000-8000-000000000000")  # The mock sends back what arrives on this channel.
 _ENGINE_SETTINGS = (
     ("resolution", "ii"),
     ("quality", "i"),
@@ -34,6 +34,8 @@ def _sampler(payload: bytes) -> Callable[[], float]:
 
 
 class World:
+    """The state that a scene's behaviours share: the clock, random numbers, agent ids and side channels."""
+
     def __init__(
         self,
         seed: int,
@@ -53,11 +55,12 @@ class World:
         self._outgoing = bytearray()
 
     def new_ids(self, count: int) -> np.ndarray:
+        """Return this many agent ids that have not been used before."""
         self._next_id += count
         return np.arange(self._next_id - count, self._next_id)
 
     def parameter(self, name: str, default: float) -> float:
-        """A sampler draws on every read."""
+        """Return an environment parameter, or `default` if it is not set. A sampler draws anew on every read."""
         return self._parameters[name]() if name in self._parameters else default
 
     def register_callback(self, name: str, callback: Callable[[float], None]) -> None:
@@ -68,21 +71,24 @@ class World:
         self._callbacks[name] = callback
 
     def record(self, name: str, value: float, aggregation: int = AVERAGE) -> None:
+        """Queue a statistic for the trainer, as Unity's StatsRecorder does."""
         key = name.encode("ascii", "replace")
         payload = struct.pack("<i", len(key)) + key + struct.pack("<fi", value, aggregation)
         self._outgoing += _STATS + struct.pack("<i", len(payload)) + payload
 
     def take_outgoing(self) -> bytes:
+        """Return the queued side-channel messages, and empty the queue."""
         outgoing, self._outgoing = bytes(self._outgoing), bytearray()
         return outgoing
 
     def receive(self, data: bytes) -> None:
+        """Handle the side-channel messages that the trainer has sent."""
         while data:
             (length,) = struct.unpack_from("<i", data, 16)
             channel, payload, data = data[:16], data[20 : 20 + length], data[20 + length :]
             if channel == _PARAMETERS:
                 self._set_parameter(payload)
-            elif channel == _ENGINE:  # the mock always runs flat out, so these only show in its log
+            elif channel == _ENGINE:  # The mock always runs at full speed, so it only logs these settings.
                 name, layout = _ENGINE_SETTINGS[struct.unpack_from("<i", payload)[0]]
                 self.log(f"Engine {name}: {', '.join(f'{x:g}' for x in struct.unpack_from('<' + layout, payload, 4))}")
             elif channel == ECHO.bytes_le:

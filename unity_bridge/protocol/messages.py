@@ -9,12 +9,12 @@ from typing import Any
 from google.protobuf import message_factory
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
-EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"  # the service's one method
-RESET, QUIT = 1, 2  # commands; 0 is a step
-PNG = 1  # a compression type; 0 is none
+EXCHANGE = "/communicator_objects.UnityToExternalProto/Exchange"  # The service has only this method.
+RESET, QUIT = 1, 2  # These are commands. 0 is a step.
+PNG = 1  # This is a compression type. 0 is none.
 
 _PACKAGE = "unity_bridge"
-# By field: its number and type. `[T]` is repeated, `{T}` a map from strings, and `|T` one of the message's choice.
+# Each field has its number and its type. `[T]` is repeated, `{T}` is a map from strings, and `|T` is in a oneof.
 # An enum is an int32 on the wire.
 _FIELDS: dict[str, dict[str, tuple[int, str]]] = {
     "UnityMessage": {"header": (1, "Header"), "unity_output": (2, "Output"), "unity_input": (3, "Input")},
@@ -28,7 +28,7 @@ _FIELDS: dict[str, dict[str, tuple[int, str]]] = {
         "variableLengthObservation": (6, "bool"),
         "multiAgentGroups": (7, "bool"),
     },
-    # From the player.
+    # The player sends these.
     "Output": {"rl_output": (1, "StepOutput"), "rl_initialization_output": (2, "Greeting")},
     "Greeting": {
         "name": (1, "string"),
@@ -75,7 +75,7 @@ _FIELDS: dict[str, dict[str, tuple[int, str]]] = {
         "name": (8, "string"),
     },
     "FloatData": {"data": (1, "[float]")},
-    # From the trainer.
+    # The trainer sends these.
     "Input": {"rl_input": (1, "StepInput"), "rl_initialization_input": (2, "Welcome")},
     "Welcome": {
         "seed": (1, "int32"),
@@ -92,7 +92,7 @@ _FIELDS: dict[str, dict[str, tuple[int, str]]] = {
         "continuous_actions": (6, "[float]"),
         "discrete_actions": (7, "[int32]"),
     },
-    # In a demonstration.
+    # A demonstration holds these.
     "DemoHeader": {
         "api_version": (1, "int32"),
         "demonstration_name": (2, "string"),
@@ -113,7 +113,8 @@ def _add_field(message: Any, name: str, number: int, written: str) -> None:
         if not message.oneof_decl:
             message.oneof_decl.add(name="observation_data")
     if written[0] == "{":
-        entry_name = "".join(word[0].upper() + word[1:] for word in name.split("_")) + "Entry"  # as protobuf demands
+        # Protobuf demands this name.
+        entry_name = "".join(word[0].upper() + word[1:] for word in name.split("_")) + "Entry"
         entry = message.nested_type.add(name=entry_name, options={"map_entry": True})
         _add_field(entry, "key", 1, "string")
         _add_field(entry, "value", 2, kind)

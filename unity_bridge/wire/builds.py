@@ -1,4 +1,4 @@
-"""From what was given as `--env` to the file that starts the player."""
+"""Finding the executable of the Unity build that `--env` names."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ _SUFFIX = re.compile(r"\.(app|exe|x86_64|x86)[/\\]?$")
 
 
 def _patterns(stem: str, platform: str) -> list[str]:
-    """ML-Agents' own, and in its order."""
+    """Return the glob patterns with which ML-Agents looks for a build on this platform, in its order."""
     if platform == "darwin":
         inside = os.path.join(f"{stem}.app", "Contents", "MacOS")
         return [os.path.join(inside, os.path.basename(stem)), os.path.join(inside, "*")]
@@ -22,7 +22,11 @@ def _patterns(stem: str, platform: str) -> list[str]:
 
 
 def find_build(env_path: str, platform: str = sys.platform) -> str:
-    """The suffix may be left out, or be another system's. A path that is not there as written may be a pattern."""
+    """Return the absolute path of the build's executable, or raise PlayerError.
+
+    The suffix may be left out, or be another system's. A path that does not exist as written is tried as a glob
+    pattern.
+    """
     stem = _SUFFIX.sub("", env_path.strip())
     patterns = [*_patterns(glob.escape(stem), platform), *_patterns(stem, platform)]
     matches = (path for pattern in patterns for path in sorted(glob.glob(pattern)) if os.path.isfile(path))

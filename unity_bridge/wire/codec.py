@@ -1,4 +1,4 @@
-"""Whole messages: the handshake, a player's report and our answers."""
+"""Reading and writing whole messages: the handshake, a player's report and the trainer's answers."""
 
 import logging
 import uuid
@@ -13,17 +13,17 @@ from unity_bridge.experience.specs import BehaviorSpec, split_team
 from unity_bridge.experience.steps import Actions
 from unity_bridge.protocol.messages import RESET, UnityMessage
 from unity_bridge.wire.entries import read_spec, read_steps
-from unity_bridge.wire.packed_reading import PackedReader, open_envelope
+from unity_bridge.wire.packed_reading import PackedReader, locate_entries
 from unity_bridge.wire.packed_writing import step_message
 from unity_bridge.wire.side_channels import STATS_CHANNEL, frames, read_stat
 
 log = logging.getLogger(__name__)
 
 PROTOCOL = "1.5.0"
-TRAINER_VERSION = "1.1.0"  # of the ML-Agents that we speak like
+TRAINER_VERSION = "1.1.0"  # Players are told that the trainer is this version of ML-Agents.
 OK, CLOSING = 200, 400
-FAREWELL = UnityMessage(header={"status": CLOSING}).SerializeToString()
-# All but training analytics: nothing about a run is passed on to Unity's analytics.
+CLOSE_MESSAGE = UnityMessage(header={"status": CLOSING}).SerializeToString()
+# Training analytics is left out, so that nothing about a run is passed on to Unity's analytics.
 _CAPABILITIES = (
     "baseRLCapabilities",
     "concatenatedPngObservations",
@@ -35,6 +35,7 @@ _CAPABILITIES = (
 
 
 def parse(content: bytes) -> Any:
+    """Return the bytes as a UnityMessage, or raise SceneError."""
     try:
         return UnityMessage.FromString(content)
     except DecodeError as error:
@@ -42,6 +43,7 @@ def parse(content: bytes) -> Any:
 
 
 def is_greeting(message: Any) -> bool:
+    """Return whether this is the first message of a player's handshake."""
     return bool(message.unity_output.rl_initialization_output.communication_version)
 
 
@@ -52,9 +54,10 @@ def _answer() -> Any:
 
 
 class Connection:
-    """The state of one connection, from its greeting on.
+    """Decodes one player's messages and encodes the answers, from its greeting on.
 
-    `deliver` is given each side-channel message with its channel's id, and returns whether anybody reads that channel.
+    `deliver` is called with the channel's id and the payload of each side-channel message, and returns whether anybody
+    reads that channel.
     """
 
     def __init__(
@@ -79,6 +82,7 @@ class Connection:
         self._tick = 0
 
     def welcome(self, seed: int, areas: int) -> bytes:
+        """Return the answer to the greeting, with the seed, the number of training areas and our capabilities."""
         message = _answer()
         hello = message.unity_input.rl_initialization_input
         hello.seed, hello.num_areas = seed % 2**31, areas
@@ -88,18 +92,25 @@ class Connection:
         return message.SerializeToString()
 
     def reset(self, side_channels: bytes) -> bytes:
+        """Return the command that resets the scene, with these side-channel messages."""
         message = _answer()
         message.unity_input.rl_input.command = RESET
         message.unity_input.rl_input.side_channel = side_channels
         return message.SerializeToString()
 
     def step(self, actions: Mapping[str, Actions], side_channels: bytes) -> bytes:
-        """Actions carry no ids: Unity matches them to the deciding entries by position."""
+        """Return the message that carries each behaviour's actions, and these side-channel messages.
+
+        Actions carry no ids: Unity matches them to the deciding entries by position.
+        """
         return step_message(actions, side_channels, self._flat_actions)
 
     def read_packed(self, content: bytes) -> Report | None:
-        """A step message in which there is nothing new, compressed or wrong. Any other is for `read`."""
-        if (opened := open_envelope(content)) is None:
+        """Return the report in a step message, read quickly from its bytes.
+
+        Return None if the message holds anything new, compressed or malformed. It must then be given to `read`.
+        """
+        if (opened := locate_entries(content)) is None:
             return None
         teams = []
         for name, span in sorted(opened[0].items()):
@@ -111,21 +122,22 @@ class Connection:
         return Report(self._player, teams, self._stats(opened[1]) if opened[1] else [])
 
     def read(self, message: Any) -> Report:
+        """Return the report in any parsed step message, and remember the specs of new behaviours."""
         self._tick += 1
         output = message.unity_output
         for brain in output.rl_initialization_output.brain_parameters:
             self._brains[brain.brain_name] = brain
         infos = output.rl_output.agentInfos
         teams = []
-        for wire_name in sorted(infos):  # a protobuf map's own order changes from run to run
+        for wire_name in sorted(infos):  # A protobuf map's own order changes from run to run.
             if entries := infos[wire_name].value[:]:
-                spec = self._specs.get(wire_name) or self._learn_spec(wire_name, entries[0])
+                spec = self._specs.get(wire_name) or self._add_spec(wire_name, entries[0])
                 teams.append(Team(wire_name, spec, read_steps(spec, entries, self._player, self._tick)))
                 if wire_name.encode() not in self._readers and PackedReader.can_read(entries[0]):
                     self._readers[wire_name.encode()] = PackedReader(spec, entries[0], self._player)
         return Report(self._player, teams, self._stats(output.rl_output.side_channel))
 
-    def _learn_spec(self, wire_name: str, first_entry: Any) -> BehaviorSpec:
+    def _add_spec(self, wire_name: str, first_entry: Any) -> BehaviorSpec:
         if wire_name not in self._brains:
             raise SceneError(f"The player sent agents of '{wire_name}' without that behaviour's parameters.")
         name, brain = split_team(wire_name)[0], self._brains[wire_name]

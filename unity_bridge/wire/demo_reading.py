@@ -1,6 +1,6 @@
-"""Unity's `.demo` files as Transitions, whose actions are in Unity's range.
+"""Reading Unity's `.demo` files as Transitions, whose actions are in Unity's range.
 
-A file is a header, padded to 33 bytes; the behaviour's parameters; and one record per entry of one agent. Each is a
+A file holds a header, padded to 33 bytes; the behaviour's parameters; and one record per entry of one agent. Each is a
 protobuf message after its length.
 """
 
@@ -33,21 +33,24 @@ from unity_bridge.wire.packages import interleaves_raw_images
 HEADER_BYTES = 33
 VERSIONS = (0, 1)
 MAX_BYTES = 2**32
-MAX_UNCONFIRMED_ACTIONS = 2**16  # zeros to fill in where no record has an action to confirm the declared size
-# In the behaviour's parameters of a file that `unity-bridge record` wrote.
+# At most this many zeros are filled in if no record has an action that confirms the declared size.
+MAX_UNCONFIRMED_ACTIONS = 2**16
+# `unity-bridge record` writes these marks into the behaviour's parameters.
 ALIGNED = "Each record holds the action that was taken on it."
 TRUE_IMAGES = "Images are as a model gets them."
 
 
 class Demo(NamedTuple):
+    """The content of one `.demo` file, with its images as they were recorded."""
+
     path: Path
     spec: BehaviorSpec
     data: Transitions
-    marks: tuple[str, ...]  # ALIGNED and TRUE_IMAGES, if it has them
+    marks: tuple[str, ...]  # These include ALIGNED and TRUE_IMAGES if the file has them.
 
 
 def _files(written: str) -> list[Path]:
-    """The file, or the folder's files."""
+    """Return the file that `demo_path` names, or the `.demo` files in that folder."""
     if re.search(r"[\x00-\x1f\x85\xa0\u2028\u2029]", written) and not os.path.exists(written):
         raise ConfigError(
             f"demo_path reads as {written!r}: within double quotes, YAML takes a backslash for an escape. "
@@ -55,7 +58,7 @@ def _files(written: str) -> list[Path]:
         )
     spellings = spellings_of(written)
     for path in spellings:
-        with contextlib.suppress(OSError, ValueError):  # a name that no file can have
+        with contextlib.suppress(OSError, ValueError):  # The system may refuse the name itself.
             if path.is_file():
                 return [path.resolve()]
             if path.is_dir():
@@ -73,7 +76,10 @@ def _files(written: str) -> list[Path]:
 
 
 def _messages(content: bytes, start: int) -> Iterator[bytes]:
-    """Ends where the file does, a message is cut off, or zeros begin, as a crash can leave them."""
+    """Yield the length-prefixed messages from `start` on.
+
+    Stop at the end of the file, at a message that is cut off, or at zeros, which a crash can leave.
+    """
     while True:
         length = shift = 0
         for byte in content[start : start + 5]:
@@ -88,7 +94,7 @@ def _messages(content: bytes, start: int) -> Iterator[bytes]:
 
 
 def _holds_its_shape(observation: Any) -> bool:
-    """Whether the data is enough for the declared shape, for which memory is about to be set aside."""
+    """Return whether the data can fill the declared shape. This is checked before memory is allocated for it."""
     if min(observation.shape, default=-1) < 0:
         return False
     size = math.prod(observation.shape)
@@ -115,7 +121,8 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
             raise ConfigError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for one demonstration.")
         with path.open("rb") as file:
             content = file.read(HEADER_BYTES + 1)
-            if not content.endswith(b"\0"):  # the first message's length; a file of zeros is not worth reading
+            # This byte is the first message's length. If it is 0, the rest is not worth reading.
+            if not content.endswith(b"\0"):
                 file.seek(0)
                 content = file.read()
     except OSError as error:
@@ -129,7 +136,7 @@ def _parse(path: Path) -> tuple[Any, list[Any]]:
         # Unity leaves stray bytes after the last record, and counts the steps only when it closes the file.
         records = [_record(each) for each in itertools.islice(body, max(header.number_steps, 0) or None)]
     except (DecodeError, StopIteration):
-        raise damaged("it is damaged, or no .demo file") from None
+        raise damaged("it is damaged, or is not a .demo file") from None
     if header.api_version not in VERSIONS:
         raise damaged(f"its version is {header.api_version}, and ML-Agents' are {VERSIONS[0]} and {VERSIONS[1]}")
     if len(records) < header.number_steps:
@@ -148,8 +155,8 @@ def _actions(records: Sequence[Any], spec: ActionSpec) -> Actions:
     values = np.array([row or [0] * width for row in rows], np.float32)
     discrete = values[:, spec.continuous :]
     if absurd_rows(values) is not None or ((discrete < 0) | (discrete >= spec.branches)).any():
-        raise ValueError("it holds an action that is no number, or outside its branch")
-    return Actions(values[:, : spec.continuous].clip(-1, 1), discrete.astype(np.int64))  # no policy goes past ±1
+        raise ValueError("it holds an action that is not a number, or is outside its branch")
+    return Actions(values[:, : spec.continuous].clip(-1, 1), discrete.astype(np.int64))  # No policy goes past ±1.
 
 
 def _steps(spec: BehaviorSpec, entries: Sequence[Any]) -> Steps:
@@ -165,10 +172,11 @@ def _steps(spec: BehaviorSpec, entries: Sequence[Any]) -> Steps:
 def _read(path: Path) -> Demo:
     brain, records = _parse(path)
     try:
-        # A file does not tell its package. It is read as sent, with every fault noted that it might have.
+        # A file does not name its package version. So it is read uncorrected, with every fault noted that it might
+        # have.
         first = records[0].agent_info
         package = "3.0.0" if any(each.dimension_properties for each in first.observations) else "1.0.0"
-        spec = read_spec(brain.brain_name, brain, first, package, corrects_images=False)
+        spec = dataclasses.replace(read_spec(brain.brain_name, brain, first, package), corrects_images=False)
         actions = _actions(records, spec.actions)
         steps = _steps(spec, [record.agent_info for record in records])
         if any(absurd_rows(values) is not None for values in steps.observations.sensors):
@@ -205,16 +213,20 @@ def _read(path: Path) -> Demo:
 
 
 def read_demos(written: str) -> list[Demo]:
+    """Read the file or folder that `demo_path` names. Raise ConfigError if a file is missing or unusable."""
     return [_read(path) for path in _files(written)]
 
 
 def _shapes(spec: BehaviorSpec) -> str:
-    """Old files tell neither a sensor's name nor its kind."""
+    """Describe a spec by its shapes alone, because old files hold neither a sensor's name nor its kind."""
     return f"sensors {', '.join(str(list(sensor.shape)) for sensor in spec.sensors)} and actions {spec.actions}"
 
 
 def _sensors_as(spec: BehaviorSpec, demo: Demo) -> tuple[np.ndarray, ...]:
-    """With the images that the run gets. The demonstration is taken to be from the package that the player has."""
+    """Return the demonstration's sensors with their images corrected, as the run's are.
+
+    This assumes that it was recorded with the package version that the player has.
+    """
     if TRUE_IMAGES in demo.marks:
         return demo.data.observations.sensors
     possible = SILENT if interleaves_raw_images(spec.package) else ImageFault.RED_ONLY
@@ -225,7 +237,7 @@ def _sensors_as(spec: BehaviorSpec, demo: Demo) -> tuple[np.ndarray, ...]:
 
 
 def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
-    """All of them as one table, in episode order."""
+    """Join the demonstrations into one table in episode order. Raise SceneError if one does not fit `spec`."""
     chunks, episode_ids = [], 0
     for demo in demos:
         path, recorded, data, _ = demo
@@ -234,11 +246,10 @@ def expert_for(spec: BehaviorSpec, demos: Sequence[Demo]) -> Transitions:
                 f"The demonstration {path} has {_shapes(recorded)}, but behaviour '{spec.name}' has {_shapes(spec)}. "
                 "Record it with the agent as it is now."
             )
-        # An expert may overrule a mask, and a forbidden action has no probability to raise.
+        # An expert may overrule a mask. Its action is then unmasked, or cloning could not make it likelier.
         mask = data.observations.mask.copy()
-        mask[data.obs_index[:, None], data.action.discrete + np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]] = (
-            True
-        )
+        branch_starts = np.cumsum((0, *spec.actions.branches), dtype=int)[:-1]
+        mask[data.obs_index[:, None], data.action.discrete + branch_starts] = True
         observations = data.observations._replace(sensors=_sensors_as(spec, demo), mask=mask)
         chunks.append(data._replace(episode_id=data.episode_id + episode_ids, observations=observations))
         episode_ids += int(data.episode_id[-1]) + 1

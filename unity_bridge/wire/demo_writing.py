@@ -1,4 +1,4 @@
-"""Episodes as a `.demo` file that ML-Agents reads."""
+"""Writing episodes as a `.demo` file that ML-Agents reads."""
 
 import io
 from typing import Any
@@ -15,7 +15,7 @@ from unity_bridge.protocol.messages import PNG, BrainParameters, DemoHeader, Dem
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES, TRUE_IMAGES
 from unity_bridge.wire.varints import varint
 
-MAX_NAME_BYTES = 12  # the header has a fixed size
+MAX_NAME_BYTES = 12  # The header has a fixed size.
 _PROPERTIES = {"entities": [4, 1], "image": [1, 2, 2]}
 
 
@@ -51,7 +51,7 @@ def _record(spec: BehaviorSpec, data: Transitions, obs_index: int, reward: float
 
 
 def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
-    """`data` is whole episodes in episode order, with actions in Unity's range."""
+    """Return the file's bytes. `data` holds whole episodes in episode order, with actions in Unity's range."""
     records = []
     for row in range(data.size):
         records.append(_record(spec, data, data.obs_index[row], data.reward[row - 1] if data.step[row] else 0.0, row))
@@ -80,11 +80,14 @@ def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
 
 
 class Recording:
+    """Collects whole episodes in memory, to be written as one `.demo` file."""
+
     def __init__(self) -> None:
         self._chunks: list[Transitions] = []
         self._bytes = 0
 
     def add(self, data: Transitions) -> None:
+        """Keep these transitions. Raise BridgeError if the recording grows too large to be read back."""
         self._chunks.append(data.compacted())
         self._bytes += sum(sensor.nbytes for sensor in self._chunks[-1].observations.sensors)
         if self._bytes > MAX_BYTES // 2:
@@ -94,4 +97,5 @@ class Recording:
             )
 
     def file(self, spec: BehaviorSpec) -> bytes:
+        """Return the bytes of a `.demo` file that holds everything added so far."""
         return _demo_file(spec, transitions.join(self._chunks).in_episode_order())

@@ -1,4 +1,4 @@
-"""One behaviour's agent entries, from protobuf to arrays."""
+"""Converting one behaviour's agent entries from protobuf to arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,10 +17,10 @@ _GOAL = 1
 _OLD_CONTINUOUS = 1
 
 
-def read_spec(name: str, brain: Any, first_entry: Any, package: str, corrects_images: bool = True) -> BehaviorSpec:
-    """Actions are declared by the brain parameters; sensors only show in an agent's entry."""
+def read_spec(name: str, brain: Any, first_entry: Any, package: str) -> BehaviorSpec:
+    """Return a behaviour's spec. Its actions come from the brain parameters, and its sensors from an entry."""
     actions = ActionSpec(brain.action_spec.num_continuous_actions, tuple(brain.action_spec.discrete_branch_sizes))
-    if actions == ActionSpec():  # from before hybrid actions
+    if actions == ActionSpec():  # The player is from before hybrid actions.
         sizes = tuple(brain.vector_action_size_deprecated)
         actions = (
             ActionSpec(sum(sizes))
@@ -37,11 +37,11 @@ def read_spec(name: str, brain: Any, first_entry: Any, package: str, corrects_im
         )
         for index, each in enumerate(first_entry.observations)
     )
-    return BehaviorSpec(name, sensors, actions, package=package, corrects_images=corrects_images)
+    return BehaviorSpec(name, sensors, actions, package=package)
 
 
 def read_floats(spec: BehaviorSpec, sensor: SensorSpec, packed: Sequence[bytes]) -> np.ndarray:
-    """Each agent's raw values."""
+    """Return one uncompressed sensor as an array, given each agent's packed floats. Images are corrected."""
     values = np.frombuffer(bytearray().join(packed), "<f4").reshape(len(packed), *sensor.shape)
     if sensor.kind != "image":
         return values
@@ -52,6 +52,7 @@ def read_floats(spec: BehaviorSpec, sensor: SensorSpec, packed: Sequence[bytes])
 
 
 def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: int) -> Steps:
+    """Return parsed entries as Steps. Raise SceneError if an entry's sensors differ from the spec's."""
     count = len(entries)
     scalars = np.array(
         [
@@ -78,7 +79,7 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
     mask = np.ones((count, spec.actions.mask_size), bool)
     if mask.size:
         for row, entry in enumerate(entries):
-            if len(entry.action_mask) == mask.shape[1]:  # it stays empty until the agent first forbids something
+            if len(entry.action_mask) == mask.shape[1]:  # The mask is empty until the agent first forbids an action.
                 mask[row] = np.logical_not(entry.action_mask[:])
     group = scalars[:, 3]
     return Steps(
@@ -87,14 +88,14 @@ def read_steps(spec: BehaviorSpec, entries: Sequence[Any], player: int, tick: in
         reward=scalars[:, 2].astype(np.float32),
         group=in_player(player, group) * (group != 0),
         group_reward=scalars[:, 4].astype(np.float32),
-        tick=np.full(count, tick, np.int64),  # the default has 32 bits on Windows
+        tick=np.full(count, tick, np.int64),  # The default integer has 32 bits on Windows.
         invalid=np.zeros(count, bool),
         observations=Observations(sensors, mask, np.zeros((count, 0), np.float32)),
     )
 
 
 def _read_sensor(spec: BehaviorSpec, sensor: SensorSpec, observations: Sequence[Any]) -> np.ndarray:
-    def misfit(what: str) -> SceneError:
+    def read_error(what: str) -> SceneError:
         return SceneError(
             f"Behaviour '{spec.name}': sensor {sensor} cannot be read, because {what}. "
             "A sensor must keep one shape, for all agents of a behaviour and for the whole run."
@@ -105,18 +106,18 @@ def _read_sensor(spec: BehaviorSpec, sensor: SensorSpec, observations: Sequence[
         shape = [*shape[1:], shape[0]]
     for each in observations:
         if each.shape[:] != shape:
-            raise misfit(f"it now sends the shape {list(each.shape)}")
+            raise read_error(f"it now sends the shape {list(each.shape)}")
     if observations[0].compression_type and sensor.kind == "image":
         try:
             files = [(each.compressed_data, each.compressed_channel_mapping[:]) for each in observations]
             images = decode_all(sensor.shape, files, ImageFault.SHORT_BLANKS in sensor.faults)
         except ValueError as error:
-            raise misfit(str(error)) from error
+            raise read_error(str(error)) from error
         return corrected(images, spec.corrections(sensor) & ImageFault.RED_ONLY)
     # Packed floats are the tail of their message, and slicing bytes is far quicker than iterating over numbers.
     packed = [each.float_data.SerializeToString() for each in observations]
     expected = 1 + (size.bit_length() + 6) // 7 + size if size else 0
     for each, content in zip(observations, packed, strict=True):
         if len(content) != expected:
-            raise misfit(f"it now sends {len(each.float_data.data)} values")
+            raise read_error(f"it now sends {len(each.float_data.data)} values")
     return read_floats(spec, sensor, [content[-size:] for content in packed])

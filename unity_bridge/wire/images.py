@@ -1,4 +1,4 @@
-"""Compressed observations: three-channel PNG files, end to end."""
+"""Decoding compressed observations, which Unity sends as three-channel PNG files, end to end."""
 
 import functools
 import io
@@ -13,13 +13,17 @@ import numpy as np
 from PIL import Image
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PLAIN_RGB = b"\x08\x02\x00\x00\x00"  # in the header: 8 bits, RGB, not interlaced, which is what Unity writes
-_WORTH_A_THREAD = 8192  # bytes of one observation; under that, the time goes to Python, which threads cannot share
+_PLAIN_RGB = b"\x08\x02\x00\x00\x00"  # Unity writes this header: 8 bits, RGB, not interlaced.
+# For a smaller observation most time goes to Python code, which threads cannot run in parallel.
+_MIN_BYTES_FOR_THREADS = 8192
 _THREADS = min(os.cpu_count() or 1, 4)
 
 
 def _files(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """Each with its compressed pixels. By walking the chunks: the signature's bytes may also turn up inside those."""
+    """Yield each PNG file with its compressed pixels.
+
+    This walks the chunks, because the bytes of a PNG's signature may also occur within the pixels.
+    """
     start = 0
     while data.startswith(_SIGNATURE, start):
         end, kind, pixels = start + len(_SIGNATURE), b"", []
@@ -33,10 +37,10 @@ def _files(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 
 def _decode(file: bytes, pixels: bytes, height: int, width: int) -> bytes:
-    """[height, width, 3]"""
+    """Return a PNG's pixels as bytes in the order [height, width, 3]."""
     if file[24:29] != _PLAIN_RGB:
         return Image.open(io.BytesIO(file), formats=["PNG"]).convert("RGB").tobytes()
-    try:  # straight to Pillow's decoder: opening the file takes as long as decoding it
+    try:  # Call Pillow's decoder directly, because opening the file takes as long as decoding it.
         return Image.frombytes("RGB", (width, height), pixels, "zip", "RGB").tobytes()
     except ValueError as error:
         raise OSError(error) from error
@@ -47,7 +51,7 @@ _decode_small = functools.lru_cache(maxsize=1024)(_decode)
 
 
 def png_size(data: bytes) -> tuple[int, int] | None:
-    """The first file's height and width."""
+    """Return the height and width of the first PNG in `data`, or None if it does not begin with one."""
     if len(data) < 24 or not data.startswith(_SIGNATURE):
         return None
     width, height = struct.unpack_from(">II", data, 16)
@@ -74,7 +78,7 @@ def _mean(channels: np.ndarray) -> np.ndarray:
 
 
 def _mapped(channels: np.ndarray, mapping: tuple[int, ...], count: int) -> np.ndarray:
-    """From [rows, decoded channels, height, width] to the sensor's `count` channels."""
+    """Reduce [rows, decoded channels, height, width] to the sensor's `count` channels, by its channel mapping."""
     decoded = channels.shape[1]
     if not mapping and count == 1:
         return _mean(channels[:, :3])[:, None]
@@ -95,20 +99,20 @@ def _pool() -> ThreadPoolExecutor:
 def decode_all(
     shape: tuple[int, ...], observations: Sequence[tuple[bytes, Sequence[int]]], short_blanks: bool = False
 ) -> np.ndarray:
-    """[observations, channels, height, width] bytes, from each one's data and channel mapping.
+    """Decode each pair of PNG data and channel mapping into one uint8 array of [rows, channels, height, width].
 
-    In memory the channels come last, as a PNG has them and a convolution wants them. Raises ValueError with what does
-    not fit.
+    In memory the channels come last, as a PNG has them and a convolution wants them. `short_blanks` adds the PNGs that
+    some package versions leave out of a stack's blank frames. Raise ValueError if the data does not fit `shape`.
     """
     images = np.empty((len(observations), *shape[1:], shape[0]), np.uint8).transpose(0, 3, 1, 2)
 
     def decode(first: int, stride: int = _THREADS) -> None:
-        """Rows that are laid out alike, as nearly all are, have their channels mapped together."""
+        """Decode every `stride`-th row. Rows with one layout, as nearly all have, are mapped together."""
         count, height, width = shape
         alike: dict[tuple, dict[int, list[bytes]]] = defaultdict(dict)
         for row in range(first, len(images), stride):
             files, mapping = _decode_files(observations[row][0], height, width), tuple(observations[row][1])
-            if short_blanks:  # a stack runs from old to new, so its blank frames come first
+            if short_blanks:  # A stack runs from old to new, so its blank frames come first.
                 files[:0] = [bytes(len(files[0]))] * (min(len(mapping), 3 * count) // 3 - len(files))
             alike[mapping, len(files)][row] = files
         for (mapping, _), rows in alike.items():
@@ -116,7 +120,7 @@ def decode_all(
             planes = pixels.reshape(len(rows), -1, height, width, 3).transpose(0, 1, 4, 2, 3)
             images[list(rows)] = _mapped(planes.reshape(len(rows), -1, height, width), mapping, count)
 
-    if len(images) >= 2 * _THREADS > 2 and len(observations[0][0]) >= _WORTH_A_THREAD:
+    if len(images) >= 2 * _THREADS > 2 and len(observations[0][0]) >= _MIN_BYTES_FOR_THREADS:
         list(_pool().map(decode, range(_THREADS)))
     else:
         decode(0, 1)

@@ -1,4 +1,4 @@
-"""What each version of Unity's package sends otherwise than it gives a model at inference."""
+"""Finding where a version of Unity's package sends the trainer another image than it gives a model at inference."""
 
 import logging
 import re
@@ -9,21 +9,23 @@ from unity_bridge.wire.images import png_size
 
 log = logging.getLogger(__name__)
 
-CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 2), (2, 2, 1)  # an image's dimension properties
+CHANNELS_FIRST, CHANNELS_LAST = (1, 2, 2), (2, 2, 1)  # These are an image's dimension properties.
 _STACKS = re.compile(r"StackingSensor_size([0-9]{1,6})_")
 
 
 def _number(package: str) -> tuple[int, ...]:
-    """A player that gives no version is taken to have no faults."""
+    """Return the version as numbers. A player that gives none counts as the newest, and so has no faults."""
     match = re.match(r"([0-9]{1,6})\.([0-9]{1,6})\.([0-9]{1,6})", package)
     return tuple(map(int, match.groups())) if match else (10**6,)
 
 
 def interleaves_raw_images(package: str) -> bool:
+    """Return whether this version sends uncompressed images with their channels last, whatever it declares."""
     return _number(package) <= (4, 0, 0)
 
 
 def warn_if_it_cannot_load_models(package: str) -> None:
+    """Log a warning if this version is too old to load the exported model."""
     if _number(package) < (2,):
         log.warning(
             "The player has com.unity.ml-agents %s, which cannot load the model that this run makes. Training goes "
@@ -41,14 +43,14 @@ def _has_channels_last(observation: Any, package: str) -> bool:
 
 
 def faults_of(observation: Any, package: str) -> ImageFault:
-    """Of one sensor's entry."""
+    """Return the faults with which this package version sends the sensor that `observation` comes from."""
     faults = ImageFault.NONE
     if len(observation.shape) != 3 or not all(observation.shape):
         return faults
     if _has_channels_last(observation, package):
         faults |= ImageFault.CHANNELS_LAST
     if not observation.compression_type:
-        differs = observation.shape[0] > 1  # one channel lies the same either way
+        differs = observation.shape[0] > 1  # With one channel, both orders are the same.
         return faults or (ImageFault.INTERLEAVED if differs and interleaves_raw_images(package) else faults)
     channels, mapping = observation.shape[2 if faults else 0], observation.compressed_channel_mapping[:]
     # With one tag, each frame's PNG is averaged into one channel.

@@ -1,7 +1,9 @@
-"""A player's usual message, read as bytes and all at once: through protobuf's classes, Python pays for each field.
+"""Reading a player's usual message straight from its bytes.
 
-Protobuf writes fields in the order of their numbers and leaves zeros out, in C# too. Whatever differs from that, or
-from the first entry seen, is left to `entries.py`.
+Protobuf's classes are slower, because they cost a Python call for each field.
+
+Protobuf writes fields in the order of their numbers and leaves zeros out, in C# too. A message that differs from that,
+or from the first entry seen, is left to `entries.py`.
 """
 
 import re
@@ -13,13 +15,14 @@ import numpy as np
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED, Observations, Steps
 from unity_bridge.wire.entries import read_floats
-from unity_bridge.wire.varints import VARINT, number_of, varint
+from unity_bridge.wire.varints import VARINT, varint, varint_value
 
-# Each field's key, from agent_info.proto.
+# These are the fields' keys, from agent_info.proto.
 _ITEM, _REWARD, _DONE, _INTERRUPTED, _ID, _MASK, _OBSERVATION, _GROUP, _GROUP_REWARD = (
     bytes([key]) for key in b"\x0a\x3d\x40\x48\x50\x5a\x6a\x70\x7d"
 )
-# Status 200, then unity_output, then its rl_output; and in that a behaviour's name, its list, or the side channels.
+# A message holds status 200 and unity_output.rl_output. That holds each behaviour's name and list of entries, and then
+# the side channels.
 _ENVELOPE = re.compile(rb"\x0a\x03\x08\xc8\x01\x12(%b)\x0a(%b)" % (VARINT, VARINT))
 _BEHAVIOR = re.compile(rb"\x12(%b)\x0a(%b)" % (VARINT, VARINT))
 _LIST = re.compile(rb"\x12(%b)" % VARINT)
@@ -34,12 +37,15 @@ _ZERO = bytes(4)
 
 
 def _end_of(match: re.Match[bytes], group: int = 1) -> int:
-    """Of the field whose length is that group."""
-    return match.end(group) + number_of(match[group])
+    """Return the offset at which a field ends, given the match group that holds its length."""
+    return match.end(group) + varint_value(match[group])
 
 
-def open_envelope(content: bytes) -> tuple[dict[bytes, tuple[int, int]], bytes] | None:
-    """Where each behaviour's entries begin and end, and the side channels. None if the message holds anything else."""
+def locate_entries(content: bytes) -> tuple[dict[bytes, tuple[int, int]], bytes] | None:
+    """Return the start and end offsets of each behaviour's entries, and the side channels' bytes.
+
+    Return None if the message holds anything else.
+    """
     envelope, size = _ENVELOPE.match(content), len(content)
     if envelope is None or not _end_of(envelope) == _end_of(envelope, 2) == size:
         return None
@@ -65,7 +71,11 @@ def _floats(packed: Sequence[bytes]) -> np.ndarray:
 
 
 class PackedReader:
-    """For entries whose sensors are described as in the `example`, which has passed `entries.read_steps`."""
+    """Reads all entries of one behaviour with one regular expression.
+
+    The expression is built from `example`, an entry that `entries.read_steps` has accepted. It matches entries whose
+    sensors are described in the same way.
+    """
 
     def __init__(self, spec: BehaviorSpec, example: Any, player: int) -> None:
         self.spec, self._player = spec, player << 32
@@ -91,10 +101,11 @@ class PackedReader:
 
     @staticmethod
     def can_read(example: Any) -> bool:
+        """Return whether all of this entry's sensors are uncompressed, as this reader needs."""
         return all(each.HasField("float_data") for each in example.observations)
 
     def read(self, content: bytes, span: tuple[int, int], tick: int) -> Steps | None:
-        """None if an entry is unlike the example."""
+        """Return the entries within `span` as Steps, or None if one of them is unlike the example."""
         found = self._pattern.findall(content, *span)
         if found[-1][-1]:
             return None
@@ -105,10 +116,10 @@ class PackedReader:
         mask = np.frombuffer(forbidden, np.uint8).reshape(count, len(self._all_allowed)) == 0
         player = self._player
         return Steps(
-            agent=np.array([number_of(each) | player for each in ids], np.int64),
+            agent=np.array([varint_value(each) | player for each in ids], np.int64),
             ending=np.array([_ENDINGS[each] for each in endings], np.int8),
             reward=_floats(rewards),
-            group=np.array([each and each | player for each in map(number_of, groups)], np.int64),
+            group=np.array([each and each | player for each in map(varint_value, groups)], np.int64),
             group_reward=_floats(group_rewards),
             tick=np.array([tick] * count, np.int64),
             invalid=np.zeros(count, bool),

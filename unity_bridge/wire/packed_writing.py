@@ -1,4 +1,4 @@
-"""Our answer to a step, written as bytes: those that protobuf's classes would give, in a fraction of the time."""
+"""Writing the answer to a step as bytes. They equal those of protobuf's classes, and take far less time."""
 
 import functools
 import struct
@@ -7,14 +7,17 @@ from collections.abc import Mapping
 from unity_bridge.experience.steps import Actions
 from unity_bridge.wire.varints import field, varint
 
-# Each field's key, from unity_message.proto down to agent_action.proto.
+# These are the fields' keys, from unity_message.proto down to agent_action.proto.
 _OK_HEADER, _INPUT, _RL_INPUT, _ACTIONS, _SIDE_CHANNEL = b"\x0a\x03\x08\xc8\x01", b"\x1a", b"\x0a", b"\x0a", b"\x2a"
 _NAME, _LIST, _ITEM = b"\x0a", b"\x12", b"\x0a"
 _FLAT, _CONTINUOUS, _DISCRETE = b"\x0a", b"\x32", b"\x3a"
 
 
 def step_message(actions: Mapping[str, Actions], side_channels: bytes, flat: bool) -> bytes:
-    """`flat` is for a player from before hybrid actions, which takes its choices as floats."""
+    """Return the serialised UnityMessage that carries these actions and side-channel messages.
+
+    Set `flat` for a player from before hybrid actions, which takes its discrete actions as floats.
+    """
     parts = [
         field(_ACTIONS, field(_NAME, name.encode()) + field(_LIST, _items(own, flat))) for name, own in actions.items()
     ]
@@ -30,7 +33,7 @@ def _items(actions: Actions, flat: bool) -> bytes:
         return b"".join([field(_ITEM, field(_FLAT, struct.pack(f"<{len(row)}f", *row))) for row in rows])
     content, size = continuous.astype("<f4", copy=False).tobytes(), 4 * continuous.shape[1]
     floats = [content[start : start + size] for start in range(0, len(content), size)] if size else []
-    if not discrete.size:  # then all items begin alike
+    if not discrete.size:  # With only continuous actions, all items begin with the same bytes.
         before = field(_ITEM, field(_CONTINUOUS, floats[0]))[:-size]
         return before + before.join(floats)
     choices = [_choices(*row) for row in discrete.tolist()]

@@ -1,4 +1,4 @@
-"""The addresses that a player's server listens on."""
+"""Finding free ports, and checking the addresses that a player's server listens on."""
 
 import contextlib
 import errno
@@ -12,12 +12,13 @@ from unity_bridge.common.errors import PlayerError
 
 def _try_binding(address: str, port: int) -> None:
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
-        if sys.platform != "win32":  # there, this option would take over a port that is in use
+        if sys.platform != "win32":  # On Windows, this option would take over a port that is in use.
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         probe.bind((address, port))
 
 
 def any_free_ports(count: int) -> list[int]:
+    """Return this many distinct ports that are free on loopback now, chosen by the system."""
     with contextlib.ExitStack() as stack:
         probes = [stack.enter_context(socket.socket()) for _ in range(count)]
         for probe in probes:
@@ -26,11 +27,15 @@ def any_free_ports(count: int) -> list[int]:
 
 
 def any_free_port() -> int:
+    """Return one port that is free on loopback now, chosen by the system."""
     return any_free_ports(1)[0]
 
 
 def free_port_range(count: int) -> int:
-    """The first of this many in a row. By chance, because others may be choosing at the same moment."""
+    """Return the first of `count` consecutive free ports.
+
+    It is chosen at random, because other processes may be choosing at the same moment.
+    """
     for first in random.SystemRandom().sample(range(10_000, 32_000 - count, count), 20):
         with contextlib.suppress(OSError):
             for port in range(first, first + count):
@@ -40,7 +45,7 @@ def free_port_range(count: int) -> int:
 
 
 def _loopback() -> list[str]:
-    """Players dial `localhost`, which is either address, depending on the machine."""
+    """Return this machine's loopback addresses. Players connect to `localhost`, which may be either one."""
     try:
         _try_binding("::1", 0)
     except OSError:
@@ -49,7 +54,11 @@ def _loopback() -> list[str]:
 
 
 def free_addresses(listen: Sequence[str] | None, port: int) -> list[str]:
-    """The addresses to listen on. gRPC reports a failure to bind as a garbled log line, so they are tried here."""
+    """Return the addresses to listen on, which are loopback by default.
+
+    Raise PlayerError if the port cannot be bound on one. They are tried here, because gRPC reports a failure to bind
+    only as a garbled log line.
+    """
     addresses = [address.strip("[]") for address in listen] if listen else _loopback()
     if not 0 < port < 2**16:
         raise PlayerError(f"Port {port} does not exist. Give a --base-port from 1024 to 65535.")

@@ -27,6 +27,8 @@ def proxy_exceptions() -> dict[str, str]:
 
 
 class PlayerProcess:
+    """A running Unity build, started with the arguments that ML-Agents gives it."""
+
     def __init__(self, build: str, port: int, no_graphics: bool, log_file: Path | None, user_args: list[str]) -> None:
         arguments = ["-nographics", "-batchmode"] if no_graphics else []
         arguments += ["--mlagents-port", str(port)]
@@ -43,7 +45,7 @@ class PlayerProcess:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                # Ctrl+C is for the trainer, which saves and then dismisses its players.
+                # Ctrl+C must reach only the trainer, which saves and then tells its players to quit.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
@@ -53,9 +55,11 @@ class PlayerProcess:
 
     @property
     def exit_code(self) -> int | None:
+        """The process's exit code, or None while it is running."""
         return self._process.poll()
 
     def end(self, grace_seconds: float) -> None:
+        """Wait up to `grace_seconds` for the process to exit, and then kill it and its children."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(grace_seconds)
         if self._process.poll() is None:
@@ -65,6 +69,7 @@ class PlayerProcess:
             self._process.wait()
 
     def log_excerpt(self) -> str:
+        """Return the last lines of the player's log as text to append to a message, or "" if it keeps no log."""
         if self._log_file is None:
             return ""
         try:

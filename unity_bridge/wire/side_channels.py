@@ -1,4 +1,4 @@
-"""The byte streams that travel beside the steps."""
+"""Encoding and decoding Unity's built-in side channels: engine settings, environment parameters and statistics."""
 
 import struct
 import uuid
@@ -16,6 +16,8 @@ AGGREGATIONS = ("average", "most_recent", "sum", "histogram")
 
 
 class Engine(NamedTuple):
+    """The engine settings that a player is sent when it starts, with ML-Agents' defaults."""
+
     width: int = 84
     height: int = 84
     quality_level: int = 5
@@ -24,11 +26,9 @@ class Engine(NamedTuple):
     capture_frame_rate: int = 60
 
     def encode(self) -> bytes:
-        """A message for each setting, which begins with that setting's number."""
-        screen, others = (
-            struct.pack("<3i", 0, self.width, self.height),
-            enumerate(zip("ifii", self[2:], strict=True), 1),
-        )
+        """Return a side-channel message for each setting. Each begins with that setting's number."""
+        screen = struct.pack("<3i", 0, self.width, self.height)
+        others = enumerate(zip("ifii", self[2:], strict=True), 1)
         messages = [screen, *(struct.pack(f"<i{kind}", number, value) for number, (kind, value) in others)]
         return b"".join(frame(ENGINE_CHANNEL, each) for each in messages)
 
@@ -38,12 +38,12 @@ def _sized(content: bytes) -> bytes:
 
 
 def frame(channel: bytes, message: bytes) -> bytes:
-    """Return a message as it travels: after its channel's id and its length."""
+    """Return a message as it is sent, after its channel's id and its length."""
     return channel + _sized(message)
 
 
 def _sampler_bytes(sampler: ParameterSampler) -> bytes:
-    """0 and a value; or 1, a seed, the kind of sampler and its numbers."""
+    """Encode a constant as 0 and its value, and any other sampler as 1, its seed, its kind and its numbers."""
     seed = sampler.seed if abs(sampler.seed) < 2**31 else sampler.seed % 2**31
     match sampler:
         case Constant():
@@ -58,11 +58,13 @@ def _sampler_bytes(sampler: ParameterSampler) -> bytes:
 
 
 def encode_parameters(samplers: Mapping[str, ParameterSampler]) -> bytes:
+    """Return the side-channel messages that set these environment parameters."""
     messages = (_sized(name.encode("ascii")) + _sampler_bytes(sampler) for name, sampler in samplers.items())
     return b"".join(frame(PARAMETERS_CHANNEL, each) for each in messages)
 
 
 def frames(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Yield the channel id and the payload of each message in `data`. Raise SceneError if one is cut off."""
     offset = 0
     while offset < len(data):
         start = offset + 20
@@ -79,6 +81,7 @@ def parameters_in(data: bytes) -> bytes:
 
 
 def read_stat(payload: bytes) -> Stat:
+    """Decode one message from Unity's StatsRecorder. Raise SceneError if it is malformed."""
     if len(payload) >= 12 and struct.unpack_from("<i", payload)[0] == len(payload) - 12:
         value, mode = struct.unpack_from("<fi", payload, len(payload) - 8)
         if 0 <= mode < len(AGGREGATIONS):

@@ -54,7 +54,7 @@ class IncomingMessage:
 class SideChannel(Protocol):
     """The part of ML-Agents' `SideChannel` that a user's object must have."""
 
-    message_queue: list[Any]  # the bytes of each message that is waiting to be sent
+    message_queue: list[Any]  # This holds the bytes of each message that is waiting to be sent.
 
     @property
     def channel_id(self) -> uuid.UUID:
@@ -88,7 +88,7 @@ class UserChannels:
             if channel.channel_id.bytes_le in self._channels:
                 raise ConfigError(f"Two side channels have the id {channel.channel_id}. Give each its own.")
             self._channels[channel.channel_id.bytes_le] = channel
-        # They stay queued until a player is there, so that a call which fails before then loses none.
+        # The initial messages stay queued until a player connects, so that a call that fails earlier loses none.
         self._initial_counts = {key: len(channel.message_queue) for key, channel in self._channels.items()}
         self.initial = b"".join(frame(key, x) for key, each in self._channels.items() for x in each.message_queue)
 
@@ -97,7 +97,7 @@ class UserChannels:
 
     @property
     def has_queued_messages(self) -> bool:
-        """Whether a channel holds a message that no player has been sent."""
+        """True if a channel holds a message that no player has been sent."""
         return any(channel.message_queue for channel in self._channels.values())
 
     def new_outbox(self) -> Outbox:
@@ -109,7 +109,7 @@ class UserChannels:
         """Copy the channels' queued messages to every outbox, and then empty this one and return its content."""
         for key, channel in self._channels.items():
             if messages := channel.message_queue[:]:
-                del channel.message_queue[: len(messages)]  # and no more, as another thread may be adding to it
+                del channel.message_queue[: len(messages)]  # Delete only these, as another thread may be adding more.
                 data = b"".join(frame(key, each) for each in messages[self._initial_counts.pop(key, 0) :])
                 for each in self._outboxes:
                     each.data += data

@@ -1,1 +1,1 @@
-"""One file per scene."""
+"""The mock's scenes, one in each file. `mock/catalog.py` lists them."""

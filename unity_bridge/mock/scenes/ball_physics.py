@@ -17,16 +17,17 @@ try:
 except ImportError:
 
     def compiled(function: Callable) -> Callable:
+        """Return the function unchanged, because numba is not installed."""
         return function
 
 
 TICK = 0.02
 HALF_SIDE = 2.5
-TILT_LIMIT = 0.25  # of a quaternion component: about 29 degrees
+TILT_LIMIT = 0.25  # This limits a quaternion's component, and is about 29 degrees.
 FRICTION = 0.6
 ANGULAR_DRAG = 0.01
-CONTACT_DISTANCE = 0.02  # the contact offsets of both colliders
-OVERLAP_REMOVED = 0.8  # per tick, by position alone
+CONTACT_DISTANCE = 0.02  # This is the sum of both colliders' contact offsets.
+OVERLAP_REMOVED = 0.8  # Each tick removes this share of an overlap, by changing only the position.
 X, Z = 0, 2
 
 Vector = tuple[float, float, float]
@@ -34,7 +35,7 @@ Vector = tuple[float, float, float]
 
 @compiled
 def turn(rotation: np.ndarray, axis: int, degrees: float) -> None:
-    """About the platform's own x or z."""
+    """Rotate a platform's quaternion in place, about its own x or z axis."""
     half = math.radians(degrees) / 2
     sine, cosine = math.sin(half), math.cos(half)
     x, y, z, w = rotation[0], rotation[1], rotation[2], rotation[3]
@@ -47,6 +48,7 @@ def turn(rotation: np.ndarray, axis: int, degrees: float) -> None:
 
 @compiled
 def tilt(rotations: np.ndarray, actions: np.ndarray) -> None:
+    """Turn each platform by up to 2 degrees about z and about x, unless it has reached the limit."""
     for agent in range(len(rotations)):
         for index, axis in enumerate((Z, X)):
             degrees = 2 * min(max(actions[agent, index], -1.0), 1.0)
@@ -77,20 +79,23 @@ def _rotate(axis: Vector, w: float, v: Vector) -> Vector:
 
 @compiled
 def _contact(rotation: np.ndarray, position: Vector) -> tuple[Vector, float]:
-    """The direction and the distance from the cube's closest point to the ball's centre."""
+    """Return the direction and the distance from the cube's closest point to the ball's centre."""
     axis, w = (rotation[0], rotation[1], rotation[2]), rotation[3]
     x, y, z = _rotate(axis, -w, position)
     side = HALF_SIDE
     outward = (x - min(max(x, -side), side), y - min(max(y, -side), side), z - min(max(z, -side), side))
     distance = math.sqrt(_dot(outward, outward))
-    if distance == 0:  # the centre of a small ball, swallowed by a fast tilt
+    if distance == 0:  # A fast tilt can put a small ball's centre inside the cube.
         return _rotate(axis, w, (0.0, 1.0, 0.0)), y - side
     return _rotate(axis, w, _plus((0.0, 0.0, 0.0), 1 / distance, outward)), distance
 
 
 @compiled
 def advance(rotations: np.ndarray, balls: np.ndarray, radii: np.ndarray, gravity: float) -> None:
-    """One tick of semi-implicit Euler. A row of `balls` is position, velocity and spin. The mass cancels out."""
+    """Move the balls in place by one tick of semi-implicit Euler.
+
+    A row of `balls` holds position, velocity and spin. The mass cancels out.
+    """
     for agent in range(len(balls)):
         ball, radius = balls[agent], radii[agent]
         position = (ball[0], ball[1], ball[2])
@@ -105,7 +110,7 @@ def advance(rotations: np.ndarray, balls: np.ndarray, radii: np.ndarray, gravity
             slip = _plus(_plus(velocity, -_dot(velocity, normal), normal), -radius, _cross(spin, normal))
             speed = math.sqrt(_dot(slip, slip))
             if speed > 0:
-                grip = min(2 / 7, FRICTION * push / speed)  # 2/7 of the slip makes a solid sphere roll
+                grip = min(2 / 7, FRICTION * push / speed)  # Removing 2/7 of the slip makes a solid sphere roll.
                 velocity = _plus(velocity, -grip, slip)
                 spin = _plus(spin, 2.5 * grip / radius, _cross(normal, slip))
             position = _plus(position, OVERLAP_REMOVED * max(-gap, 0.0), normal)
@@ -116,6 +121,7 @@ def advance(rotations: np.ndarray, balls: np.ndarray, radii: np.ndarray, gravity
 
 @compiled
 def fallen(balls: np.ndarray) -> np.ndarray:
+    """Return the indices of the balls that have left their platforms."""
     rows, count = np.empty(len(balls), np.int64), 0
     for agent in range(len(balls)):
         if balls[agent, 1] < -2 or abs(balls[agent, 0]) > 3 or abs(balls[agent, 2]) > 3:

@@ -16,11 +16,14 @@ TEAM, PIT, GATE, EXIT, DECISIONS = 3, 0, 5, 7, 25
 
 
 class Breach(Agents):
+    """Teams of three that share a group reward, each in a corridor of its own."""
+
     behavior = "Breach"
     sensors = (vector(5),)
-    branches = (3,)  # stay, toward the pit, toward the exit
+    branches = (3,)  # The actions are to stay, to go toward the pit, and to go toward the exit.
 
     def set_up(self) -> None:
+        """Group the agents in threes, and read the parameter `stay`."""
         self.group = 1 + self.all // TEAM
         self.cell = np.zeros((self.count // TEAM, TEAM), int)
         self.age = np.zeros(len(self.cell), int)
@@ -30,6 +33,7 @@ class Breach(Agents):
         return (teams[:, None] * TEAM + np.arange(TEAM)).ravel()
 
     def begin(self, rows: np.ndarray) -> None:
+        """Put these agents' teams on distinct random cells, and bring back their fallen members."""
         teams = np.unique(rows // TEAM)
         self.age[teams] = 0
         self.cell[teams] = self.random.random((len(teams), GATE - 1)).argsort(axis=1)[:, :TEAM] + 2
@@ -37,14 +41,16 @@ class Breach(Agents):
             self.enable(fallen)
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the agent's cell, its teammates' cells, whether the gate is open, and whether it is at the exit."""
         cells, seat = self.cell[rows // TEAM], rows % TEAM
         own, *others = (cells[np.arange(len(rows)), (seat + turn) % TEAM] / EXIT for turn in range(TEAM))
         is_open = (cells == PIT).any(axis=1)
         return [np.column_stack([own, np.minimum(*others), np.maximum(*others), is_open, own == 1])]
 
     def act(self, rows: np.ndarray) -> None:
+        """Move the agents, remove those that fall, and end the episodes that are won, lost or out of time."""
         if not self.step_count.any():
-            return  # the rest of a tick in which the trainer reset the scene
+            return  # The trainer reset the scene earlier in this tick.
         before, farthest = self.cell, np.where((self.cell == PIT).any(axis=1), EXIT, GATE)[:, None]
         moves = np.array([0, -1, 1])[self.discrete[:, 0]].reshape(before.shape) * (before != PIT) * (before != EXIT)
         self.cell = np.minimum(before + moves, farthest)
@@ -64,4 +70,5 @@ class Breach(Agents):
 
 
 def breach(world: World, count: int) -> list[Agents]:
+    """Build the scene with a whole number of teams."""
     return [Breach(world, TEAM * max(count // TEAM, 1))]

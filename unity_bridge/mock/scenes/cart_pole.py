@@ -12,21 +12,27 @@ TRACK, LEAN = 2.4, np.radians(12)
 
 
 class CartPole(Agents):
+    """Carts that are each pushed left or right to keep a pole upright."""
+
     behavior = "CartPole"
     sensors = (vector(4),)
     branches = (2,)
     max_step = 500
 
     def set_up(self) -> None:
+        """Create each cart's state."""
         self.state = np.zeros((self.count, 4))
 
     def begin(self, rows: np.ndarray) -> None:
+        """Start these carts near the centre, almost at rest and upright."""
         self.state[rows] = self.random.uniform(-0.05, 0.05, (len(rows), 4))
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the cart's position and speed, and the pole's angle and angular speed."""
         return [self.state[rows]]
 
     def act(self, rows: np.ndarray) -> None:
+        """Push the carts and pay 1. End an episode when the cart leaves the track or the pole leans too far."""
         _, speed, angle, turning = self.state.T
         sine, cosine = np.sin(angle), np.cos(angle)
         pull = (FORCE * (2 * self.discrete[:, 0] - 1) + POLE_MASS * HALF_LENGTH * turning**2 * sine) / TOTAL_MASS

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from unity_bridge.mock.agents import Agents, Sensor
 
 HEIGHT, WIDTH = 64, 84
-MOVES = np.array([(0, 0), (0, 1), (0, -1), (-1, 0), (1, 0)])  # stay, +z, -z, -x, +x
+MOVES = np.array([(0, 0), (0, 1), (0, -1), (-1, 0), (1, 0)])  # The moves are stay, +z, -z, -x and +x.
 PLUS, EX = 0, 1
 _LARGEST_GRID = 16
 _BACKGROUND, _FLOOR, _AGENT = (49, 49, 49), (110, 110, 110), (40, 130, 230)
@@ -46,18 +46,22 @@ def _picture(size: int, agent: Cell | None, targets: tuple[tuple[Cell, int], ...
 
 
 class GridWorld(Agents):
+    """Agents that each walk a small grid with two kinds of target, a plus and an X."""
+
     behavior = "GridWorld"
     sensors = (Sensor("RenderTextureSensor", (3, HEIGHT, WIDTH), png=True), Sensor("VectorSensor", (2,), goal=True))
     branches = (5,)
     max_step = 100
 
     def set_up(self) -> None:
+        """Create each agent's grid."""
         self.size = np.zeros(self.count, int)
         self.cell = np.zeros((self.count, 2), int)
         self.goal = np.zeros(self.count, int)
         self.targets: list[dict[Cell, int]] = [{} for _ in range(self.count)]
 
     def begin(self, rows: np.ndarray) -> None:
+        """Read the parameters, put the agent and the targets on distinct cells, and choose the goal."""
         read = self.world.parameter
         for row in rows:
             size = self.size[row] = min(max(int(read("gridSize", 5)), 2), _LARGEST_GRID)
@@ -70,19 +74,22 @@ class GridWorld(Agents):
         return int(self.cell[row, 0]), int(self.cell[row, 1])
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return a PNG of each grid, and the one-hot goal."""
         if self.world.graphics:
             pictures = [
                 _picture(int(self.size[row]), self._cell(row), tuple(self.targets[row].items())) for row in rows
             ]
-        else:  # under -nographics Unity's cameras render nothing
+        else:  # Under -nographics, Unity's cameras render nothing.
             pictures = [_picture(1, None, ())] * len(rows)
         return [pictures, np.eye(2)[self.goal[rows]]]
 
     def forbidden(self, rows: np.ndarray) -> np.ndarray:
+        """Forbid the moves that would leave the grid."""
         reached = self.cell[rows, None] + MOVES
         return ((reached < 0) | (reached >= self.size[rows, None, None])).any(axis=2)
 
     def act(self, rows: np.ndarray) -> None:
+        """Move at a cost of 0.01. A target ends the episode, and pays 1 if it is the goal and -1 otherwise."""
         self.reward -= 0.01
         self.cell = np.clip(self.cell + MOVES[self.discrete[:, 0]], 0, self.size[:, None] - 1)
         arrived = [row for row in rows if self._cell(row) in self.targets[row]]

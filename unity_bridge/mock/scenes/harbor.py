@@ -1,6 +1,8 @@
-"""Two behaviours whose agents come, go and decide whenever they like. Cranes first appear well into the run.
+"""Two behaviours whose agents come, go and decide at random times.
 
-A decision's pay arrives with that agent's next entry, so it is learned only if entries are paired rightly.
+Cranes first appear well into the run.
+
+A decision's reward arrives with that agent's next entry, so a trainer learns only if it pairs entries correctly.
 """
 
 from typing import Any
@@ -16,6 +18,8 @@ BERTHS = 3
 
 
 class _Visitors(Agents):
+    """Agents that enter the scene at random, do a few jobs, and leave."""
+
     first_tick = 0
 
     def set_up(self) -> None:
@@ -49,18 +53,24 @@ class _Visitors(Agents):
 
 
 class Tugs(_Visitors):
+    """Agents whose continuous action must match the order that they observe."""
+
     behavior = "Tug"
     sensors = (vector(1),)
     continuous_size = 1
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the order, a number from 0 to 1."""
         return [self.order[rows, None]]
 
     def quality(self, rows: np.ndarray) -> np.ndarray:
+        """Return a score from 0 to 1 for how near the action is to the order, once that is scaled to ±0.8."""
         return np.maximum(1 - np.abs(self.continuous[rows, 0] - (1.6 * self.order[rows] - 0.8)), 0)
 
 
 class Cranes(_Visitors):
+    """Agents whose discrete action must name the berth that they observe."""
+
     behavior = "Crane"
     sensors = (vector(BERTHS),)
     branches = (BERTHS,)
@@ -70,11 +80,14 @@ class Cranes(_Visitors):
         return (self.order[rows] * BERTHS).astype(int)
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the berth, one-hot."""
         return [np.eye(BERTHS)[self._berth(rows)]]
 
     def quality(self, rows: np.ndarray) -> np.ndarray:
+        """Return whether each agent chose the right berth."""
         return self.discrete[rows, 0] == self._berth(rows)
 
 
 def harbor(world: World, count: int) -> list[Agents]:
+    """Build the scene with `count` tugs and as many cranes."""
     return [Tugs(world, count), Cranes(world, count)]

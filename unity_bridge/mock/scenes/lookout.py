@@ -15,16 +15,19 @@ DECISIONS = 2
 
 
 class Lookout(Agents):
+    """Agents that answer three questions per decision, with one action branch for each."""
+
     behavior = "Lookout"
     sensors = (
         Sensor("CameraSensor", CAMERA),
         Sensor("Crowd-OneHot", CROWD, grid=True),
         Sensor("StackingSensor_size2_Tags-OneHot", TAGS, stacks=2, grid=True),
-        Sensor("VectorSensor", (0,)),  # as a VectorSensorComponent is by default
+        Sensor("VectorSensor", (0,)),  # A VectorSensorComponent is empty by default.
     )
     branches = (CAMERA[0], 3, 1 + TAGS[0])
 
     def set_up(self) -> None:
+        """Create each agent's right answers and current tag."""
         self.answers, self.tag = np.zeros((self.count, 3), int), np.zeros(self.count, int)
 
     def _draw(self, rows: np.ndarray) -> None:
@@ -32,6 +35,7 @@ class Lookout(Agents):
         self.tag[rows] = self.random.integers(TAGS[0], size=len(rows))
 
     def begin(self, rows: np.ndarray) -> None:
+        """Draw the first questions. The stacked grid has shown no tag yet."""
         self.answers[rows, 2] = 0
         self._draw(rows)
 
@@ -42,13 +46,15 @@ class Lookout(Agents):
         return images
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the camera, the two grids and the empty sensor, with the lit cells at random places."""
         crowd = self.random.permuted(np.arange(4) <= self.answers[rows, 1:2], axis=1).reshape(-1, *CROWD)
         camera, tags = self._one_cell(CAMERA, self.answers[rows, 0]), self._one_cell(TAGS, self.tag[rows])
         return [camera, crowd.astype(float), tags, np.zeros((len(rows), 0))]
 
     def act(self, rows: np.ndarray) -> None:
+        """Pay for the right answers, draw new questions, and end the episodes that have had two decisions."""
         if not self.step_count.any():
-            return  # the rest of a tick in which the trainer reset the scene
+            return  # The trainer reset the scene earlier in this tick.
         self.reward += (self.discrete == self.answers).mean(axis=1) / DECISIONS
         self.answers[:, 2] = 1 + self.tag
         self._draw(rows)

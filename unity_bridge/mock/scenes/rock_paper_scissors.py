@@ -17,7 +17,7 @@ _LARGER = (Sensor("BufferSensor", (ROUNDS, 2 * MOVES)), Sensor("GridSensor", (3,
 
 
 class Players(Agents):
-    """`sides` gives each agent's side of its table."""
+    """One team's players at all tables. `sides` lists the sides of a table at which this team sits."""
 
     behavior = "RockPaperScissors"
     branches = (MOVES,)
@@ -31,9 +31,11 @@ class Players(Agents):
             self.group = 1 + self.table
 
     def begin(self, rows: np.ndarray) -> None:
+        """Start a new match at every table."""
         self.tables.round, self.tables.played[:] = 0, 0
 
     def observe(self, rows: np.ndarray) -> list[Any]:
+        """Return the opponent's last move and the match's progress, after the larger sensors if there are any."""
         played, table, side, now = self.tables.played, self.table[rows], self.side[rows], self.tables.round
         past = np.concatenate([played[table, side], played[table, 1 - side]], axis=2)
         last = np.column_stack([past[:, max(now - 1, 0), MOVES:], np.full(len(rows), now / ROUNDS)])
@@ -44,14 +46,18 @@ class Players(Agents):
         return [past, grid, past.reshape(len(rows), -1), last]
 
     def act(self, rows: np.ndarray) -> None:
+        """Note each player's move. The round is played once all teams have moved."""
         self.tables.chosen[self.table, self.side] = self.discrete[:, 0]
 
     def physics(self) -> None:
-        if self is self.tables.players[-1] and self.step_count.any():  # not in the tick of a reset
+        """Play the round if this is the last team, unless the scene was reset in this tick."""
+        if self is self.tables.players[-1] and self.step_count.any():
             self.tables.play_round()
 
 
 class Tables:
+    """The state of all matches, which the teams share. All tables are always in the same round."""
+
     def __init__(self, world: World, count: int) -> None:
         self.count, self.round = count, 0
         self.chosen, self.played = np.zeros((count, 2), int), np.zeros((count, 2, ROUNDS, MOVES))
@@ -59,10 +65,11 @@ class Tables:
         self.players = [Players(world, self, sides, team) for team, sides in enumerate(seatings)]
 
     def play_round(self) -> None:
+        """Score the chosen moves, and end the matches after the last round."""
         self.played[:, :, self.round] = np.eye(MOVES)[self.chosen]
         self.round += 1
         moves = self.played.argmax(axis=3)
-        leads = (moves[:, 0] - moves[:, 1] + 1) % MOVES - 1  # 1 where the first side won the round
+        leads = (moves[:, 0] - moves[:, 1] + 1) % MOVES - 1  # This is 1 where the first side won the round.
         pay = 0.1 * leads[:, self.round - 1] + np.sign(leads.sum(axis=1)) * (self.round == ROUNDS)
         for players in self.players:
             players.reward += pay[players.table] * (1 - 2 * players.side)
@@ -72,4 +79,5 @@ class Tables:
 
 
 def rock_paper_scissors(world: World, count: int) -> list[Agents]:
+    """Build the scene with a table for every two agents."""
     return list(Tables(world, max(count // 2, 1)).players)

@@ -1,4 +1,4 @@
-"""The gRPC servers that the players dial: the quick kind if it works with this grpcio, or else the public one."""
+"""The gRPC servers that players connect to: the fast polled kind if it works with this grpcio, or the public one."""
 
 import contextlib
 import functools
@@ -20,14 +20,14 @@ _TRIAL_SECONDS = 5
 
 
 def _polled_servers(ports: Mapping[int, int], listen: Sequence[str] | None) -> Servers:
-    from unity_bridge.wire.server.polled import PolledServers  # even its imports may fail
+    from unity_bridge.wire.server.polled import PolledServers  # Even its imports may fail.
 
     return PolledServers(ports, listen)
 
 
 @functools.cache
 def private_layer_fault() -> str | None:
-    """Found by one whole exchange on loopback."""
+    """Try one exchange on loopback through grpcio's private API. Return what went wrong, or None if it worked."""
     port = any_free_port()
     try:
         with (
@@ -40,11 +40,12 @@ def private_layer_fault() -> str | None:
             while not answer.done():
                 servers.receive(0.001)
             return None if answer.result() == b"QUESTION" else "a message came back changed"
-    except Exception as error:  # a changed layer fails in any way at all
+    except Exception as error:  # A private API that has changed may raise anything.
         return repr(error)[:200]
 
 
 def open_servers(ports: Mapping[int, int], listen: Sequence[str] | None) -> Servers:
+    """Listen on each player's port. Warn and use the slower public server if the polled one does not work."""
     if (fault := private_layer_fault()) is None:
         return _polled_servers(ports, listen)
     log.warning(

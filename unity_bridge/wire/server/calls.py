@@ -1,11 +1,11 @@
-"""What both kinds of server give and take."""
+"""The interface and the options that both kinds of server share."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from unity_bridge.common.errors import PlayerError
 
-# No limit here: gRPC would drop a long message without a word.
+# Messages have no size limit here, because gRPC would silently drop a long one. `Players` checks the size.
 OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1))
 
 
@@ -18,17 +18,20 @@ class Call(NamedTuple):
 
 
 class Servers(Protocol):
-    """One port per player, and one queue for all."""
+    """A server on each player's port, with one queue for all their calls."""
 
     def receive(self, seconds: float) -> list[Call]:
-        """All calls that are ready, waiting up to `seconds` for the first."""
+        """Return all calls that are ready, waiting up to `seconds` for the first."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop the servers, and free their ports."""
 
 
 def targets_of(addresses: Sequence[str], port: int) -> list[str]:
+    """Return each address with the port, as gRPC writes them. An IPv6 address gets brackets."""
     return [f"[{address}]:{port}" if ":" in address else f"{address}:{port}" for address in addresses]
 
 
 def cannot_listen(addresses: Sequence[str], port: int) -> PlayerError:
+    """Return the error to raise when gRPC cannot bind a port."""
     return PlayerError(f"Cannot listen on port {port} of {', '.join(addresses)}. Try another --base-port.")

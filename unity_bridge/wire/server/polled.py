@@ -37,11 +37,13 @@ def _finish(handle: Any, status: int, *message: Any) -> None:
 
 
 class PolledServers:
+    """Servers whose calls are taken from grpcio's completion queue by the thread that calls `receive`."""
+
     def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
         self._queue = cygrpc.CompletionQueue()
         self._servers: dict[int, Any] = {}
         self._calls: list[Call] = []
-        self._unattended: list[int] = []
+        self._to_request: list[int] = []
         self._lock = threading.Lock()
         self._closed = threading.Event()
         try:
@@ -50,7 +52,7 @@ class PolledServers:
         except BaseException:
             self.close()
             raise
-        threading.Thread(target=self._tend, name="grpc-tender", daemon=True).start()
+        threading.Thread(target=self._poll_in_background, name="grpc-poller", daemon=True).start()
 
     def _open(self, player: int, port: int, addresses: list[str]) -> None:
         server = cygrpc.Server(tuple((name.encode(), value) for name, value in OPTIONS), False)
@@ -60,17 +62,18 @@ class PolledServers:
         self._servers[player] = server
         if not all(bound):
             raise cannot_listen(addresses, port)
-        self._unattended.append(player)
+        self._to_request.append(player)
 
-    def _attend(self) -> None:
-        """Asks for each player's next call. That can wait until its last one is answered and it is busy."""
-        while self._unattended:
-            player = self._unattended.pop()
+    def _request_calls(self) -> None:
+        """Ask gRPC for each player's next call. This is put off until the player has its answer and is busy."""
+        while self._to_request:
+            player = self._to_request.pop()
             self._servers[player].request_call(self._queue, self._queue, (_ARRIVED, player, None))
 
     def receive(self, seconds: float) -> list[Call]:
+        """Return all calls that are ready, waiting up to `seconds` for the first."""
         with self._lock:
-            self._attend()
+            self._request_calls()
             deadline = time.time() + seconds
             while not self._calls and self._poll(deadline):
                 pass
@@ -79,16 +82,16 @@ class PolledServers:
             calls, self._calls = self._calls, []
             return calls
 
-    def _tend(self) -> None:
-        """Nothing moves unless the queue is polled, and a player that connects during a long update would give up."""
+    def _poll_in_background(self) -> None:
+        """Poll the queue once a second, so that a player that connects during a long update does not give up."""
         while not self._closed.wait(_IDLE_SECONDS):
             with self._lock:
-                self._attend()
+                self._request_calls()
                 while not self._closed.is_set() and self._poll(0):
                     pass
 
     def _poll(self, deadline: float) -> bool:
-        """Handles one event. False if none came in time."""
+        """Handle one event, and return whether one came before the deadline."""
         event = self._queue.poll(deadline)
         if event.completion_type != cygrpc.CompletionType.operation_complete:
             return False
@@ -96,7 +99,7 @@ class PolledServers:
         if kind == _STOPPED:
             del self._servers[player]
         elif kind == _ARRIVED and event.success and not self._closed.is_set():
-            self._unattended.append(player)
+            self._to_request.append(player)
             if event.call_details.method == _METHOD:
                 event.call.start_server_batch((cygrpc.ReceiveMessageOperation(0),), (_RECEIVED, player, event.call))
             else:
@@ -109,15 +112,16 @@ class PolledServers:
         return True
 
     def close(self) -> None:
+        """Cancel all calls, and wait for the servers to stop. A second call does nothing."""
         with self._lock:
             if self._closed.is_set():
                 return
             self._closed.set()
-            self._unattended.clear()
+            self._to_request.clear()
             for player, server in self._servers.items():
                 server.shutdown(self._queue, (_STOPPED, player, None))
                 server.cancel_all_calls()
             deadline = time.monotonic() + _STOP_SECONDS
             while self._servers and time.monotonic() < deadline:
                 self._poll(time.time() + _IDLE_SECONDS)
-                self._calls.clear()  # a server stops only when its calls are let go
+                self._calls.clear()  # A server stops only when nothing refers to its calls.

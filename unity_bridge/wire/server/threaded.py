@@ -12,11 +12,13 @@ from unity_bridge.protocol.messages import EXCHANGE
 from unity_bridge.wire.ports import free_addresses
 from unity_bridge.wire.server.calls import OPTIONS, Call, cannot_listen, targets_of
 
-_THREADS = 4  # for each port: a player that starts again may call while its last call is still open
+_THREADS = 4  # Each port needs several, because a restarted player may call while its last call is still open.
 _LAST_REPLY_SECONDS = 0.2
 
 
 class ThreadedServers:
+    """Servers whose worker threads each queue a call, and block until it is answered."""
+
     def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._servers: list[Any] = []
@@ -30,7 +32,8 @@ class ThreadedServers:
     def _open(self, player: int, port: int, addresses: list[str]) -> None:
         def exchange(content: bytes, context: Any) -> bytes:
             reply: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-            if not context.add_callback(lambda: reply.put(b"")):  # which frees this thread if the call is cut off
+            # The callback frees this thread if the call is cut off.
+            if not context.add_callback(lambda: reply.put(b"")):
                 return b""
             self._calls.put(Call(player, content, reply.put))
             return reply.get()
@@ -45,9 +48,10 @@ class ThreadedServers:
         except RuntimeError as error:
             raise cannot_listen(addresses, port) from error
         finally:
-            server.start()  # only one that has started gives its ports back
+            server.start()  # Only a server that has started gives its ports back when it stops.
 
     def receive(self, seconds: float) -> list[Call]:
+        """Return all calls that are ready, waiting up to `seconds` for the first."""
         calls = []
         with contextlib.suppress(queue.Empty):
             calls.append(self._calls.get(timeout=seconds))
@@ -56,6 +60,7 @@ class ThreadedServers:
         return calls
 
     def close(self) -> None:
+        """Stop the servers, after a moment for the last replies to be sent."""
         servers, self._servers = self._servers, []
         for stopped in [server.stop(_LAST_REPLY_SECONDS) for server in servers]:
             stopped.wait()
