@@ -68,7 +68,7 @@ def test_gails_reward_forms_have_the_signs_that_they_name():
             {"gail": GAILSettings(demo_path="", reward_form=form, use_actions=True)}, demos={"": data}
         )
         gail = agent_with_auxiliaries("bridge_gail", HYBRID_PROBE.spec, plan)[1].rewards["gail"]
-        rewards[form] = gail.reward(gail.see(step_batch_of(data, np.arange(data.size))))
+        rewards[form] = gail.reward(gail.to_tensors(step_batch_of(data, np.arange(data.size))))
     assert rewards["positive"].min() > 0 > rewards["negative"].max()
     torch.testing.assert_close(rewards["neutral"], rewards["positive"] + rewards["negative"])
 
@@ -96,7 +96,7 @@ def test_what_is_familiar_pays_less_than_what_is_new(name, settings):
     data, reward = played(probe, probe.teach(agent, 100, auxiliaries)), auxiliaries.rewards[name]
     familiar = step_batch_of(data, np.arange(data.size))
     new = familiar._replace(later=(familiar.later[0] - 3,))
-    assert reward.reward(reward.see(new)).min() > 20 * reward.reward(reward.see(familiar)).mean()
+    assert reward.reward(reward.to_tensors(new)).min() > 20 * reward.reward(reward.to_tensors(familiar)).mean()
 
 
 @pytest.mark.parametrize(("name", "changes"), [("bridge_ppo", {}), ("bridge_dqn", {}), ("bridge_sac", {"n_step": 2})])

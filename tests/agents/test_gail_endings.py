@@ -53,7 +53,7 @@ def test_it_ends_episodes_only_if_the_expert_does(name, expert_ending, best):
 def test_an_ending_is_paid_for_ever_by_the_ratio_of_the_ending_rates(gamma, horizon):
     gail = gail_for("bridge_gail", TERMINATED, gamma=gamma)[1].rewards["gail"]
     data = played(Probe(lambda sign, age, actions: 0, length=4, actions=ActionSpec(0, (2,)), blind=True))
-    seen = gail.see(step_batch_of(data, np.arange(data.size)))
+    seen = gail.to_tensors(step_batch_of(data, np.arange(data.size)))
     gail.update(seen, np.random.default_rng(0))
     reward = gail.reward(seen)
     step, last = reward[seen.terminated == 0].mean().item(), reward[seen.terminated == 1].mean().item()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.experience import random_observations, spec_of, steps_of
 from unity_bridge.experience import assembler as assembler_module
-from unity_bridge.experience import shelf, tables, transitions
+from unity_bridge.experience import idle_agents, tables, transitions
 from unity_bridge.experience.assembler import Assembler
 from unity_bridge.experience.memories import Memories
 from unity_bridge.experience.steps import CONTINUES, Actions, Choices, Observations, in_player
@@ -111,7 +111,7 @@ def assembled(messages):
 @settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.lists(MESSAGES, max_size=15))
 def test_transitions_equal_a_loop_over_each_agent_in_any_order_and_with_any_cuts(most_silent, messages):
-    with mock.patch.object(assembler_module, "MOST_SILENT", most_silent):
+    with mock.patch.object(assembler_module, "MAX_CARRIED_IDLE", most_silent):
         rows, expected = assembled(messages)
     by_outcome = sorted(rows, key=lambda row: row[4])
     assert [row[1:] for row in by_outcome] == [row[1:] for row in expected]
@@ -145,7 +145,7 @@ def test_vanished_agents_cost_nothing_more_and_one_that_returns_goes_on(monkeypa
     returned = exchange([150])
     assert (returned.step.tolist(), returned.log_prob.tolist()) == ([0], [150])
 
-    monkeypatch.setattr(shelf, "MOST_BYTES", 500_000)
+    monkeypatch.setattr(idle_agents, "MOST_BYTES", 500_000)
     for first in range(20_001, 21_000, 100):
         exchange(list(range(first, first + 100)))
     assert exchange([151, 20_001]).log_prob.tolist() == [20_001]

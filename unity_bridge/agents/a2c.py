@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unity_bridge.agents.base import Blueprint, Measurements, Update
-from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import RolloutBatch
+from unity_bridge.agents.base import Measurements
+from unity_bridge.agents.on_policy import OnPolicySettings, PolicyGradient
 from unity_bridge.common.settings import with_default
 from unity_bridge.metrics import schema
-from unity_bridge.networks.normalizer import AdvantageScale
 
 
 @dataclass(frozen=True)
@@ -23,18 +21,8 @@ class A2CSettings(OnPolicySettings):
     beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 
-class A2C(OnPolicyAgent):
+class A2C(PolicyGradient):
     Settings = A2CSettings
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.advantage_scale = AdvantageScale()
-
-    def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        return self.advantage_scale.scaled(advantage)
-
-    def update(self, batch: RolloutBatch, progress: float) -> Update:
-        return self.policy_gradient_step(batch, progress)
 
     def measure_rollout(self, values: np.ndarray, errors: np.ndarray, advantage: np.ndarray) -> Measurements:
         return {

@@ -92,8 +92,8 @@ class AdaptiveCritic(OffPolicyAgent):
         raise NotImplementedError
 
     @captured
-    def _step(self, batch: ReplayBatch, rate: Tensor, is_actors: bool, is_warm: bool) -> Update:
-        if is_actors:
+    def _step(self, batch: ReplayBatch, rate: Tensor, is_actor_phase: bool, is_warm: bool) -> Update:
+        if is_actor_phase:
             return self.actor_step(batch, rate * self.settings.actor_rate_share)
         update = self.critic_step(batch, rate)
         if is_warm:  # the first policy need not hold the plant, and then its cost-to-go has no bound
@@ -101,19 +101,19 @@ class AdaptiveCritic(OffPolicyAgent):
         return update
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
-        rate, was_actors = self.settings.learning_rate_at(progress), self.in_actor_phase
+        rate, was_actor_phase = self.settings.learning_rate_at(progress), self.in_actor_phase
         self.value_scale.follow(self.cost(batch), batch.discount)
-        update = self._step(batch, rate, was_actors, self._updates >= self.settings.warmup_updates)
+        update = self._step(batch, rate, was_actor_phase, self._updates >= self.settings.warmup_updates)
         self._updates += 1
-        if self.in_actor_phase != was_actors:
+        if self.in_actor_phase != was_actor_phase:
             self._phase_episodes = 0
 
         def measure() -> Measurements:
             size = self.actor(batch.now).mode().continuous.abs()
             return {
                 **update.measure(),
-                schema.ADHDP.DO_ACTOR: float(was_actors),
-                schema.ADHDP.DO_CRITIC: float(not was_actors),
+                schema.ADHDP.DO_ACTOR: float(was_actor_phase),
+                schema.ADHDP.DO_CRITIC: float(not was_actor_phase),
                 schema.ADHDP.ACTION_SAT_FRAC: (size >= SATURATED).float().mean(),
                 schema.POLICY_ACTION_STD: self.settings.noise_std,
             }

@@ -97,6 +97,7 @@ class Auto(OffPolicyAgent):
         self.actor_optimizer = self.optimizer_for(nn.ParameterList(own), self.temperature)
         self.target = Target(self.critic, with_buffers=True)
         self.returns = ReturnRange()
+        self.replay_kind = "demonstrations" if settings.demo_path else "decisions"
 
     def notice(self, data: Transitions) -> None:
         super().notice(data)
@@ -107,7 +108,7 @@ class Auto(OffPolicyAgent):
 
     def notice_demonstrations(self, expert: Transitions) -> None:
         """Before they are learned from. They may hold the only rewards so far, and those set the critics' unit."""
-        self.notice(expert)
+        super().notice_demonstrations(expert)
         self.returns.forget_open_episodes()
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
@@ -147,7 +148,7 @@ class Auto(OffPolicyAgent):
         features = critic.features(now)
         # Both learn from the other as it was before this step, so that two cores can share it.
         detached = now._replace(sensors=tuple(each.detach() for each in now.sensors))
-        of_the_actor = self._actor_step(detached, features.detach(), rate, progress) if with_actor else dict
+        measure_actor = self._actor_step(detached, features.detach(), rate, progress) if with_actor else dict
         logits = critic.logits(
             critic(features, batch.action.continuous, learns=True), self.one_hot(batch.action.discrete)
         )
@@ -161,7 +162,7 @@ class Auto(OffPolicyAgent):
             predicted = critic.values(logits).mean(dim=0) * unit
             return {
                 **self.measure_errors(batch, predicted, targets @ critic.points * unit),
-                **of_the_actor(),
+                **measure_actor(),
                 schema.SAC.LOSS_Q1: losses[0].mean(),
                 schema.SAC.LOSS_Q2: losses[1].mean(),
                 schema.SAC.Q_MEAN: predicted.mean(),

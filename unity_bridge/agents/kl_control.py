@@ -6,8 +6,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-RolloutBatch = TypeVar("RolloutBatch")
-STEPS_PER_LOOK = 8  # one small batch's estimate is noise, and each look waits for the device
+Batch = TypeVar("Batch")
+STEPS_PER_CHECK = 8  # one small batch's estimate is noise, and each look waits for the device
 LOWEST_RATE, HIGHEST_RATE, FACTOR = 1e-5, 1e-2, 1.5
 
 
@@ -25,7 +25,7 @@ class KLControl(nn.Module):
         self.total.zero_()
         return total
 
-    def until(self, limit: float, batches: Iterable[RolloutBatch]) -> Iterator[RolloutBatch]:
+    def until(self, limit: float, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The batches, as long as the steps on them keep the divergence within the limit."""
         self.total.zero_()
         self.divergence, lag, steps = 0.0, None, 0
@@ -33,7 +33,7 @@ class KLControl(nn.Module):
             yield batch
             if lag is None:  # not 0 if the acting policy was an older one, as under `threaded`
                 lag = self._take()
-            elif (steps := steps + 1) == STEPS_PER_LOOK:
+            elif (steps := steps + 1) == STEPS_PER_CHECK:
                 self.divergence, steps = self._take() / steps - lag, 0
                 if self.divergence > limit:
                     return

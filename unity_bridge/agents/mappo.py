@@ -42,7 +42,7 @@ class TeamRollout(Rollout):
     team_value: Tensor
 
 
-class TeamBatch(NamedTuple):
+class TeamRolloutBatch(NamedTuple):
     """The actor's rows and the critic's team steps are drawn apart, so that each is seen once per epoch."""
 
     observed: Observed
@@ -117,7 +117,7 @@ class MAPPO(PPO):
             **vars(rollout), member_rows=_obs_indices_of(steps.members, data.obs_index), team_value=team_value
         )
 
-    def batches(self, rollout: TeamRollout, random: np.random.Generator) -> Iterator[TeamBatch]:  # type: ignore[override]
+    def batches(self, rollout: TeamRollout, random: np.random.Generator) -> Iterator[TeamRolloutBatch]:  # type: ignore[override]
         count = len(rollout.member_rows)
         size = max(round(self.settings.batch_size * count / len(rollout.obs_index)), 1)
         waiting = np.zeros(0, np.int64)
@@ -126,11 +126,11 @@ class MAPPO(PPO):
                 waiting = np.append(waiting, random.permutation(count))
             chosen, waiting = waiting[:size], waiting[size:]
             team_value = rollout.team_value[self.tensor(chosen)]
-            yield TeamBatch(
+            yield TeamRolloutBatch(
                 batch.observed, batch.targets, rollout.observations, rollout.member_rows[chosen], team_value
             )
 
-    def evaluate(self, batch: TeamBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
+    def evaluate(self, batch: TeamRolloutBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
         predicted = self.critic(self.team_features(batch.observations, batch.member_rows))
         features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
         return self.actor.head(features, batch.observed.mask), nn.functional.mse_loss(predicted, batch.team_value)

@@ -24,7 +24,7 @@ from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
 from unity_bridge.agents.team_replay import Members, split_members
 from unity_bridge.common.settings import with_default
 from unity_bridge.experience import tables
-from unity_bridge.experience.replay import Sample
+from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.action_critics import ActionCritic
@@ -39,7 +39,7 @@ class MASACSettings(SchemeSettings, SACSettings):
     steps_per_update: float = with_default(SACSettings, "steps_per_update", 24.0)
 
 
-class TeamBatch(NamedTuple):
+class TeamReplayBatch(NamedTuple):
     """A ReplayBatch of members, but for `reward` and `discount`, which are their teams'."""
 
     now: Observed
@@ -62,6 +62,7 @@ class TeamCritic(ActionCritic):
 class MASAC(SAC):
     Settings = MASACSettings
     for_teams = True
+    replay_kind = "teams"
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> Agent:
@@ -71,7 +72,7 @@ class MASAC(SAC):
         return TeamCritic(self.blueprint.spec, self.blueprint.network)
 
     @torch.no_grad()
-    def prepare(self, data: Sample) -> TeamBatch:  # type: ignore[override]
+    def prepare(self, data: ReplaySample) -> TeamReplayBatch:  # type: ignore[override]
         split = split_members(data)
         observations = self.actor.observe(split.observations, self.device)
 
@@ -92,7 +93,7 @@ class MASAC(SAC):
                 Sequences(sequences.layout, sequences.pick[cells]),
             )
 
-        return TeamBatch(
+        return TeamReplayBatch(
             observed(split.now),
             observed(split.later),
             self.actor.head.to_unity(tables.map_arrays(self.tensor, split.action)),
@@ -113,16 +114,16 @@ class MASAC(SAC):
         assert isinstance(pool, Pool)
         return torch.cat([own, pool.of_the_others(members, team, teams)], dim=1)
 
-    def features(self, batch: TeamBatch) -> Tensor:  # type: ignore[override]
+    def features(self, batch: TeamReplayBatch) -> Tensor:  # type: ignore[override]
         return self.team_features(self.critic, batch.now, batch.action, batch.team, len(batch.reward))
 
-    def later_values(self, batch: TeamBatch, draw: ActionSample) -> Tensor:  # type: ignore[override]
+    def later_values(self, batch: TeamReplayBatch, draw: ActionSample) -> Tensor:  # type: ignore[override]
         critic, branches = self.target.network, draw.policy.branches
         actions = Actions(draw.continuous, branches.sample() if branches else draw.chances.long())
         features = self.team_features(critic, batch.later, actions, batch.later_team, len(batch.reward))
         return critic(features, draw.continuous, draw.chances).amin(dim=0)
 
-    def targets(self, batch: TeamBatch, soft_values: Tensor) -> Tensor:  # type: ignore[override]
+    def targets(self, batch: TeamReplayBatch, soft_values: Tensor) -> Tensor:  # type: ignore[override]
         sums = sums_by_team(
             torch.cat([soft_values, torch.ones_like(soft_values)], 1), batch.later_team, len(batch.reward)
         )
@@ -130,6 +131,6 @@ class MASAC(SAC):
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         """A team step is as urgent as its most surprising member."""
-        assert isinstance(batch, TeamBatch)
+        assert isinstance(batch, TeamReplayBatch)
         measure, priorities = super().update(batch, progress)
         return Update(measure, torch.zeros_like(batch.reward).scatter_reduce(0, batch.team, priorities.abs(), "amax"))

@@ -20,7 +20,7 @@ from unity_bridge.agents.base import (
 )
 from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience import tables
-from unity_bridge.experience.replay import Sample
+from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
@@ -75,17 +75,22 @@ class OffPolicyAgent(Agent):
     """An algorithm that learns from replay. `__init__` sets `self.actor`, and `update` takes a ReplayBatch."""
 
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
+    # The buffer to learn from: single decisions, whole team steps, or decisions mixed with `settings.demo_path`.
+    replay_kind: Literal["decisions", "teams", "demonstrations"] = "decisions"
 
     def notice(self, data: Transitions) -> None:
         """Fresh experience, on its way into replay."""
         self.actor.normalizer.update(data.observations.sensors, data.obs_index)
+
+    def notice_demonstrations(self, expert: Transitions) -> None:
+        self.notice(expert)
 
     def augmented(self, observations: Observations) -> Observations:
         """Replayed observations, as they are learned from."""
         return observations
 
     @torch.no_grad()
-    def prepare(self, data: Sample) -> ReplayBatch:
+    def prepare(self, data: ReplaySample) -> ReplayBatch:
         """Replay holds raw observations, so they are normalised here, as the actor now would."""
         observations = self.actor.observe(self.augmented(data.observations), self.device)
         if data.layout is None:

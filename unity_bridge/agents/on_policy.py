@@ -31,6 +31,7 @@ from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.heads import GaussianHead
+from unity_bridge.networks.normalizer import AdvantageScale
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
 _VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images takes
@@ -106,18 +107,6 @@ class OnPolicyAgent(Agent):
             features = features_of(self.critic.body, observed, self.in_bfloat16)
         return policy, nn.functional.mse_loss(self.critic(features), batch.targets.value)
 
-    def policy_gradient_step(self, batch: RolloutBatch, progress: float) -> Update:
-        """Ascend E[log pi(a|s) A] and the entropy bonus, and fit the critic."""
-        return self._plain_step(batch, self.settings.learning_rate_at(progress), self.settings.beta_at(progress))
-
-    @captured
-    def _plain_step(self, batch: RolloutBatch, rate: Tensor, beta: Tensor) -> Update:
-        policy, critic_loss = self.evaluate(batch)
-        actor_loss = -(policy.log_prob(batch.targets.action) * batch.targets.advantage).mean()
-        entropy_loss = -beta * policy.entropy()
-        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
-        return Update(lambda: self.measure_losses(policy, actor_loss, critic_loss, entropy_loss))
-
     def measure_losses(
         self, policy: HybridDistribution, actor: Tensor, critic: Tensor, entropy: Tensor
     ) -> Measurements:
@@ -186,9 +175,8 @@ class OnPolicyAgent(Agent):
             return values[data.obs_index], values[data.next_obs_index], encoded.new_zeros(data.size, 0)
 
         starts, lengths = returns.runs_of(followed)
-        state = observations.memory[
-            self.tensor(data.obs_index[starts])
-        ]  # the actor's, which a shared body goes on from
+        # A shared body continues from the actor's memory.
+        state = observations.memory[self.tensor(data.obs_index[starts])]
         if self.critic.body is not None:
             blank = torch.zeros_like(state[0])
             state = torch.stack(
@@ -205,3 +193,24 @@ class OnPolicyAgent(Agent):
         then = body.memory.step(encoded[self.tensor(data.next_obs_index)], after)[0]
         values, next_values = (self.critic.values(x).cpu().numpy() for x in (after[:, : body.size], then))
         return values, next_values, before
+
+
+class PolicyGradient(OnPolicyAgent):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__(blueprint)
+        self.advantage_scale = AdvantageScale()
+
+    def scaled(self, advantage: np.ndarray) -> np.ndarray:
+        return self.advantage_scale.scaled(advantage)
+
+    def update(self, batch: RolloutBatch, progress: float) -> Update:
+        """Ascend E[log pi(a|s) A] and the entropy bonus, and fit the critic."""
+        return self._plain_step(batch, self.settings.learning_rate_at(progress), self.settings.beta_at(progress))
+
+    @captured
+    def _plain_step(self, batch: RolloutBatch, rate: Tensor, beta: Tensor) -> Update:
+        policy, critic_loss = self.evaluate(batch)
+        actor_loss = -(policy.log_prob(batch.targets.action) * batch.targets.advantage).mean()
+        entropy_loss = -beta * policy.entropy()
+        self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
+        return Update(lambda: self.measure_losses(policy, actor_loss, critic_loss, entropy_loss))

@@ -59,7 +59,7 @@ class PPO(OnPolicyAgent):
         self._progress = 0.0
         # KL adds up over dimensions, and the log ratio's spread grows as its root. One range for all sizes would leave
         # each joint of a humanoid a fraction of the room that ML-Agents gives it.
-        self._breadth = max(blueprint.spec.actions.continuous / FEW_ACTIONS, 1)
+        self._kl_scale = max(blueprint.spec.actions.continuous / FEW_ACTIONS, 1)
 
     @property
     def lambd(self) -> float:
@@ -70,7 +70,7 @@ class PPO(OnPolicyAgent):
         batches = (
             batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
         )
-        yield from self.kl_control.until(settings.max_kl * self._breadth or math.inf, batches)
+        yield from self.kl_control.until(settings.max_kl * self._kl_scale or math.inf, batches)
         if settings.learning_rate_schedule == "adaptive":
             self.kl_control.adapt(settings.learning_rate, settings.target_kl, self._progress)
 
@@ -85,7 +85,7 @@ class PPO(OnPolicyAgent):
     def update(self, batch: RolloutBatch, progress: float) -> Update:
         settings, self._progress = self.settings, progress
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
-        low, high = (max(bound, 0) ** math.sqrt(self._breadth) for bound in (1 - clip, 1 + clip))
+        low, high = (max(bound, 0) ** math.sqrt(self._kl_scale) for bound in (1 - clip, 1 + clip))
         return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip, low, high)
 
     @captured

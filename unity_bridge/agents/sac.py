@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from unity_bridge.agents.base import Blueprint, Measurements, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
-from unity_bridge.agents.temperature import Temperature, wanted_entropies
+from unity_bridge.agents.temperature import Temperature, target_entropies
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.action_critics import ActionCritic, Target
@@ -125,7 +125,7 @@ class SAC(OffPolicyAgent):
         draw = self.draw(batch.now)
         entropies = draw.entropies.mean(dim=0)
         actor_loss = -self.q_value(features.detach(), draw).mean() - entropies @ scaled_alpha
-        excess_entropy = entropies.detach() - wanted_entropies(self.blueprint.spec.actions, batch.now.mask)
+        excess_entropy = entropies.detach() - target_entropies(self.blueprint.spec.actions, batch.now.mask)
         alpha_loss = log_alpha @ excess_entropy
         penalty, penalty_parts = self.penalties(batch, draw)
         self.actor_optimizer.step(actor_loss + alpha_loss + penalty, rate)

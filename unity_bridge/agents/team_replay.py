@@ -6,16 +6,16 @@ import numpy as np
 
 from unity_bridge.experience import returns, tables
 from unity_bridge.experience.joint import MEMBER_ID_RANGE
-from unity_bridge.experience.replay import Sample
+from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.steps import Actions, Observations
 
 
 class Members(NamedTuple):
-    cells: np.ndarray  # [members]: which of `SplitSample.observations` each one is
+    cells: np.ndarray  # [members]: which of `MemberSample.observations` each one is
     team: np.ndarray  # [members]: which of the sample's rows
 
 
-class SplitSample(NamedTuple):
+class MemberSample(NamedTuple):
     observations: Observations  # one per filled slot; with sequences, each member's are together and in order
     pieces: tuple[np.ndarray, np.ndarray] | None  # the first of each member's observations, and their number
     now: Members
@@ -23,7 +23,7 @@ class SplitSample(NamedTuple):
     action: Actions  # of `now`
 
 
-def split_members(sample: Sample) -> SplitSample:
+def split_members(sample: ReplaySample) -> MemberSample:
     member_ids, *sensors = sample.observations.sensors
     count, team_size = member_ids.shape
     obs_index, member_index = np.nonzero(member_ids)
@@ -49,7 +49,7 @@ def split_members(sample: Sample) -> SplitSample:
         by_member(sample.observations.memory)[obs_index, member_index],
     )
     (team, own_index), (later_team, later_index) = np.nonzero(member_ids[now]), np.nonzero(member_ids[later])
-    return SplitSample(
+    return MemberSample(
         observations,
         pieces,
         Members(cell[now[team], own_index], team),
@@ -58,6 +58,6 @@ def split_members(sample: Sample) -> SplitSample:
     )
 
 
-def _stacked(team_size: list[np.ndarray]) -> np.ndarray:
+def _stacked(slots: list[np.ndarray]) -> np.ndarray:
     """[slots, observations, ...]. One slot's grid may have become floats while another's is still bytes."""
-    return tables.concatenate(team_size).reshape(len(team_size), *team_size[0].shape)
+    return tables.concatenate(slots).reshape(len(slots), *slots[0].shape)

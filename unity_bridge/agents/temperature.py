@@ -14,7 +14,7 @@ NONE = 1e-20  # stands for a temperature of 0, which has no logarithm
 PULL = 0.02  # of its logarithm per update, toward the range
 
 
-def wanted_entropies(actions: ActionSpec, mask: Tensor, share: float | Tensor = BRANCH_ENTROPY_SHARE) -> Tensor:
+def target_entropies(actions: ActionSpec, mask: Tensor, share: float | Tensor = BRANCH_ENTROPY_SHARE) -> Tensor:
     wanted = [mask.new_full((1,), -actions.continuous)] if actions.continuous else []
     for allowed in mask.split(list(actions.branches), dim=1) if actions.branches else ():
         wanted.append(share * allowed.sum(dim=1).clamp(min=1).log().mean(dim=0, keepdim=True))
@@ -67,7 +67,7 @@ class AnnealedTemperature(nn.Module):
 
     def loss(self, entropies: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
         share = self.FIRST_SHARE + (self.LAST_SHARE - self.FIRST_SHARE) * progress
-        return self.exponent @ (entropies.detach() - wanted_entropies(self._actions, mask, share))
+        return self.exponent @ (entropies.detach() - target_entropies(self._actions, mask, share))
 
     @torch.no_grad()
     def keep_in_range(self, progress: Tensor) -> None:

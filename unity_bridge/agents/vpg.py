@@ -6,13 +6,8 @@ completed by the baseline's estimate, as is one that timed out. Leaving those ou
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from unity_bridge.agents.base import Blueprint, Update
-from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import RolloutBatch
+from unity_bridge.agents.on_policy import OnPolicySettings, PolicyGradient
 from unity_bridge.common.settings import with_default
-from unity_bridge.networks.normalizer import AdvantageScale
 
 
 @dataclass(frozen=True)
@@ -22,16 +17,6 @@ class VPGSettings(OnPolicySettings):
     beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 
-class VPG(OnPolicyAgent):
+class VPG(PolicyGradient):
     Settings = VPGSettings
     keeps_time_horizon = False
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.advantage_scale = AdvantageScale()
-
-    def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        return self.advantage_scale.scaled(advantage)
-
-    def update(self, batch: RolloutBatch, progress: float) -> Update:
-        return self.policy_gradient_step(batch, progress)

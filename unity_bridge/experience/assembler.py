@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from unity_bridge.experience import returns, tables
-from unity_bridge.experience.shelf import Shelf
+from unity_bridge.experience.idle_agents import IdleAgents
 from unity_bridge.experience.steps import CONTINUES, Choices, Steps, player_of
 from unity_bridge.experience.transitions import Groups, Transitions
 
-MOST_SILENT = 256  # agents that are carried from take to take with no news; more go on the shelf
+MAX_CARRIED_IDLE = 256  # agents that are carried from take to take with no news; more go on the shelf
 
 
 class _Places(NamedTuple):
@@ -45,7 +45,7 @@ class Assembler:
         self._carried = _Places(
             np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)), np.zeros((0, 2), np.int64)
         )
-        self._shelf: Shelf[tuple[Steps, _Places, Choices]] = Shelf()
+        self._idle: IdleAgents[tuple[Steps, _Places, Choices]] = IdleAgents()
         self._held = 0  # entries that cannot be paired before they are answered
 
     def saw(self, steps: Steps) -> None:
@@ -66,8 +66,8 @@ class Assembler:
 
     def _take(self, abandoned: int = -1) -> Transitions | None:
         """The `abandoned` player's newest decisions will never be answered."""
-        if len(self._shelf):
-            self._fetch_from_shelf()
+        if len(self._idle):
+            self._fetch_idle_agents()
         steps = tables.concatenate(self._steps)
         deciding = steps.ending == CONTINUES
         order = np.argsort(steps.agent, kind="stable")
@@ -86,14 +86,14 @@ class Assembler:
         places, carried = self._places(steps, order, before < 0), len(self._carried.episode_id)
         waiting = deciding.copy()
         waiting[decision] = False
-        if choices is not None and len(silent := np.flatnonzero((waiting & answered)[:carried])) > MOST_SILENT:
-            shelved = (*tables.take((steps, places), silent), tables.take(choices, choice_row[silent]))
-            self._shelf.put(steps.agent[silent], shelved)
+        if choices is not None and len(silent := np.flatnonzero((waiting & answered)[:carried])) > MAX_CARRIED_IDLE:
+            idle_rows = (*tables.take((steps, places), silent), tables.take(choices, choice_row[silent]))
+            self._idle.put(steps.agent[silent], idle_rows)
             waiting[silent] = False
         self._carry(steps, places, np.flatnonzero(waiting), choices, choice_row[waiting])
         self.fresh = self._held = 0
-        sound = answered[decision] & ~steps.invalid[decision] & ~steps.invalid[outcome]
-        decision, outcome = decision[sound], outcome[sound]
+        valid = answered[decision] & ~steps.invalid[decision] & ~steps.invalid[outcome]
+        decision, outcome = decision[valid], outcome[valid]
         if choices is None or not len(outcome):
             return None
         chosen = tables.take(choices, choice_row[decision])
@@ -131,8 +131,8 @@ class Assembler:
         self.fresh, self._held = 0, sum(len(each.agent) for each in held)
         return finished
 
-    def _fetch_from_shelf(self) -> None:
-        if (found := self._shelf.fetch(np.concatenate([each.agent for each in self._steps]))) is not None:
+    def _fetch_idle_agents(self) -> None:
+        if (found := self._idle.fetch(np.concatenate([each.agent for each in self._steps]))) is not None:
             steps, places, choices = found
             self._steps[0] = tables.concatenate([steps, self._steps[0]])
             self._carried = tables.concatenate([places, self._carried])
@@ -142,7 +142,7 @@ class Assembler:
         """`take()`, then forget the player's open episodes: after a reset or a crash they have no ending to learn."""
         finished = self._take(player) if self._steps else None
         self._resets[player] = self._resets.get(player, 0) + 1
-        self._shelf.forget(player)
+        self._idle.forget(player)
         if len(self._carried.episode_id):
             steps, *held = self._steps
             kept = np.flatnonzero(player_of(steps.agent) != player)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from unity_bridge.experience.shelf import MOST_BYTES
+from unity_bridge.experience.idle_agents import MOST_BYTES
 from unity_bridge.experience.steps import CONTINUES, player_of
 
 

@@ -16,7 +16,7 @@ NONE = -1
 PRIORITY_RANGE = (1e-12, 1e12)
 
 
-class Sample(NamedTuple):
+class ReplaySample(NamedTuple):
     """Rows to learn from. With sequences, `now` and `later` count places in the flattened `layout`."""
 
     observations: Observations
@@ -29,10 +29,10 @@ class Sample(NamedTuple):
     weight: np.ndarray  # undoes the bias of priorities
     draw: np.ndarray  # which of the draws each row belongs to
     serials: np.ndarray  # of each draw, for `set_priorities`
-    slots: np.ndarray  # of each row, for `hops`
+    slots: np.ndarray  # of each row, for `single_steps`
 
 
-def join_samples(own: Sample, other: Sample) -> Sample:
+def join_samples(own: ReplaySample, other: ReplaySample) -> ReplaySample:
     """One batch of both. The `other` is from another buffer, so its rows take no priorities."""
     rows, both = len(own.now) + len(other.now), (own, other)
     if own.layout is None or other.layout is None:
@@ -55,7 +55,7 @@ def join_samples(own: Sample, other: Sample) -> Sample:
         )
     other = other._replace(draw=other.draw + len(own.serials), serials=np.full(len(other.serials), NONE))
     columns: tuple[Any, ...] = tables.concatenate([tuple(each[4:]) for each in (own, other)])
-    return Sample(observations, layout, now, later, *columns)
+    return ReplaySample(observations, layout, now, later, *columns)
 
 
 def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> dict[str, tuple[tuple[int, ...], Any]]:
@@ -70,10 +70,8 @@ def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> di
         "discrete": ((len(spec.actions.branches),), np.int64),
         "reward": ((), np.float32),
         "terminated": ((), bool),
-        "following": (
-            (),
-            np.int64,
-        ),  # the serial of the next observation, or NONE where no decision was made on this one
+        # This is the serial of the next observation, or NONE if no decision was made on this one.
+        "following": ((), np.int64),
         "preceding": ((), np.int64),
     }
 
@@ -195,7 +193,7 @@ class ReplayBuffer:
         beta: float = 1.0,
         sequence_length: int | None = None,
         burn_in: int = 0,
-    ) -> Sample:
+    ) -> ReplaySample:
         """`count` rows or, with a `sequence_length`, that many sequences, each after up to `burn_in` earlier steps."""
         if not self.size:
             raise ValueError("Replay is empty: add transitions before drawing any.")
@@ -222,7 +220,9 @@ class ReplayBuffer:
         )
         action = Actions(data["continuous"][slots], data["discrete"][slots])
         serials = self._oldest + (drawn - self._oldest) % self._slots
-        return Sample(observations, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots)
+        return ReplaySample(
+            observations, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots
+        )
 
     def _draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self._tree is not None:
@@ -267,7 +267,7 @@ class ReplayBuffer:
             slots = np.where(goes_on, self._following[slots] % self._slots, slots)
         return reward, discount, slots, taken
 
-    def hops(self, sample: Sample, n_step: int) -> tuple[StepBatch, np.ndarray, np.ndarray]:
+    def single_steps(self, sample: ReplaySample, n_step: int) -> tuple[StepBatch, np.ndarray, np.ndarray]:
         """The single steps behind a sample's n-step rewards: each with its row, and its place from 0 to n - 1."""
         slots, rows = [sample.slots], [np.arange(len(sample.slots))]
         for _ in range(n_step - 1):
@@ -299,7 +299,7 @@ class ReplayBuffer:
             real.append(goes_on)
         return np.stack(path, axis=1), np.stack(real, axis=1), offset
 
-    def set_priorities(self, sample: Sample, priorities: np.ndarray) -> None:
+    def set_priorities(self, sample: ReplaySample, priorities: np.ndarray) -> None:
         """One per row. A sequence gets its rows' largest; a number that is not finite leaves a priority as it was."""
         if self._tree is None or self._alpha is None:
             return

@@ -21,25 +21,25 @@ class StaleFrames:
             if each.stacks > 1 and len(each.shape) == 1
         }
         self._deepest = max((frames for frames, _ in self._stacks.values()), default=1)
-        self._sound_frames: dict[int, Counter[int]] = defaultdict(Counter)  # by player and agent
+        self._fresh_frames: dict[int, Counter[int]] = defaultdict(Counter)  # by player and agent
         self._settled: set[int] = set()
         self._entries = 0
 
     def note_reset(self, player: int) -> None:
         self._settled.discard(player)
         self._entries = 0
-        self._sound_frames.pop(player, None)
+        self._fresh_frames.pop(player, None)
 
     def clear(self, player: int, steps: Steps) -> None:
         if player in self._settled:
             return
-        sound, self._entries = self._sound_frames[player], self._entries + len(steps.agent)
+        fresh, self._entries = self._fresh_frames[player], self._entries + len(steps.agent)
         for row, (agent, ending) in enumerate(zip(steps.agent.tolist(), steps.ending.tolist(), strict=True)):
-            sound[agent] += 1
+            fresh[agent] += 1
             for index, (frames, size) in self._stacks.items():
-                steps.observations.sensors[index][row, : max(frames - sound[agent], 0) * size] = 0
+                steps.observations.sensors[index][row, : max(frames - fresh[agent], 0) * size] = 0
             if ending != CONTINUES:
-                sound[agent] = self._deepest
+                fresh[agent] = self._deepest
         # The second is for agents that vanish with no ending, or that never stop coming.
-        if min(sound.values()) >= self._deepest or self._entries > MOST_ENTRIES:
+        if min(fresh.values()) >= self._deepest or self._entries > MOST_ENTRIES:
             self._settled.add(player)

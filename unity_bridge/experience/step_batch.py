@@ -1,6 +1,6 @@
 """Single steps, as a learned reward judges them: fresh ones, replayed ones and an expert's alike."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from unity_bridge.experience.transitions import Transitions
 
 
 class StepBatch(NamedTuple):
-    now: tuple[np.ndarray, ...]  # raw sensors
-    later: tuple[np.ndarray, ...]
+    now: tuple[Any, ...]
+    later: tuple[Any, ...]
     action: Actions
-    terminated: np.ndarray
+    terminated: Any
 
 
 def step_batch_of(data: Transitions, rows: np.ndarray) -> StepBatch:

@@ -10,9 +10,8 @@ from unity_bridge.experience.steps import Actions, Observations
 
 
 class Groups(NamedTuple):
-    id: (
-        np.ndarray
-    )  # unique over players and resets; 0 is none; -1 is some group, which is all that the host loop can tell
+    # The id is unique over players and resets. 0 means no group. -1 means some group, as the host loop knows no more.
+    id: np.ndarray
     tick: np.ndarray  # teammates that decided together share it
     reward: np.ndarray
     episode_return: np.ndarray  # the group reward of this agent's episode so far

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from unity_bridge.agents.base import Agent, Signal, Update
 from unity_bridge.common.settings import setting
 from unity_bridge.experience import tables
 from unity_bridge.experience.step_batch import StepBatch
-from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Body
 from unity_bridge.networks.layers import one_hot
 from unity_bridge.networks.normalizer import Normalizer
@@ -57,16 +56,6 @@ class LearnedRewardSettings:
         return Signal(name, self.gamma, self.strength, self.episodic)
 
 
-class Seen(NamedTuple):
-    """Moves as a network takes them."""
-
-    now: tuple[Tensor, ...]  # normalised
-    later: tuple[Tensor, ...]
-    action: Actions  # in Unity's range
-    flat_action: Tensor  # the continuous ones, and then the choices as ones among zeros
-    terminated: Tensor
-
-
 class LearnedReward(nn.Module):
     def __init__(self, agent: Agent, settings: LearnedRewardSettings) -> None:
         super().__init__()
@@ -78,26 +67,24 @@ class LearnedReward(nn.Module):
     def new_body(self) -> Body:
         return Body(self.spec, self.settings.network).to(self.device)
 
-    def train_these(self, *modules: nn.Module) -> None:
+    def create_optimizer(self, *modules: nn.Module) -> None:
         parameters = [parameter for module in modules for parameter in module.to(self.device).parameters()]
         self.optimizer = self._make_optimizer(parameters, MAX_GRAD_NORM)
 
-    def see(self, steps: StepBatch, in_unitys_range: bool = False) -> Seen:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(self.device)
+    def to_tensors(self, steps: StepBatch, in_unity_range: bool = False) -> StepBatch:
+        now, later, action, terminated = tables.map_arrays(lambda array: torch.from_numpy(array).to(self.device), steps)
+        action = action if in_unity_range else self._to_unity(action)
+        return StepBatch(self._scaled(now), self._scaled(later), action, terminated.float())
 
-        tensors: Any = tables.map_arrays(tensor, steps)
-        now, later, action, terminated = tensors
-        action = action if in_unitys_range else self._to_unity(action)
-        flat = torch.cat([action.continuous, one_hot(action.discrete, self.spec.actions.branches)], dim=1)
-        return Seen(self._scaled(now), self._scaled(later), action, flat, terminated.float())
+    def flat_action(self, steps: StepBatch) -> Tensor:
+        return torch.cat([steps.action.continuous, one_hot(steps.action.discrete, self.spec.actions.branches)], dim=1)
 
     def _scaled(self, sensors: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         return self.normalizer([x / 255 if x.dtype == torch.uint8 else x for x in sensors])
 
-    def reward(self, seen: Seen) -> Tensor:
+    def reward(self, steps: StepBatch) -> Tensor:
         """[rows], before `strength`."""
         raise NotImplementedError
 
-    def update(self, seen: Seen, random: np.random.Generator) -> Update:
+    def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
         raise NotImplementedError

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.agents.base import Agent, Update
-from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings
+from unity_bridge.experience.step_batch import StepBatch
 from unity_bridge.metrics import schema
 from unity_bridge.networks.layers import hidden_layers, linear, standardize
 
@@ -33,25 +34,25 @@ class Curiosity(LearnedReward):
         size = self.encoder.size
         self.inverse_model = nn.Sequential(hidden_layers(2 * size, WIDTH, 1), linear(WIDTH, self.action_size))
         self.forward_model = nn.Sequential(hidden_layers(size + self.action_size, WIDTH, 1), linear(WIDTH, size))
-        self.train_these(self.encoder, self.inverse_model, self.forward_model)
+        self.create_optimizer(self.encoder, self.inverse_model, self.forward_model)
 
-    def _surprise(self, now: Tensor, later: Tensor, seen: Seen) -> Tensor:
+    def _surprise(self, now: Tensor, later: Tensor, steps: StepBatch) -> Tensor:
         now, later = standardize(now.detach()), standardize(later.detach())
-        change = self.forward_model(torch.cat([now, seen.flat_action], dim=1))
+        change = self.forward_model(torch.cat([now, self.flat_action(steps)], dim=1))
         return (now + change - later).square().mean(dim=1)
 
-    def reward(self, seen: Seen) -> Tensor:
-        surprise = self._surprise(self.encoder.encode(seen.now), self.encoder.encode(seen.later), seen)
+    def reward(self, steps: StepBatch) -> Tensor:
+        surprise = self._surprise(self.encoder.encode(steps.now), self.encoder.encode(steps.later), steps)
         return surprise.clamp(max=1 / max(self.settings.strength, 1e-8))
 
-    def update(self, seen: Seen, random: np.random.Generator) -> Update:
-        now, later, actions = self.encoder.encode(seen.now), self.encoder.encode(seen.later), self.spec.actions
+    def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        now, later, actions = self.encoder.encode(steps.now), self.encoder.encode(steps.later), self.spec.actions
         guessed = self.inverse_model(torch.cat([now, later], dim=1))
         continuous, *branches = guessed.split([actions.continuous, *actions.branches], dim=1)
-        inverse_loss = (continuous - seen.action.continuous).square().sum(dim=1).mean()
+        inverse_loss = (continuous - steps.action.continuous).square().sum(dim=1).mean()
         for index, logits in enumerate(branches):
-            inverse_loss = inverse_loss + nn.functional.cross_entropy(logits, seen.action.discrete[:, index])
-        forward_loss = self._surprise(now, later, seen).mean()
+            inverse_loss = inverse_loss + nn.functional.cross_entropy(logits, steps.action.discrete[:, index])
+        forward_loss = self._surprise(now, later, steps).mean()
         loss = FORWARD_SHARE * forward_loss + (1 - FORWARD_SHARE) * inverse_loss
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(

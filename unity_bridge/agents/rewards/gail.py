@@ -20,9 +20,9 @@ import torch
 from torch import Tensor, nn
 
 from unity_bridge.agents.base import Agent, Measurements, Update
-from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings
 from unity_bridge.common.settings import setting
-from unity_bridge.experience.step_batch import step_batch_of
+from unity_bridge.experience.step_batch import StepBatch, step_batch_of
 from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
@@ -85,11 +85,15 @@ class Discriminator(LearnedReward):
         self.verdict = linear(CODE_SIZE if settings.use_vail else network.hidden_units, 1, gain=0.1)
         self._expert_ending_rate = self._ending_rate = float(np.mean(expert.ending == TERMINATED))
         self._batches = 0  # the first one replaces `_ending_rate`, so a checkpoint need not hold it
-        self.train_these(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
+        self.create_optimizer(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
 
-    def _inputs(self, seen: Seen) -> list[Tensor]:
-        deed = [torch.cat([seen.flat_action, seen.terminated[:, None]], dim=1)] if self.settings.use_actions else []
-        return [*seen.now, *deed]
+    def _inputs(self, steps: StepBatch) -> list[Tensor]:
+        action = (
+            [torch.cat([self.flat_action(steps), steps.terminated[:, None]], dim=1)]
+            if self.settings.use_actions
+            else []
+        )
+        return [*steps.now, *action]
 
     def _logits(self, inputs: list[Tensor], noisy: bool = False) -> tuple[Tensor, Tensor | None]:
         count, divergence = len(self.spec.sensors), None
@@ -104,10 +108,10 @@ class Discriminator(LearnedReward):
         log_ratio = math.log((self._expert_ending_rate + unseen) / (self._ending_rate + unseen))
         return (logits + log_ratio) * self.settings.gamma / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
 
-    def reward(self, seen: Seen) -> Tensor:
-        logits = self._logits(self._inputs(seen))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+    def reward(self, steps: StepBatch) -> Tensor:
+        logits = self._logits(self._inputs(steps))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
         if self.settings.reward_form == "absorbing":
-            return logits + seen.terminated * self._value_of_ending(logits)
+            return logits + steps.terminated * self._value_of_ending(logits)
         forms = {"positive": softplus(logits), "neutral": logits, "negative": -softplus(-logits)}
         return forms[self.settings.reward_form]
 
@@ -120,17 +124,17 @@ class Discriminator(LearnedReward):
         slopes = torch.autograd.grad(self._logits(between)[0].sum(), between, create_graph=True)
         return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(share)
 
-    def update(self, seen: Seen, random: np.random.Generator) -> Update:
+    def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
         self._batches += 1
-        self._ending_rate += (float(seen.terminated.mean()) - self._ending_rate) / min(self._batches, RATE_BATCHES)
-        shown = step_batch_of(self._expert, random.integers(self._expert.size, size=len(seen.terminated)))
-        ours, experts = self._inputs(seen), self._inputs(self.see(shown, in_unitys_range=True))
+        self._ending_rate += (float(steps.terminated.mean()) - self._ending_rate) / min(self._batches, RATE_BATCHES)
+        shown = step_batch_of(self._expert, random.integers(self._expert.size, size=len(steps.terminated)))
+        ours, experts = self._inputs(steps), self._inputs(self.to_tensors(shown, in_unity_range=True))
         logits, divergence = self._logits([torch.cat(pair) for pair in zip(ours, experts, strict=True)], noisy=True)
         on_ours, on_experts = logits.chunk(2)
         loss = softplus(on_ours).mean() + softplus(-on_experts).mean()
         penalty = self.settings.gradient_penalty * self._slope(ours, experts) if self.settings.gradient_penalty else 0.0
-        squeeze = 0.0 if self.bottleneck is None or divergence is None else self.bottleneck.loss(divergence)
-        self.optimizer.step(loss + penalty + squeeze, self.settings.learning_rate)
+        bottleneck_loss = 0.0 if self.bottleneck is None or divergence is None else self.bottleneck.loss(divergence)
+        self.optimizer.step(loss + penalty + bottleneck_loss, self.settings.learning_rate)
         if self.bottleneck is not None:
             self.bottleneck.multiplier.data.clamp_(min=0)
 

@@ -10,8 +10,9 @@ import numpy as np
 from torch import Tensor, nn
 
 from unity_bridge.agents.base import Agent, Update
-from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings
 from unity_bridge.common.settings import with_default
+from unity_bridge.experience.step_batch import StepBatch
 from unity_bridge.metrics import schema
 from unity_bridge.networks.layers import linear
 
@@ -28,12 +29,12 @@ class RND(LearnedReward):
         self.predictor = self.new_body()
         self.guess = linear(self.predictor.size, self.random.size)
         nn.init.zeros_(self.guess.weight)  # so that the first errors are the random network's, and not its own noise
-        self.train_these(self.predictor, self.guess)
+        self.create_optimizer(self.predictor, self.guess)
 
-    def reward(self, seen: Seen) -> Tensor:
-        return (self.guess(self.predictor.encode(seen.later)) - self.random.encode(seen.later)).square().sum(dim=1)
+    def reward(self, steps: StepBatch) -> Tensor:
+        return (self.guess(self.predictor.encode(steps.later)) - self.random.encode(steps.later)).square().sum(dim=1)
 
-    def update(self, seen: Seen, random: np.random.Generator) -> Update:
-        loss = self.reward(seen).mean()
+    def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        loss = self.reward(steps).mean()
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(lambda: {schema.LOSS_RND: loss})

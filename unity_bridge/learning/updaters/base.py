@@ -41,7 +41,7 @@ class Updater:
         pass
 
 
-class Wrapper(Updater):
+class UpdaterWrapper(Updater):
     """Adds to another updater."""
 
     def __init__(self, inner: Updater) -> None:

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from unity_bridge.agents.auto import Auto
 from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
 from unity_bridge.agents.base import Agent
-from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.off_policy import OffPolicyAgent
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.learning.updaters.base import Updater
@@ -27,13 +25,13 @@ def updater_for(
 ) -> Updater:
     auxiliaries = auxiliaries or Auxiliaries(agent, AuxiliarySettings())
     updater: Updater
-    if isinstance(agent, MASAC):
-        updater = TeamReplayUpdater(agent, random)
-    elif isinstance(agent, OffPolicyAgent):
+    if isinstance(agent, OffPolicyAgent):
         ratio = ratio or UpdateRatio(agent.settings.steps_per_update)
-        if auxiliaries.rewards:
+        if agent.replay_kind == "teams":
+            updater = TeamReplayUpdater(agent, random)
+        elif auxiliaries.rewards:
             updater = RewardedReplayUpdater(agent, auxiliaries, random, ratio)
-        elif isinstance(agent, Auto) and agent.settings.demo_path:
+        elif agent.replay_kind == "demonstrations":
             updater = DemonstratedReplayUpdater(agent, auxiliaries.plan.demos[agent.settings.demo_path], random, ratio)
         else:
             updater = ReplayUpdater(agent, random, ratio)

@@ -7,13 +7,13 @@ import numpy as np
 from unity_bridge.agents.base import Agent, Update
 from unity_bridge.agents.cloning import Cloning
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, Wrapper, numbers_of
+from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, UpdaterWrapper, numbers_of
 
 # A round goes through all demonstrations, which would swamp an agent that updates after every few decisions.
 FEWEST_DECISIONS_BETWEEN = 1000
 
 
-class CloningUpdater(Wrapper):
+class CloningUpdater(UpdaterWrapper):
     def __init__(self, inner: Updater, agent: Agent, cloning: Cloning, random: np.random.Generator) -> None:
         super().__init__(inner)
         self._agent, self._cloning, self._random = agent, cloning, random

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unity_bridge.agents.auto import Auto
-from unity_bridge.experience.replay import ReplayBuffer, Sample, join_samples
+from unity_bridge.agents.off_policy import OffPolicyAgent
+from unity_bridge.experience.replay import ReplayBuffer, ReplaySample, join_samples
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
@@ -14,9 +14,9 @@ LARGEST_ACTION = 1 - 1e-6  # replay holds actions before their tanh
 class DemonstratedReplayUpdater(ReplayUpdater):
     """The demonstrations have a buffer of their own, so they are never overwritten, and never saved."""
 
-    _agent: Auto
-
-    def __init__(self, agent: Auto, expert: Transitions, random: np.random.Generator, ratio: UpdateRatio) -> None:
+    def __init__(
+        self, agent: OffPolicyAgent, expert: Transitions, random: np.random.Generator, ratio: UpdateRatio
+    ) -> None:
         super().__init__(agent, random, ratio)
         self._batches_per_draw = 1
         self._unnoticed: Transitions | None = expert
@@ -37,6 +37,6 @@ class DemonstratedReplayUpdater(ReplayUpdater):
             self._unnoticed = None
         super()._store(data)
 
-    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> Sample:
+    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> ReplaySample:
         own = super()._sample(replay, count - count // 2, progress)
         return join_samples(own, super()._sample(self._demonstrations, max(count // 2, 1), progress))

@@ -15,7 +15,7 @@ from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import atomic_file
 from unity_bridge.common.memory import available_memory, in_units
 from unity_bridge.experience import tables
-from unity_bridge.experience.replay import ReplayBuffer, Sample, replay_bytes
+from unity_bridge.experience.replay import ReplayBuffer, ReplaySample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.updaters.base import Record, Updater
@@ -55,7 +55,7 @@ class ReplayUpdater(Updater):
         self._add(data)
 
     def _add(self, data: Transitions) -> None:
-        if self._meets_floats(data.observations.sensors):
+        if self._finds_float_images(data.observations.sensors):
             state, self._replay = self._replay.get_state(), self._new_replay()
             self._replay.set_state(state)
         if self._announcement is not None:  # only now, as the first images tell their size
@@ -63,7 +63,7 @@ class ReplayUpdater(Updater):
             self._announcement = None
         self._replay.add(data)
 
-    def _meets_floats(self, sensors: Sequence[np.ndarray]) -> bool:
+    def _finds_float_images(self, sensors: Sequence[np.ndarray]) -> bool:
         """Whether an image now takes four times the memory that was planned for it."""
         found = {i for i, values in enumerate(sensors) if values.ndim == 4 and values.dtype != np.uint8} - self._floats
         self._floats |= found
@@ -109,12 +109,12 @@ class ReplayUpdater(Updater):
                     replay.set_priorities(sample, update.priorities.numpy(force=True))
                 yield update
 
-    def _draw(self, batches: int, progress: float) -> Sample:
+    def _draw(self, batches: int, progress: float) -> ReplaySample:
         memory = self._agent.blueprint.network.memory
         rows = batches * self._settings.batch_size
         return self._sample(self._replay, rows // memory.sequence_length if memory else rows, progress)
 
-    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> Sample:
+    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> ReplaySample:
         """`count` rows or, with memory, sequences."""
         settings, memory = self._settings, self._agent.blueprint.network.memory
         return replay.sample(
@@ -127,7 +127,7 @@ class ReplayUpdater(Updater):
             settings.burn_in,
         )
 
-    def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
+    def _batch(self, sample: ReplaySample, progress: float, record: Record) -> ReplayBatch:
         return self._agent.prepare(sample)
 
     def gauges(self, progress: float) -> dict[str, float]:
@@ -150,7 +150,7 @@ class ReplayUpdater(Updater):
                 if saved["format"] > FORMAT:
                     raise ConfigError(f"{path} is from a newer Unity Bridge. Update to read it.")
                 state = dict(saved)
-            if self._meets_floats([state[name] for name in state if name.startswith("sensor_")]):
+            if self._finds_float_images([state[name] for name in state if name.startswith("sensor_")]):
                 self._replay = self._new_replay()
             self._restore(state)
         except (OSError, EOFError, ValueError, KeyError, IndexError, zipfile.BadZipFile) as error:

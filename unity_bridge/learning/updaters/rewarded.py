@@ -9,10 +9,10 @@ from unity_bridge.agents.auxiliaries import Auxiliaries
 from unity_bridge.agents.base import EXTRINSIC, Agent, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, ReplayBatch
 from unity_bridge.experience import tables
-from unity_bridge.experience.replay import Sample
+from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.step_batch import StepBatch, step_batch_of
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, Wrapper, numbers_of
+from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, UpdaterWrapper, numbers_of
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.rollouts import RolloutUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
@@ -24,12 +24,12 @@ MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
 
 def _train_rewards(auxiliaries: Auxiliaries, steps: StepBatch, random: np.random.Generator, record: Record) -> None:
     for reward in auxiliaries.rewards.values():
-        update = reward.update(reward.see(steps), random)
+        update = reward.update(reward.to_tensors(steps), random)
         if reward.optimizer.announce_step() % MEASURE_EVERY == 1:
             record(numbers_of(update))
 
 
-class LearnedRewardUpdater(Wrapper):
+class LearnedRewardUpdater(UpdaterWrapper):
     """Gives arriving rows a reward for each signal, and reports their sums per episode."""
 
     def __init__(self, inner: Updater, agent: Agent, auxiliaries: Auxiliaries, owns_normalizer: bool) -> None:
@@ -46,7 +46,7 @@ class LearnedRewardUpdater(Wrapper):
             rows = np.arange(start, min(start + ROWS_PER_PASS, data.size))
             steps = step_batch_of(data, rows)
             for name, reward in self._auxiliaries.rewards.items():
-                rewards[rows, names.index(name)] = reward.reward(reward.see(steps)).numpy(force=True)
+                rewards[rows, names.index(name)] = reward.reward(reward.to_tensors(steps)).numpy(force=True)
         if names[0] == EXTRINSIC:
             rewards[:, 0] = data.scene_reward
         return rewards
@@ -70,7 +70,7 @@ class LearnedRewardUpdater(Wrapper):
         return self.inner.learn(data, progress, record)
 
 
-class RolloutRewardsUpdater(Wrapper):
+class RolloutRewardsUpdater(UpdaterWrapper):
     """The learned rewards take a gradient step for each of an on-policy trainer's, on the same rollout."""
 
     inner: RolloutUpdater
@@ -102,10 +102,10 @@ class RewardedReplayUpdater(ReplayUpdater):
         interval = getattr(agent.settings, "reward_signal_steps_per_update", None) or agent.settings.steps_per_update
         self._reward_steps_per_batch, self._reward_steps_owed = agent.settings.steps_per_update / interval, 0.0
 
-    def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
+    def _batch(self, sample: ReplaySample, progress: float, record: Record) -> ReplayBatch:
         batch = super()._batch(sample, progress, record)
-        steps, rows, places = self._replay.hops(sample, self._settings.n_step)
-        paid, estimates = self._pay(batch, steps, rows, places, progress)
+        steps, rows, places = self._replay.single_steps(sample, self._settings.n_step)
+        paid, estimates = self._learned_rewards(batch, steps, rows, places, progress)
         if self._batches % MEASURE_EVERY == 0:
             record({tags.member(schema.VALUE_SIGNAL_MEAN, name): float(v.mean()) for name, v in estimates.items()})
         self._batches += 1
@@ -115,7 +115,7 @@ class RewardedReplayUpdater(ReplayUpdater):
             _train_rewards(self._auxiliaries, tables.take(steps, places == 0), self._random, record)
         return batch._replace(reward=batch.reward + paid)
 
-    def _pay(
+    def _learned_rewards(
         self, batch: ReplayBatch, steps: StepBatch, rows: np.ndarray, places: np.ndarray, progress: float
     ) -> tuple[torch.Tensor, Mapping[str, torch.Tensor]]:
         """What all learned signals add to each row's reward, and the values of those that have a critic."""
@@ -124,7 +124,9 @@ class RewardedReplayUpdater(ReplayUpdater):
             if (learned := self._auxiliaries.rewards.get(signal.name)) is None:
                 continue
             with torch.no_grad():
-                each = learned.reward(learned.see(steps)) * agent.tensor((signal.gamma**places).astype(np.float32))
+                each = learned.reward(learned.to_tensors(steps)) * agent.tensor(
+                    (signal.gamma**places).astype(np.float32)
+                )
             reward = torch.zeros_like(paid).index_add_(0, agent.tensor(rows), each)
             if (own := self._auxiliaries.own_discounts.get(signal.name)) is not None:
                 ended = np.bincount(rows, steps.terminated) * signal.episodic

@@ -9,11 +9,11 @@ from unity_bridge.agents.off_policy import OffPolicyAgent
 from unity_bridge.experience.joint import TeamAssembler, joint_spec
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.updaters.base import Record, Updater, Wrapper
+from unity_bridge.learning.updaters.base import Record, Updater, UpdaterWrapper
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 
 
-class JointUpdater(Wrapper):
+class JointUpdater(UpdaterWrapper):
     """For one policy over a fixed team: the inner updater sees each team as a single agent."""
 
     def __init__(self, inner: Updater, team_size: int) -> None:

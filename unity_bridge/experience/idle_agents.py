@@ -22,7 +22,7 @@ class _Block(Generic[Table]):
     left: int  # rows that have not been fetched
 
 
-class Shelf(Generic[Table]):
+class IdleAgents(Generic[Table]):
     """An agent that is destroyed with no ending looks like one that waits for its turn, so each is kept until the
     shelf is full. Then the longest silent go.
     """
