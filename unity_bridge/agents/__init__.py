@@ -1,4 +1,4 @@
-"""One file per algorithm. None of them sees Unity, a file, a clock or a logger."""
+"""Each learning algorithm has one file here. None of them uses Unity, a file, a clock or a logger."""
 
 from unity_bridge.agents.base import Blueprint, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch

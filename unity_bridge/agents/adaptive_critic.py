@@ -1,8 +1,8 @@
-"""What the adaptive critic designs share (Prokhorov and Wunsch 1997): a cost to minimise, and phases.
+"""The adaptive critic designs (Prokhorov and Wunsch 1997) all minimise a cost, and learn in alternating phases.
 
 In a critic phase the actor stands still and the critic learns its cost-to-go; in an actor phase the critic stands still
 and the actor descends it. A longer critic phase, the warm-up, comes first. Long phases are policy iteration, which
-needs a first policy that holds the plant. Short ones are nearer to value iteration, which does not.
+needs a first policy that keeps the plant stable. Short ones are nearer to value iteration, which does not.
 """
 
 import functools
@@ -32,6 +32,8 @@ SATURATED = 0.98
 
 @dataclass(frozen=True)
 class AdaptiveCriticSettings(OffPolicySettings):
+    """These are the keys under `hyperparameters` that ADHDP and ADP share."""
+
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 2e-3)
     learning_rate_schedule: Schedule = with_default(OffPolicySettings, "learning_rate_schedule", "linear")
     buffer_size: int = with_default(OffPolicySettings, "buffer_size", 40_000)
@@ -46,12 +48,15 @@ class AdaptiveCriticSettings(OffPolicySettings):
 
 
 class AdaptiveCritic(OffPolicyAgent):
-    """A subclass gives `critic`, and the two kinds of step. Its J is the negative of a value, in scaled units."""
+    """This base class alternates between training the critic and training the actor.
+
+    A subclass provides `critic`, `critic_step` and `actor_step`. The cost-to-go J is a negated value, in scaled units.
+    """
 
     Settings: ClassVar[type[AdaptiveCriticSettings]] = AdaptiveCriticSettings
     settings: AdaptiveCriticSettings
     critic: nn.Module
-    target: Target  # the copy of the critic that gives J'
+    target: Target  # This copy of the critic gives J', the cost-to-go of the next state.
     value_scale: ValueScale
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -69,26 +74,30 @@ class AdaptiveCritic(OffPolicyAgent):
         )
         self.actor_optimizer = self.optimizer_for(self.actor)
         self.utility = QuadraticUtility(settings.utility, spec).to(self.device) if settings.utility else None
-        # Gradient steps so far, and episodes that have ended in this phase. On the CPU, as they steer Python.
+        # These count all gradient steps, and the episodes that ended in this phase. They are not tensors, because
+        # Python branches on them.
         self._updates = self._phase_episodes = 0
 
     @property
     def in_actor_phase(self) -> bool:
+        """True if the next gradient step trains the actor."""
         settings = self.settings
         since = self._updates - settings.warmup_updates
         return since >= 0 and since % (settings.actor_phase + settings.critic_phase) < settings.actor_phase
 
     def cost(self, batch: ReplayBatch) -> Tensor:
-        """U of the replayed decisions."""
+        """Return the cost U of each replayed decision: the user's `utility`, or else the negated reward."""
         if self.utility is None:
             return -batch.reward
         cost = self.utility(self.actor.normalizer, batch.now.picked_sensors(), batch.action.continuous)
         return cost + self.utility.ending_cost * (batch.discount == 0)
 
     def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Take one gradient step on the critic, and leave the actor unchanged."""
         raise NotImplementedError
 
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Take one gradient step on the actor, and leave the critic unchanged."""
         raise NotImplementedError
 
     @captured
@@ -96,11 +105,12 @@ class AdaptiveCritic(OffPolicyAgent):
         if is_actor_phase:
             return self.actor_step(batch, rate * self.settings.actor_rate_share)
         update = self.critic_step(batch, rate)
-        if is_warm:  # the first policy need not hold the plant, and then its cost-to-go has no bound
+        if is_warm:  # The target waits for the warm-up, as an unstable first policy has an unbounded cost-to-go.
             self.target.follow(self.settings.tau)
         return update
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        """Take one gradient step on the critic or on the actor, depending on the phase."""
         rate, was_actor_phase = self.settings.learning_rate_at(progress), self.in_actor_phase
         self.value_scale.follow(self.cost(batch), batch.discount)
         update = self._step(batch, rate, was_actor_phase, self._updates >= self.settings.warmup_updates)
@@ -121,17 +131,22 @@ class AdaptiveCritic(OffPolicyAgent):
         return Update(measure, update.priorities)
 
     def notice(self, data: Transitions) -> None:
+        """Update the normaliser, and count the episodes that end in this phase."""
         super().notice(data)
         self._phase_episodes += int(np.count_nonzero(data.ending))
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the learning rate and the number of episodes that ended in this phase."""
         return {**super().gauges(progress), schema.ADP.DHP_PHASE_EPISODE: self._phase_episodes}
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the actor and the critic, for histograms."""
         return {"actor": self.actor, "critic": self.critic}
 
     def get_extra_state(self) -> Tensor:
+        """Return the phase counters, so that a checkpoint stores them."""
         return torch.tensor([self._updates, self._phase_episodes], device="cpu")
 
     def set_extra_state(self, state: Tensor) -> None:
+        """Restore the phase counters from a checkpoint."""
         self._updates, self._phase_episodes = state.tolist()

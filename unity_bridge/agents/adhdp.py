@@ -23,15 +23,19 @@ from unity_bridge.networks.value_scale import ValueScale
 
 @dataclass(frozen=True)
 class ADHDPSettings(AdaptiveCriticSettings):
+    """ADHDP's settings default to `tau: 1`, which makes the critic its own target."""
+
     tau: float = with_default(AdaptiveCriticSettings, "tau", 1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.utility and self.n_step != 1:
-            raise SettingsConflict("n_step", "with a utility, n_step must be 1: replay keeps no cost between.")
+            raise SettingsConflict("n_step", "with a utility, n_step must be 1, as only one step's cost is known.")
 
 
 class ADHDP(AdaptiveCritic):
+    """ADHDP learns the cost-to-go J(x, u) of a state and an action, and needs no model of the plant."""
+
     Settings = ADHDPSettings
     critic: ActionCritic
 
@@ -43,6 +47,7 @@ class ADHDP(AdaptiveCritic):
         self.value_scale = ValueScale(self.target.with_source("last"))
 
     def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Fit J(x, u) to the cost plus the discounted J of the next state under the current policy."""
         nothing, unit = self.one_hot(batch.action.discrete), self.value_scale.unit
         with torch.no_grad():
             critic, action = self.target.network, self.actor(batch.later).mode().continuous
@@ -60,6 +65,7 @@ class ADHDP(AdaptiveCritic):
         )
 
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Move the actor toward actions with a lower J(x, u)."""
         with torch.no_grad():
             features = self.critic.features(batch.now)
         policy = self.actor(batch.now)

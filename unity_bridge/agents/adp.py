@@ -39,6 +39,8 @@ _ACTOR_TAGS = {"hdp": schema.ADP.LOSS_ACTOR_HDP, "dhp": schema.LOSS_ACTOR, "gdhp
 
 @dataclass(frozen=True)
 class ADPSettings(AdaptiveCriticSettings):
+    """These settings choose which of the five model-based designs ADP uses."""
+
     tau: float = with_default(AdaptiveCriticSettings, "tau", 0.1)
     design: Design = setting("gdhp", "What the critic learns.")
     derivative_weight: float = setting(0.1, "`gdhp`, `adgdhp`: weight of the derivatives' error beside J's.", above=0)
@@ -54,6 +56,8 @@ def _state(observed: Observed) -> Tensor:
 
 
 class ADP(AdaptiveCritic):
+    """ADP learns a model of the plant, and trains its critic and actor with derivatives taken through that model."""
+
     Settings = ADPSettings
     settings: ADPSettings
     critic: CostCritic
@@ -76,7 +80,7 @@ class ADP(AdaptiveCritic):
         self._takes_action = design.startswith("ad")
         self.model = PlantModel(state, spec.actions.continuous, network)
         inputs = state + spec.actions.continuous * self._takes_action
-        # Only in hdp and gdhp does J learn from its own estimate of states that the model made up.
+        # Only in hdp and gdhp does J learn from its own estimate of states that the model predicted.
         self.critic = CostCritic(inputs, network, design not in ("dhp", "addhp"), bounded=design in ("hdp", "gdhp"))
         self.model_optimizer, self.critic_optimizer = self.optimizer_for(self.model), self.optimizer_for(self.critic)
         self.target = Target(self.critic)
@@ -88,13 +92,14 @@ class ADP(AdaptiveCritic):
         return tuple(part.view(len(x), *sensor.shape) for part, sensor in zip(parts, sensors, strict=True))
 
     def policy(self, x: Tensor) -> Tensor:
+        """Return the actor's noise-free action for the flat, normalised states `x`."""
         return self.actor(Observed(self._sensors(x), x[:, :0], x[:, :0])).mode().continuous
 
     def _critic_input(self, x: Tensor, u: Tensor | None = None) -> Tensor:
         return torch.cat([x, self.policy(x) if u is None else u], dim=1) if self._takes_action else x
 
     def bellman(self, batch: ReplayBatch, x: Tensor, u: Tensor) -> Tensor:
-        """U + gamma J' for the batch's states under these actions, with the right derivatives in x and in u."""
+        """Return U + gamma J' for the batch's states under the actions `u`, differentiable in both `x` and `u`."""
         outcome = self.model(x, u)
         with torch.no_grad():
             replayed = outcome if self._takes_action else self.model(x, batch.action.continuous)
@@ -102,7 +107,8 @@ class ADP(AdaptiveCritic):
         later = self._critic_input(x + real_change + (outcome.change - replayed.change.detach()))
         with torch.no_grad():
             value, slope = self.target.network(later)
-        cost_to_go = value + (slope * (later - later.detach())).sum(dim=1)  # J' to first order, which is all we need
+        # A first-order expansion of J' is enough here.
+        cost_to_go = value + (slope * (later - later.detach())).sum(dim=1)
         ending = outcome.ending_logit.sigmoid()
         if self.utility is None:
             cost = (outcome.cost - replayed.cost.detach()) * self.value_scale.reward_unit - batch.reward
@@ -113,16 +119,17 @@ class ADP(AdaptiveCritic):
     def _fit_model(self, batch: ReplayBatch, rate: Tensor) -> Tensor:
         x = _state(batch.now)
         outcome = self.model(x, batch.action.continuous)
-        # Collisions and penalties are rare and large, and squared they would bend the model everywhere else.
+        # Collisions and penalties are rare and large. A squared loss would let them distort the whole model.
         loss = smooth_l1_loss(outcome.change, _state(batch.later) - x, beta=0.1) * x.shape[1]
         loss = loss + binary_cross_entropy_with_logits(outcome.ending_logit, (batch.discount == 0).float())
-        if self.utility is None:  # only differences of this cost are used, so it need not learn their mean
+        if self.utility is None:  # Only differences of this cost are used, so the model need not learn its mean.
             cost = self.value_scale.standardized(self.cost(batch))
             loss = loss + 0.5 * smooth_l1_loss(outcome.cost, cost, beta=0.25)
         self.model_optimizer.step(loss, rate)
         return loss
 
     def critic_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Fit the plant model, and then fit the critic to the Bellman target, its derivatives, or both."""
         design, model_loss = self.settings.design, self._fit_model(batch, rate)
         x, u = _state(batch.now).detach(), batch.action.continuous.detach()
         inputs = self._critic_input(x, u)
@@ -156,6 +163,7 @@ class ADP(AdaptiveCritic):
         return Update(measure, priorities=errors.detach().sqrt())
 
     def actor_step(self, batch: ReplayBatch, rate: Tensor) -> Update:
+        """Move the actor down the slope of the cost, which comes from the critic or through the model."""
         x, policy = _state(batch.now), self.actor(batch.now)
         u = policy.mode().continuous
         if self._takes_action:

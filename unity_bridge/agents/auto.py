@@ -1,4 +1,6 @@
-"""Soft actor-critic with one setting for all scenes, after SimbaV2 (Lee et al. 2025) and XQC (Palenicek et al. 2025).
+"""`bridge_auto` is a soft actor-critic that needs no tuning.
+
+It follows SimbaV2 (Lee et al. 2025) and XQC (Palenicek et al. 2025).
 
 It has their scaled rewards, categorical critics with batch normalisation and unit weights, and small temperature.
 Departures: the networks are sized for a CPU; targets may span several decisions, and hold no entropy, so that values
@@ -33,13 +35,16 @@ from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join, parts_of
 from unity_bridge.networks.settings import NetworkSettings
 
-MEAN_WEIGHT = 3.0  # of the error in the mean; cross-entropy alone does not know which points are near each other
-REVIVAL = 0.1  # the chance that an underrated choice counts as having, beside its own
-LAST_RATE = 0.3  # of the first, under the linear schedule
+# This weights the squared error of the mean. Cross-entropy alone ignores which support points are close together.
+MEAN_WEIGHT = 3.0
+REVIVAL = 0.1  # An underrated choice gets a gradient as if its probability were higher by this much.
+LAST_RATE = 0.3  # The linear schedule ends at this share of the first learning rate.
 
 
 @dataclass(frozen=True)
 class AutoSettings(OffPolicySettings):
+    """These are the keys under `hyperparameters` for `bridge_auto`."""
+
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 1e-3)
     learning_rate_schedule: Schedule = with_default(OffPolicySettings, "learning_rate_schedule", "linear")
     buffer_size: int = with_default(OffPolicySettings, "buffer_size", 1_000_000)
@@ -58,15 +63,16 @@ class AutoSettings(OffPolicySettings):
     demo_path: str | None = setting(None, "A `.demo` file, or a folder of them, that fills half of each batch.")
 
     def learning_rate_at(self, progress: float) -> float:
+        """Return the learning rate. The linear schedule lowers it to `LAST_RATE` of its first value, not to 0."""
         is_linear = self.learning_rate_schedule == "linear"
         return self.learning_rate * (1 - (1 - LAST_RATE) * min(progress, 1) * is_linear)
 
 
 def _branch_gain(log_probs: Tensor, values: Tensor, allowed: Tensor, alpha: Tensor) -> Tensor:
-    """The expected value of one branch's choices, all [rows, choices].
+    """Return the expected value of one branch's choices. The first three arguments are [rows, choices].
 
-    Its gradient vanishes for a choice that has lost its chance, however good the critics later find it. So a choice
-    that is better than the policy's own is also pulled up directly.
+    The gradient of that value vanishes for a choice whose probability is near 0, however good the critics later find
+    it. So a choice that is better than the policy's average is also pulled up directly.
     """
     with torch.no_grad():
         soft_values = (values - alpha * log_probs) * allowed
@@ -75,6 +81,8 @@ def _branch_gain(log_probs: Tensor, values: Tensor, allowed: Tensor, alpha: Tens
 
 
 class Auto(OffPolicyAgent):
+    """Auto is a soft actor-critic with categorical critics. It chooses its sizes and its discount from the scene."""
+
     Settings = AutoSettings
     settings: AutoSettings
     defaults: ClassVar[Mapping[str, Any]] = {"network_settings.normalize": True, "threaded": True}
@@ -82,6 +90,7 @@ class Auto(OffPolicyAgent):
 
     @classmethod
     def choices(cls, spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> Mapping[str, Any]:
+        """Return the network, batch and buffer sizes that suit this scene and run length."""
         return sizes_for(spec, network, max_steps)
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -100,6 +109,7 @@ class Auto(OffPolicyAgent):
         self.replay_kind = "demonstrations" if settings.demo_path else "decisions"
 
     def notice(self, data: Transitions) -> None:
+        """Update the normaliser, the scale of returns and, unless the config sets it, the discount."""
         super().notice(data)
         self.returns.notice_lengths(data)
         if GAMMA_KEY in self.blueprint.unset:
@@ -107,15 +117,20 @@ class Auto(OffPolicyAgent):
         self.returns.update(data, data.rewards @ self.strengths, float(self.gammas[0]))
 
     def notice_demonstrations(self, expert: Transitions) -> None:
-        """Before they are learned from. They may hold the only rewards so far, and those set the critics' unit."""
+        """Take statistics from the demonstrations.
+
+        They may hold the only rewards so far, which set the critics' unit.
+        """
         super().notice_demonstrations(expert)
         self.returns.forget_open_episodes()
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        """Take one gradient step on the critics, and one on the actor at every `policy_delay`-th call."""
         with_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
         return self._step(batch, self.settings.learning_rate_at(progress), min(float(progress), 1.0), with_actor)
 
     def augmented(self, observations: Observations) -> Observations:
+        """Return the observations with each camera image shifted by a few random pixels."""
         sensors = list(observations.sensors)
         for index, sensor in enumerate(self.blueprint.spec.sensors):
             if sensor.is_camera and (most := round(self.settings.image_shift * min(sensor.shape[1:]))):
@@ -124,14 +139,17 @@ class Auto(OffPolicyAgent):
         return observations._replace(sensors=tuple(sensors))
 
     def encoded(self, observed: Observed) -> Observed:
-        """With features in place of the images that the actor sees."""
+        """Return the observations with each image that the actor sees replaced by its encoder's features."""
         images = self.actor.body.senses.images
         sensors = (images[str(i)](x) if str(i) in images else x for i, x in enumerate(observed.sensors))
         return observed._replace(sensors=tuple(sensors))
 
     @torch.no_grad()
     def _targets(self, batch: ReplayBatch) -> tuple[Tensor, Tensor]:
-        """By the more cautious target critic: [rows, points], and the share of them that fell off the scale."""
+        """Return the target distributions, [rows, points], and how much of each lies outside the support.
+
+        Each row uses the target critic that gives it the lower value.
+        """
         critic, later = self.target.network, self.encoded(batch.later)
         continuous, discrete = self.actor.head.to_unity(self.actor(later).sample())
         chances = critic.logits(critic(critic.features(later), continuous), self.one_hot(discrete)).softmax(dim=2)
@@ -146,7 +164,7 @@ class Auto(OffPolicyAgent):
         targets, clipped = self._targets(batch)
         now = self.encoded(batch.now)
         features = critic.features(now)
-        # Both learn from the other as it was before this step, so that two cores can share it.
+        # The actor and critics each use the other's weights from before this step, so they can run in parallel.
         detached = now._replace(sensors=tuple(each.detach() for each in now.sensors))
         measure_actor = self._actor_step(detached, features.detach(), rate, progress) if with_actor else dict
         logits = critic.logits(
@@ -181,7 +199,8 @@ class Auto(OffPolicyAgent):
         if policy.gaussian:
             gains.append(critic.values(critic.logits(outputs, chosen)).amin(dim=0).mean())
             parts.append(-policy.gaussian.log_prob(unsquashed)[:, None])
-        if policy.branches:  # exact over each branch's choices, with the other branches as they were drawn
+        # The expectation is exact within each branch, with the other branches held at their samples.
+        if policy.branches:
             sizes = self.blueprint.spec.actions.branches
             values = critic.values(critic.alternatives(outputs.detach(), chosen)).mean(dim=0)
             columns = (parts_of(values, sizes), parts_of(now.mask, sizes), alpha[-len(sizes) :])
@@ -210,7 +229,9 @@ class Auto(OffPolicyAgent):
         return measure
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the learning rate and the current discount."""
         return super().gauges(progress) | {schema.AUTO.GAMMA: float(self.gammas[0])}
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the actor and the critics, for histograms."""
         return {"policy": self.actor, "q": self.critic}

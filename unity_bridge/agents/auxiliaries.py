@@ -1,4 +1,4 @@
-"""The parts that stand around an agent: its learned rewards, and cloning."""
+"""Auxiliaries are the optional parts that train alongside an agent: learned rewards and behavioural cloning."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,13 +18,15 @@ from unity_bridge.experience.transitions import Transitions
 
 @dataclass(frozen=True)
 class AuxiliarySettings:
+    """These settings say which learned rewards and cloning a behaviour has, and hold its demonstrations."""
+
     rewards: Mapping[str, LearnedRewardSettings] = field(default_factory=dict)
     cloning: CloningSettings | None = None
-    demos: Mapping[str, Transitions] = field(default_factory=dict)  # by `demo_path`
+    demos: Mapping[str, Transitions] = field(default_factory=dict)  # The keys are `demo_path` values.
 
 
 class Auxiliaries(nn.Module):
-    """A module beside the agent, so that all their state is saved with it."""
+    """This module holds an agent's learned rewards and cloning, so that one `state_dict` saves them all."""
 
     def __init__(self, agent: Agent, plan: AuxiliarySettings) -> None:
         super().__init__()
@@ -49,5 +51,6 @@ class Auxiliaries(nn.Module):
         return RND(agent, settings)
 
     def notice(self, data: Transitions) -> None:
+        """Update each learned reward's observation normaliser with new experience."""
         for reward in self.rewards.values():
             reward.normalizer.update(data.observations.sensors, data.obs_index)

@@ -1,4 +1,4 @@
-"""What every agent is given, and what it gives back."""
+"""This module defines the base class of all algorithms, what one is built from, and what a gradient step returns."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -24,31 +24,34 @@ GAMMA_KEY, RATIO_KEY = "reward_signals.extrinsic.gamma", "hyperparameters.steps_
 
 
 def scheduled(value: float, schedule: str, progress: float, floor: float) -> float:
-    """Unless it is `constant`, it goes from the value down to the floor over `max_steps`."""
+    """Return `value` if the schedule is `constant`. Otherwise lower it linearly to `floor` as `progress` reaches 1."""
     return value if schedule == "constant" else value + (min(floor, value) - value) * min(progress, 1.0)
 
 
 def batches_per_gather(values_per_batch: int) -> int:
-    """Picking the rows of a small batch costs a good part of its step, so those of several are picked at once."""
+    """Return how many batches to gather at once. Gathering one small batch costs a good part of its gradient step."""
     return max(2**18 // values_per_batch, 1)
 
 
 @dataclass(frozen=True)
 class AgentSettings:
-    """The keys under `hyperparameters` that all agents share."""
+    """These are the keys under `hyperparameters` that all algorithms have."""
 
     learning_rate: float = setting(3e-4, "Adam's step size; 0 only plays.", at_least=0, at_most=1)
     learning_rate_schedule: Schedule = setting("linear", "`linear` decays it to 0 at `max_steps`.")
     max_grad_norm: float = setting(1.0, "A longer gradient is scaled down to this norm.", above=0)
 
     def doubts(self) -> dict[str, str]:
+        """Return a warning, by key, for each value that is allowed but probably a mistake."""
         return {}
 
     def learning_rate_at(self, progress: float) -> float:
+        """Return the scheduled learning rate. `progress` runs from 0 to 1 over `max_steps`."""
         return scheduled(self.learning_rate, self.learning_rate_schedule, progress, floor=1e-10)
 
 
 def require_batch_within_buffer(batch_size: int, buffer_size: int) -> None:
+    """Raise `SettingsConflict` if one batch is larger than the whole buffer."""
     if batch_size > buffer_size:
         raise SettingsConflict(
             "batch_size",
@@ -58,54 +61,60 @@ def require_batch_within_buffer(batch_size: int, buffer_size: int) -> None:
 
 
 class Signal(NamedTuple):
+    """A signal is one source of reward, with its own discount and weight."""
+
     name: str
     gamma: float
     strength: float
-    episodic: bool = True  # nothing more is expected of it after a true ending
+    episodic: bool = True  # If True, no more of this reward is expected after a true ending.
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """What an algorithm is built from: the behaviour's `spec`, its own `settings`, and the `network`'s."""
+    """A blueprint holds all that an algorithm is built from: the behaviour's spec, the settings and the device."""
 
     spec: BehaviorSpec
-    settings: Any  # an instance of the agent's Settings
+    settings: Any  # This is an instance of the agent's `Settings`.
     network: NetworkSettings = field(default_factory=NetworkSettings)
-    signals: tuple[Signal, ...] = (Signal(EXTRINSIC, 0.99, 1.0),)  # the scene's comes first, if it counts
+    signals: tuple[Signal, ...] = (Signal(EXTRINSIC, 0.99, 1.0),)  # The scene's reward, if used, is first.
     time_horizon: int = 64
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     make_optimizer: Callable[[Iterable[nn.Parameter], float], Adam] = Adam
     max_steps: int = 500_000
-    unset: frozenset[str] = frozenset()  # the algorithm's `chosen_keys` that the config leaves to it
+    unset: frozenset[str] = frozenset()  # These `chosen_keys` are left to the algorithm by the config.
 
 
 class Update(NamedTuple):
-    """What one gradient step leaves. It holds until the next."""
+    """An update is the result of one gradient step. It is valid only until the next step."""
 
-    measure: Callable[[], Measurements]  # by tag; a function, so that steps which nobody records pay nothing
-    priorities: Tensor | None = None  # for replay: how wrong the critic was on each row
+    measure: Callable[[], Measurements]  # It returns metrics by tag, so unrecorded steps need not compute them.
+    priorities: Tensor | None = None  # Prioritised replay uses these errors of the critic, one per row.
 
 
 class Agent(nn.Module):
-    """`prepare` turns experience into batches, and `update` takes one gradient step. `state_dict` holds everything."""
+    """An agent is a learning algorithm with its networks and optimisers.
+
+    `prepare` turns experience into batches, and `update` takes one gradient step. `state_dict` holds all its state.
+    """
 
     Settings: ClassVar[type[AgentSettings]]
-    asynchronous: ClassVar[bool] = False  # each player has a process that learns on shared parameters
-    needs_signal: ClassVar[str | None] = None  # a key that must be under `reward_signals`
-    for_teams: ClassVar[bool] = False  # it needs Unity's agent groups
-    # Keys of a behaviour, with dots between their sections: those with another default, and those that it may choose.
+    asynchronous: ClassVar[bool] = False  # If True, each player has a process that trains shared parameters.
+    needs_signal: ClassVar[str | None] = None  # If set, this key must be under `reward_signals`.
+    for_teams: ClassVar[bool] = False  # If True, the algorithm needs Unity's agent groups.
+    # Both of these name a behaviour's keys, with dots between sections. `defaults` overrides the usual defaults, and
+    # `chosen_keys` lists the keys that the algorithm chooses if the config leaves them out.
     defaults: ClassVar[Mapping[str, Any]] = {}
     chosen_keys: ClassVar[tuple[str, ...]] = ()
     actor: Actor
 
     @classmethod
     def choices(cls, spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> Mapping[str, Any]:
-        """Values for those of `chosen_keys` that are settled before the run."""
+        """Return values for those `chosen_keys` that can be decided before training starts."""
         return {}
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> "Agent":
-        """The agent for these settings, which need not be of this class."""
+        """Build the agent for this blueprint. A team algorithm may return another class, depending on its scheme."""
         return cls(blueprint)
 
     def __init__(self, blueprint: Blueprint) -> None:
@@ -119,31 +128,37 @@ class Agent(nn.Module):
 
     @property
     def may_capture(self) -> bool:
-        """Another package's subclass may count or branch in Python where a capture would not notice."""
+        """True if gradient steps may be recorded once and then replayed.
+
+        Another package's subclass never is, because it may count or branch in Python, which a capture would miss.
+        """
         return type(self).__module__.startswith("unity_bridge.") and not self.asynchronous
 
     def optimizer_for(self, *modules: nn.Module) -> Adam:
-        """Moves the modules to the device, and returns their optimiser."""
+        """Move the modules to the device, and return one optimiser for all their parameters."""
         parameters = [parameter for module in modules for parameter in module.to(self.device).parameters()]
         return self.blueprint.make_optimizer(parameters, self.settings.max_grad_norm)
 
     def optimizers(self) -> list[Adam]:
+        """Return every optimiser in this agent and its submodules."""
         return optimizers_in(self)
 
     def tensor(self, array: np.ndarray) -> Tensor:
+        """Return the array as a tensor on this agent's device."""
         return on_device(array, self.device)
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
-        """The networks whose weights and gradients are drawn, by their group in the schema."""
+        """Return the networks whose weights and gradients get histograms, by their group in the metrics schema."""
         return {"actor": self.actor}
 
     def gauges(self, progress: float) -> dict[str, float]:
-        """Tags that hold at any moment, such as schedules and counters."""
+        """Return, by tag, the metrics that have a value at any moment, such as schedules and counters."""
         return {schema.TRAIN_LR: self.settings.learning_rate_at(progress)}
 
     def prepare(self, data: Any) -> Any:
+        """Convert stored experience into the tensors that this algorithm learns from."""
         raise NotImplementedError
 
     def update(self, batch: Any, progress: float) -> Update:
-        """`progress` runs from 0 to 1 over `max_steps`."""
+        """Take one gradient step on the batch. `progress` runs from 0 to 1 over `max_steps`."""
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Behavioural cloning beside any agent: its actor also takes steps toward an expert's actions.
+"""Behavioural cloning gives any agent's actor extra gradient steps toward an expert's actions.
 
 Departure from ML-Agents: actions are compared in Unity's range. Its `ppo` compares them before dividing by 3, and so
 clones a third of each.
@@ -25,6 +25,8 @@ DEFAULT_BATCH, DEFAULT_EPOCHS = 256, 3
 
 @dataclass(frozen=True)
 class CloningSettings:
+    """These are the keys under a behaviour's `behavioral_cloning`."""
+
     demo_path: str = setting(help="A `.demo` file, or a folder of them.")
     steps: int = setting(0, "Decisions over which its learning rate falls to 0; with 0 it stays.", at_least=0)
     strength: float = setting(1.0, "Its learning rate, as a multiple of the trainer's.", at_least=0)
@@ -34,6 +36,8 @@ class CloningSettings:
 
 
 class Cloning(nn.Module):
+    """Cloning trains an agent's actor to repeat the actions in demonstrations."""
+
     def __init__(self, agent: Agent, settings: CloningSettings, expert: Transitions) -> None:
         super().__init__()
         self._settings, self._expert = settings, expert
@@ -41,7 +45,8 @@ class Cloning(nn.Module):
         self._epochs = settings.num_epoch or getattr(agent.settings, "num_epoch", DEFAULT_EPOCHS)
         memory = agent.blueprint.network.memory
         self._pieces = returns.runs_of(expert.followed(), memory.sequence_length) if memory else None
-        # Moments of its own over the same weights: the two losses differ in scale, and come in turns.
+        # Cloning has its own Adam moments for the actor's weights, because the two losses differ in scale and
+        # alternate.
         first = next(agent.actor.parameters())
         (actors,) = (optimizer for optimizer in agent.optimizers() if first in optimizer.gradients())
         self.optimizer = agent.blueprint.make_optimizer(actors.gradients(), agent.settings.max_grad_norm)
@@ -52,7 +57,7 @@ class Cloning(nn.Module):
         return batches[: max((self._settings.samples_per_update or size) // self._batch_size, 1)]
 
     def round(self, agent: Agent, progress: float, random: np.random.Generator) -> Iterator[Update]:
-        """`num_epoch` passes over the demonstrations."""
+        """Make `num_epoch` passes over the demonstrations, and yield each gradient step's result."""
         settings, step = self._settings, progress * agent.blueprint.max_steps
         rate = agent.settings.learning_rate * settings.strength * (1 - step / settings.steps if settings.steps else 1)
         if rate > 0:

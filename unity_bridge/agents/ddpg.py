@@ -28,6 +28,8 @@ from unity_bridge.networks.value_scale import ValueScale
 
 @dataclass(frozen=True)
 class DDPGSettings(OffPolicySettings):
+    """These settings control DDPG's exploration noise and its three TD3 options."""
+
     steps_per_update: float = with_default(OffPolicySettings, "steps_per_update", 4.0)
     n_step: int = with_default(OffPolicySettings, "n_step", 3)
     noise_type: Literal["gaussian", "ou"] = setting("gaussian", "`ou` is Ornstein-Uhlenbeck noise, which drifts.")
@@ -40,6 +42,8 @@ class DDPGSettings(OffPolicySettings):
 
 
 class DDPG(OffPolicyAgent):
+    """DDPG trains a deterministic actor to maximise a Q critic. It takes continuous actions only."""
+
     Settings = DDPGSettings
     settings: DDPGSettings
 
@@ -60,6 +64,10 @@ class DDPG(OffPolicyAgent):
         self.value_scale = ValueScale(self.target_critic.with_source("last"))
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        """Take one gradient step on the critic.
+
+        At every `policy_delay`-th call, also move the actor and the targets.
+        """
         self.value_scale.follow(batch.reward, batch.discount)
         moves_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
         return self._step(batch, self.settings.learning_rate_at(progress), moves_actor)
@@ -100,4 +108,5 @@ class DDPG(OffPolicyAgent):
         )
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the actor and the critic, for histograms."""
         return {"policy": self.actor, "value": self.critic}

@@ -27,6 +27,8 @@ from unity_bridge.networks.value_scale import ValueScale
 
 @dataclass(frozen=True)
 class DQNSettings(OffPolicySettings):
+    """These settings control DQN's target network, action grid and epsilon-greedy exploration."""
+
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 1e-3)
     learning_rate_schedule: Schedule = with_default(OffPolicySettings, "learning_rate_schedule", "linear")
     steps_per_update: float = with_default(OffPolicySettings, "steps_per_update", 8.0)
@@ -41,11 +43,14 @@ class DQNSettings(OffPolicySettings):
     exploration_fraction: float = setting(0.3, "Share of `max_steps` over which that chance falls.", above=0, at_most=1)
 
     def epsilon_at(self, progress: float) -> float:
+        """Return the chance of a random action, which falls linearly over `exploration_fraction` of the run."""
         fallen = min(progress / self.exploration_fraction, 1.0)
         return self.exploration_initial_eps + (self.exploration_final_eps - self.exploration_initial_eps) * fallen
 
 
 class DQN(OffPolicyAgent):
+    """DQN learns the value of each action. Its actor is the Q network itself."""
+
     Settings = DQNSettings
     settings: DQNSettings
 
@@ -61,6 +66,7 @@ class DQN(OffPolicyAgent):
         self.value_scale = ValueScale(self.target.with_source("head"))
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        """Take one Double DQN step, and move the target network every `target_update_interval` steps."""
         settings = self.settings
         self.value_scale.follow(batch.reward, batch.discount)
         moves_target = self.optimizer.announce_step() % settings.target_update_interval == 0
@@ -92,6 +98,7 @@ class DQN(OffPolicyAgent):
         )
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the learning rate, the current epsilon and the number of target updates so far."""
         return {
             **super().gauges(progress),
             schema.DQN.EPSILON: float(self.actor.head.get_buffer("epsilon")),
@@ -99,4 +106,5 @@ class DQN(OffPolicyAgent):
         }
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the Q network, for histograms."""
         return {"q": self.actor}

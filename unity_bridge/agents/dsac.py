@@ -1,7 +1,7 @@
 """Distributional soft actor-critic (Ma et al. 2020): SAC with twin implicit-quantile critics (Dabney et al. 2018).
 
 The actor maximises a distorted expectation of the return, and CAPS (Mysore et al. 2021) keeps its mean smooth.
-Departures: a batch shares its quantile fractions, one from each equal stretch; CAPS is applied to the policy's mean,
+Departures: a batch shares its quantile fractions, one from each equal interval; CAPS is applied to the policy's mean,
 where it does not fight the entropy bonus; and with `n_step`, its temporal term spans that many decisions.
 """
 
@@ -23,18 +23,20 @@ USUAL_LEVELS = {"neutral": 0.0, "cvar": 0.25, "wang": -0.75, "cpw": 0.71}
 
 
 def distorted(fractions: Tensor, risk: Risk, level: float) -> Tensor:
-    """The quantiles that an actor with this attitude looks at, in place of uniform ones."""
-    if risk == "cvar":  # only the worst share
+    """Map uniform quantile fractions to the ones that an actor with this attitude to risk averages over."""
+    if risk == "cvar":  # Only the worst share of outcomes counts.
         return fractions * level
     if risk == "wang":
         return torch.special.ndtr(torch.special.ndtri(fractions) + level)
-    if risk == "cpw":  # Tversky and Kahneman's weighting
+    if risk == "cpw":  # This is Tversky and Kahneman's probability weighting.
         return fractions**level / (fractions**level + (1 - fractions) ** level) ** (1 / level)
     return fractions
 
 
 @dataclass(frozen=True)
 class DSACSettings(SACSettings):
+    """These settings add quantiles, an attitude to risk and action smoothing to SAC's."""
+
     steps_per_update: float = with_default(SACSettings, "steps_per_update", 4.0)
     init_entcoef: float = with_default(SACSettings, "init_entcoef", 0.1)
     num_quantiles: int = setting(8, "Quantiles drawn per estimate.", at_least=1, at_most=256)
@@ -57,10 +59,13 @@ class DSACSettings(SACSettings):
 
     @property
     def level(self) -> float:
+        """The `risk_level`, or the usual one for the chosen `risk` if it is unset."""
         return USUAL_LEVELS[self.risk] if self.risk_level is None else self.risk_level
 
 
 class DSAC(SAC):
+    """DSAC is SAC whose critics learn quantiles of the return, so that the actor can avoid or seek risk."""
+
     Settings = DSACSettings
     settings: DSACSettings
     has_quantiles = True
@@ -70,13 +75,17 @@ class DSAC(SAC):
         return (torch.arange(count, device=self.device) + torch.rand(count, device=self.device)) / count
 
     def later_values(self, batch: ReplayBatch, draw: ActionSample) -> Tensor:
+        """Return the lower of the two target critics' quantiles at the next observation, [rows, quantiles]."""
         # A choice is sampled: the mean of several actions' quantiles is not a quantile of their mixture.
         choices = self.one_hot(draw.policy.branches.sample()) if draw.policy.branches else draw.chances
         critic = self.target.network
         return critic(critic.features(batch.later), draw.continuous, choices, self._fractions()).amin(dim=0)
 
     def critic_errors(self, features: Tensor, batch: ReplayBatch, target: Tensor) -> tuple[Tensor, Tensor]:
-        """The quantile Huber loss, |tau - [u < 0]| Huber(u) / kappa, over all pairs of quantile and target."""
+        """Return each critic's quantile Huber loss and its mean Q, both [2, rows].
+
+        The loss is |tau - [u < 0]| Huber(u) / kappa, averaged over all pairs of a quantile and a target.
+        """
         fractions, kappa = self._fractions(), self.settings.huber_kappa
         quantiles = self.critic(features, batch.action.continuous, self.one_hot(batch.action.discrete), fractions)
         errors = target[None, :, None, :] - quantiles[..., None]  # [2, rows, quantiles, targets]
@@ -85,10 +94,12 @@ class DSAC(SAC):
         return losses.mean(dim=(2, 3)), quantiles.mean(dim=2)
 
     def q_value(self, features: Tensor, draw: ActionSample) -> Tensor:
+        """Return the risk-weighted value that the actor maximises, [rows]."""
         fractions = distorted(self._fractions(), self.settings.risk, self.settings.level)
         return self.critic(features, draw.continuous, draw.chances, fractions).mean(dim=2).amin(dim=0)
 
     def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
+        """Return the CAPS penalty for actions that differ between nearby observations, and its two parts by tag."""
         if draw.policy.gaussian is None:
             return 0.0, {}
         settings, mean = self.settings, draw.policy.gaussian.mean.tanh()

@@ -31,19 +31,27 @@ MEMBERS_PER_PASS = 2048
 
 @dataclass(frozen=True)
 class MAPPOSettings(SchemeSettings, PPOSettings):
+    """These are PPO's settings, plus the team's training `scheme`."""
+
     def doubts(self) -> dict[str, str]:
+        """Return PPO's warnings, and one more if `shared_critic` is set where it has no effect."""
         doubt = "shared_critic has no effect under ctde, whose critic is the whole team's."
         return super().doubts() | ({"shared_critic": doubt} if self.shared_critic and self.scheme == "ctde" else {})
 
 
 @dataclass(frozen=True)
 class TeamRollout(Rollout):
-    member_rows: np.ndarray  # [team steps, slots]: observations, or NOBODY
+    """This rollout also lists its team steps, with their members and value targets."""
+
+    member_rows: np.ndarray  # It is [team steps, slots], and holds indices of observations or NOBODY.
     team_value: Tensor
 
 
 class TeamRolloutBatch(NamedTuple):
-    """The actor's rows and the critic's team steps are drawn apart, so that each is seen once per epoch."""
+    """This minibatch holds agents' decisions for the actor, and team steps for the critic.
+
+    The two are drawn separately, so that each is used once per epoch.
+    """
 
     observed: Observed
     targets: Targets
@@ -57,20 +65,25 @@ def _obs_indices_of(rows: np.ndarray, obs_index: np.ndarray) -> np.ndarray:
 
 
 class MAPPO(PPO):
+    """MAPPO is PPO with one critic that values the whole team."""
+
     Settings = MAPPOSettings
     for_teams = True
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> Agent:
-        if blueprint.settings.scheme == "ctde":  # `poca` ignores the key too
+        """Build MAPPO for the `ctde` scheme, and plain PPO for the other two."""
+        if blueprint.settings.scheme == "ctde":  # ML-Agents' `poca` ignores `shared_critic` too.
             blueprint = replace(blueprint, settings=replace(blueprint.settings, shared_critic=False))
         return build_for_scheme(blueprint, cls, PPO)
 
     def new_critic(self) -> ValueCritic:
+        """Build a value critic that reads a team's members as a set."""
         body = TeamBody(self.blueprint.spec, self.blueprint.network)
         return ValueCritic(body, body.size, len(self.blueprint.signals))  # type: ignore[arg-type]
 
     def team_features(self, observations: Observed, member_rows: np.ndarray) -> Tensor:
+        """Return the critic's features for each team step in `member_rows`."""
         team, member_index = np.nonzero(member_rows != NOBODY)
         sensors, memory = tables.take(
             (observations.sensors, observations.memory), self.tensor(member_rows[team, member_index])
@@ -86,8 +99,9 @@ class MAPPO(PPO):
         )
 
     def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
+        """Return each row's team value and team advantage, [rows, signals], and an empty critic memory."""
         steps = team_steps(data)
-        # Where the successor is not in this rollout, those who go on stand for it.
+        # If the next team step is not in this rollout, the surviving members' next observations replace it.
         last = np.flatnonzero(steps.successor == NOBODY)
         member_rows = [
             _obs_indices_of(steps.members, data.obs_index),
@@ -110,6 +124,7 @@ class MAPPO(PPO):
         return values[steps.of_row], errors[steps.of_row], observations.memory.new_zeros(data.size, 0)
 
     def prepare(self, data: Transitions) -> TeamRollout:
+        """Build PPO's rollout, and add the members and the value target of each team step."""
         data = data.in_episode_order()
         rollout, steps = super().prepare(data), team_steps(data)
         team_value = rollout.targets.value[self.tensor(steps.lead)]
@@ -118,6 +133,7 @@ class MAPPO(PPO):
         )
 
     def batches(self, rollout: TeamRollout, random: np.random.Generator) -> Iterator[TeamRolloutBatch]:  # type: ignore[override]
+        """Yield PPO's minibatches, each with a proportional number of team steps for the critic."""
         count = len(rollout.member_rows)
         size = max(round(self.settings.batch_size * count / len(rollout.obs_index)), 1)
         waiting = np.zeros(0, np.int64)
@@ -131,6 +147,7 @@ class MAPPO(PPO):
             )
 
     def evaluate(self, batch: TeamRolloutBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
+        """Return the policy for the batch's decisions, and the critic's loss on its team steps."""
         predicted = self.critic(self.team_features(batch.observations, batch.member_rows))
         features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
         return self.actor.head(features, batch.observed.mask), nn.functional.mse_loss(predicted, batch.team_value)

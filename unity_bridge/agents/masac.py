@@ -35,12 +35,14 @@ from unity_bridge.networks.team import Pool, sums_by_team
 
 @dataclass(frozen=True)
 class MASACSettings(SchemeSettings, SACSettings):
+    """These are SAC's settings, plus the team's training `scheme`."""
+
     # A batch holds whole teams, so at SAC's 1 each decision would be replayed hundreds of times.
     steps_per_update: float = with_default(SACSettings, "steps_per_update", 24.0)
 
 
 class TeamReplayBatch(NamedTuple):
-    """A ReplayBatch of members, but for `reward` and `discount`, which are their teams'."""
+    """This is a `ReplayBatch` with a row per team member, except that `reward` and `discount` have a row per team."""
 
     now: Observed
     later: Observed
@@ -48,11 +50,13 @@ class TeamReplayBatch(NamedTuple):
     reward: Tensor
     discount: Tensor
     weight: Tensor
-    team: Tensor  # of each row of `now`
+    team: Tensor  # This is the team step that each row of `now` belongs to.
     later_team: Tensor
 
 
 class TeamCritic(ActionCritic):
+    """These twin Q critics also read a pooled summary of the teammates' observations and actions."""
+
     def __init__(self, spec: BehaviorSpec, network: NetworkSettings) -> None:
         super().__init__(spec, network, copies=2, context=network.hidden_units + 1)
         own = self.memory.width if self.memory else self.senses.size
@@ -60,19 +64,24 @@ class TeamCritic(ActionCritic):
 
 
 class MASAC(SAC):
+    """MASAC is SAC whose critics see the whole team. It learns from replayed team steps."""
+
     Settings = MASACSettings
     for_teams = True
     replay_kind = "teams"
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> Agent:
+        """Build MASAC for the `ctde` scheme, and plain SAC for the other two."""
         return build_for_scheme(blueprint, cls, SAC)
 
     def new_critic(self) -> ActionCritic:
+        """Build the twin critics that see a member's teammates."""
         return TeamCritic(self.blueprint.spec, self.blueprint.network)
 
     @torch.no_grad()
     def prepare(self, data: ReplaySample) -> TeamReplayBatch:  # type: ignore[override]
+        """Split replayed team steps into one row per member, as normalised tensors."""
         split = split_members(data)
         observations = self.actor.observe(split.observations, self.device)
 
@@ -107,7 +116,7 @@ class MASAC(SAC):
     def team_features(
         self, critic: ActionCritic, observed: Observed, actions: Actions, team: Tensor, teams: int
     ) -> Tensor:
-        """Each member's senses and memories, beside its teammates' with their actions."""
+        """Return each member's own features, joined with a pool of its teammates' features and actions."""
         own = critic.features(observed)
         members = torch.cat([own, actions.continuous, self.one_hot(actions.discrete)], dim=1)
         pool = critic.pool
@@ -115,22 +124,25 @@ class MASAC(SAC):
         return torch.cat([own, pool.of_the_others(members, team, teams)], dim=1)
 
     def features(self, batch: TeamReplayBatch) -> Tensor:  # type: ignore[override]
+        """Return the critics' features for each member, given the teammates' replayed actions."""
         return self.team_features(self.critic, batch.now, batch.action, batch.team, len(batch.reward))
 
     def later_values(self, batch: TeamReplayBatch, draw: ActionSample) -> Tensor:  # type: ignore[override]
+        """Return the lower target Q of each member at the next step, with the teammates' actions sampled anew."""
         critic, branches = self.target.network, draw.policy.branches
         actions = Actions(draw.continuous, branches.sample() if branches else draw.chances.long())
         features = self.team_features(critic, batch.later, actions, batch.later_team, len(batch.reward))
         return critic(features, draw.continuous, draw.chances).amin(dim=0)
 
     def targets(self, batch: TeamReplayBatch, soft_values: Tensor) -> Tensor:  # type: ignore[override]
+        """Return each member's target: the team's reward plus the discounted mean value of the next step's members."""
         sums = sums_by_team(
             torch.cat([soft_values, torch.ones_like(soft_values)], 1), batch.later_team, len(batch.reward)
         )
         return super().targets(batch, sums[:, :1] / sums[:, 1:].clamp(min=1))[batch.team]  # type: ignore[arg-type]
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
-        """A team step is as urgent as its most surprising member."""
+        """Take SAC's gradient step. A team step's replay priority is the largest error among its members."""
         assert isinstance(batch, TeamReplayBatch)
         measure, priorities = super().update(batch, progress)
         return Update(measure, torch.zeros_like(batch.reward).scatter_reduce(0, batch.team, priorities.abs(), "amax"))

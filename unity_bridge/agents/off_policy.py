@@ -1,4 +1,4 @@
-"""What the agents that learn from replay share.
+"""This module holds the base class, settings and batch of the algorithms that learn from replay.
 
 Departure from R2D2 (Kapturowski et al. 2019): the burn-in has no loss of its own, but gradients flow back through it.
 So a sequence's first decisions can teach the memory to keep a cue, as its last ones can.
@@ -30,7 +30,7 @@ from unity_bridge.networks.layers import one_hot
 
 @dataclass(frozen=True)
 class OffPolicySettings(AgentSettings):
-    """The keys under `hyperparameters` that all algorithms with replay have. Subclass it to add your own."""
+    """All algorithms with replay have these keys under `hyperparameters`. Subclass it to add your own."""
 
     learning_rate_schedule: Schedule = with_default(AgentSettings, "learning_rate_schedule", "constant")
     max_grad_norm: float = with_default(AgentSettings, "max_grad_norm", 10.0)
@@ -53,45 +53,55 @@ class OffPolicySettings(AgentSettings):
         require_batch_within_buffer(self.batch_size, self.buffer_size)
 
     def doubts(self) -> dict[str, str]:
+        """Return a warning if `buffer_init_steps` gathers more decisions than the buffer holds."""
         doubt = f"buffer_init_steps is more than buffer_size ({self.buffer_size}) holds, so the first steps go unused."
         return {"buffer_init_steps": doubt} if self.buffer_init_steps > self.buffer_size else {}
 
     def priority_beta_at(self, progress: float) -> float:
+        """Return the exponent of the importance weights, which rises linearly to 1 over the run."""
         return self.priority_beta + (1 - self.priority_beta) * min(progress, 1.0)
 
 
 class ReplayBatch(NamedTuple):
-    """Rows from replay. A row's target is `reward + discount * (the value of later)`, and `weight` scales its loss."""
+    """This batch holds replayed decisions as tensors.
+
+    A row's target is `reward + discount * (the value of later)`, and `weight` scales its loss.
+    """
 
     now: Observed
     later: Observed
-    action: Actions  # in Unity's range
+    action: Actions  # These are in Unity's range.
     reward: Tensor
     discount: Tensor
     weight: Tensor
 
 
 class OffPolicyAgent(Agent):
-    """An algorithm that learns from replay. `__init__` sets `self.actor`, and `update` takes a ReplayBatch."""
+    """Subclass this to learn from replay. `__init__` sets `self.actor`, and `update` takes a `ReplayBatch`."""
 
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
-    # The buffer to learn from: single decisions, whole team steps, or decisions mixed with `settings.demo_path`.
+    # This names the buffer. It holds single decisions or whole team steps, or it fills half of each batch with the
+    # demonstrations in `settings.demo_path`.
     replay_kind: Literal["decisions", "teams", "demonstrations"] = "decisions"
 
     def notice(self, data: Transitions) -> None:
-        """Fresh experience, on its way into replay."""
+        """Update running statistics, such as the observation normaliser, with new experience."""
         self.actor.normalizer.update(data.observations.sensors, data.obs_index)
 
     def notice_demonstrations(self, expert: Transitions) -> None:
+        """Update running statistics with the demonstrations, once, before they are learned from."""
         self.notice(expert)
 
     def augmented(self, observations: Observations) -> Observations:
-        """Replayed observations, as they are learned from."""
+        """Return replayed observations as the networks should see them. Override this to augment data."""
         return observations
 
     @torch.no_grad()
     def prepare(self, data: ReplaySample) -> ReplayBatch:
-        """Replay holds raw observations, so they are normalised here, as the actor now would."""
+        """Convert a replay sample to tensors.
+
+        Replay holds raw observations, so the current normaliser is applied here.
+        """
         observations = self.actor.observe(self.augmented(data.observations), self.device)
         if data.layout is None:
             rows = len(data.now)
@@ -112,10 +122,11 @@ class OffPolicyAgent(Agent):
         return ReplayBatch(now, later, action, reward, self.tensor(data.discount), self.tensor(data.weight))
 
     def one_hot(self, discrete: Tensor) -> Tensor:
-        """[rows, branches] indices as [rows, sum of branches] of 0 and 1."""
+        """Convert indices, [rows, branches], to one-hot columns, [rows, sum of branches]."""
         return one_hot(discrete, self.blueprint.spec.actions.branches)
 
     def measure_errors(self, batch: ReplayBatch, predicted: Tensor, target: Tensor) -> Measurements:
+        """Return metrics of the critic's predictions, targets and TD errors, by tag."""
         errors = target - predicted
         measured = {
             schema.VALUE_MEAN: predicted.mean(),

@@ -1,4 +1,4 @@
-"""What the policy-gradient agents share: an actor, a value critic, and advantages from fresh experience."""
+"""The on-policy algorithms share an actor, a value critic, and advantages computed from fresh experience."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -34,12 +34,12 @@ from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.normalizer import AdvantageScale
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
-_VALUES_PER_PASS = 2**22  # bounds the memory that encoding a rollout's images takes
+_VALUES_PER_PASS = 2**22  # This bounds the memory needed to encode a rollout's images.
 
 
 @dataclass(frozen=True)
 class OnPolicySettings(AgentSettings):
-    """The keys under `hyperparameters` that all on-policy algorithms have. Subclass it to add your own."""
+    """All on-policy algorithms have these keys under `hyperparameters`. Subclass it to add your own."""
 
     buffer_size: int = setting(10240, "Decisions gathered before each update.", at_least=1, at_most=MAX_BUFFER)
     beta: float = setting(5e-3, "Weight of the entropy bonus.")
@@ -50,18 +50,20 @@ class OnPolicySettings(AgentSettings):
     )
 
     def doubts(self) -> dict[str, str]:
+        """Return a warning if the entropy bonus is negative."""
         return {"beta": "beta is below 0, so exploring is punished."} if self.beta < 0 else {}
 
     def beta_at(self, progress: float) -> float:
+        """Return the scheduled weight of the entropy bonus."""
         return scheduled(self.beta, self.beta_schedule or self.learning_rate_schedule, progress, floor=1e-5)
 
 
 class OnPolicyAgent(Agent):
-    """An algorithm that learns from fresh rollouts. It has `actor`, `critic` and `optimizer`; you write `update`."""
+    """Subclass this to learn from fresh rollouts. It has `actor`, `critic` and `optimizer`; you write `update`."""
 
     Settings: ClassVar[type[AgentSettings]] = OnPolicySettings
 
-    keeps_time_horizon = True  # or else rewards are summed as far as the rollout has them
+    keeps_time_horizon = True  # If False, rewards are summed to the end of the rollout, past `time_horizon`.
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -69,11 +71,13 @@ class OnPolicyAgent(Agent):
         self.critic = self.new_critic()
         self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
-        self._open_episodes: dict[int, Tensor] = {}  # the critic's memory, for episodes that outlast a rollout
+        # This keeps the critic's memory for episodes that outlast a rollout.
+        self._open_episodes: dict[int, Tensor] = {}
         rows = getattr(self.settings, "batch_size", self.settings.buffer_size)
         self.in_bfloat16 = self.device.type == "cpu" and chooses_bfloat16(self.settings.precision, self.actor, rows)
 
     def new_critic(self) -> ValueCritic:
+        """Build the value critic, with its own encoder unless `shared_critic` is set."""
         own_body = None if self.settings.shared_critic else Body(self.blueprint.spec, self.blueprint.network)
         return ValueCritic(own_body, self.actor.body.size, len(self.blueprint.signals))
 
@@ -83,23 +87,25 @@ class OnPolicyAgent(Agent):
         return 1.0
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the learning rate and the weight of the entropy bonus."""
         return {**super().gauges(progress), schema.A2C.ENTROPY_BETA: self.settings.beta_at(progress)}
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the actor and the critic, for histograms."""
         return {"actor": self.actor, "critic": self.critic}
 
     def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[RolloutBatch]:
-        """One for each gradient step on this rollout."""
+        """Yield one batch for each gradient step on this rollout. By default that is the whole rollout, once."""
         yield rollout.whole()
 
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        """A rollout's advantages as the actor is given them."""
+        """Return the rollout's advantages, normalised to a mean of 0 and a deviation of 1."""
         return (
             (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8)) if len(advantage) > 1 else advantage
         )
 
     def evaluate(self, batch: RolloutBatch) -> tuple[HybridDistribution, Tensor]:
-        """The policy, and the critic's loss."""
+        """Return the policy's action distribution for the batch, and the critic's loss on it."""
         features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
         policy = self.actor.head(features, batch.observed.mask)
         if self.critic.body is not None:
@@ -110,9 +116,10 @@ class OnPolicyAgent(Agent):
     def measure_losses(
         self, policy: HybridDistribution, actor: Tensor, critic: Tensor, entropy: Tensor
     ) -> Measurements:
+        """Return the three losses and the policy's spread as metrics, by tag."""
         measured = {
             schema.LOSS_ACTOR: actor,
-            schema.LOSS_CRITIC: critic * self.critic.scale.deviation.square().mean(),  # in the rewards' units
+            schema.LOSS_CRITIC: critic * self.critic.scale.deviation.square().mean(),  # This is in reward units.
             schema.LOSS_ENTROPY: entropy,
             schema.POLICY_ENTROPY: policy.entropy(),
         }
@@ -121,7 +128,10 @@ class OnPolicyAgent(Agent):
         return measured
 
     def measure_rollout(self, values: np.ndarray, errors: np.ndarray, advantage: np.ndarray) -> Measurements:
-        """Of the first signal. `errors` are targets minus values; `advantage` is what the actor is given."""
+        """Return metrics of the first reward signal's values, by tag.
+
+        `errors` are the targets minus the values, and `advantage` is what the actor is given.
+        """
         return {
             schema.VALUE_MEAN: values.mean(),
             schema.VALUE_TD_TARGET: (values + errors).mean(),
@@ -131,7 +141,10 @@ class OnPolicyAgent(Agent):
         }
 
     def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """For rows in episode order: values and advantages, [rows, signals], and the critic's memory before each."""
+        """Return values and advantages, both [rows, signals], and the critic's memory before each row.
+
+        The rows must be in episode order.
+        """
         followed = data.followed()
         values, next_values, critic_memory = self._values(data, observations, followed)
         # As in ML-Agents, the critic's estimate takes over after every `time_horizon` decisions of an episode.
@@ -143,6 +156,7 @@ class OnPolicyAgent(Agent):
 
     @torch.no_grad()
     def prepare(self, data: Transitions) -> Rollout:
+        """Compute advantages and value targets for the transitions, and return them as a rollout of tensors."""
         data = data.in_episode_order()
         followed = data.followed()
         observations = self.actor.observe(data.observations, self.device)
@@ -165,7 +179,7 @@ class OnPolicyAgent(Agent):
     def _values(
         self, data: Transitions, observations: Observed, followed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """V of each row's observation and next observation, and the critic's memory before each row."""
+        """Return V of each row's observation, V of its next observation, and the critic's memory before the row."""
         body = self.critic.body or self.actor.body
         per_pass = max(_VALUES_PER_PASS // (sum(x[0].numel() for x in observations.sensors) + 8 * body.size), 1)
         passes = zip(*(x.split(per_pass) for x in observations.sensors), strict=True)
@@ -196,11 +210,14 @@ class OnPolicyAgent(Agent):
 
 
 class PolicyGradient(OnPolicyAgent):
+    """This base class of VPG and A2C takes one plain policy-gradient step on each rollout."""
+
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
         self.advantage_scale = AdvantageScale()
 
     def scaled(self, advantage: np.ndarray) -> np.ndarray:
+        """Return the advantages, scaled by running statistics that carry over between rollouts."""
         return self.advantage_scale.scaled(advantage)
 
     def update(self, batch: RolloutBatch, progress: float) -> Update:

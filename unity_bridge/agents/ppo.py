@@ -29,11 +29,13 @@ from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.capture.steps import captured
 
-FEW_ACTIONS = 4  # continuous ones, up to which `epsilon` and `max_kl` hold for the whole action
+FEW_ACTIONS = 4  # `epsilon` and `max_kl` apply unchanged up to this many continuous actions.
 
 
 @dataclass(frozen=True)
 class PPOSettings(OnPolicySettings):
+    """These settings control PPO's epochs, clipping and limits on the KL divergence."""
+
     learning_rate_schedule: Literal["linear", "constant", "adaptive"] = setting(  # type: ignore[assignment]
         "linear", "`linear` decays it to 0 at `max_steps`. PPO's `adaptive` moves it to hold `target_kl`."
     )
@@ -50,6 +52,8 @@ class PPOSettings(OnPolicySettings):
 
 
 class PPO(OnPolicyAgent):
+    """PPO makes several passes over each rollout, and clips the probability ratio to keep the policy near the old one."""
+
     Settings = PPOSettings
     settings: PPOSettings
 
@@ -58,14 +62,16 @@ class PPO(OnPolicyAgent):
         self.kl_control = KLControl(self.device)
         self._progress = 0.0
         # KL adds up over dimensions, and the log ratio's spread grows as its root. One range for all sizes would leave
-        # each joint of a humanoid a fraction of the room that ML-Agents gives it.
+        # each joint of a humanoid far less freedom to change than ML-Agents gives it.
         self._kl_scale = max(blueprint.spec.actions.continuous / FEW_ACTIONS, 1)
 
     @property
     def lambd(self) -> float:
+        """GAE's lambda, as the config sets it."""
         return self.settings.lambd
 
     def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[RolloutBatch]:
+        """Yield `num_epoch` passes of minibatches, or fewer if `max_kl` is reached. Then adapt an `adaptive` rate."""
         settings = self.settings
         batches = (
             batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
@@ -75,14 +81,17 @@ class PPO(OnPolicyAgent):
             self.kl_control.adapt(settings.learning_rate, settings.target_kl, self._progress)
 
     def learning_rate_at(self, progress: float) -> float:
+        """Return the learning rate under any of the schedules, including `adaptive`."""
         if self.settings.learning_rate_schedule == "adaptive":
             return self.kl_control.rate(self.settings.learning_rate, progress)
         return self.settings.learning_rate_at(progress)
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the learning rate in use and the weight of the entropy bonus."""
         return {**super().gauges(progress), schema.TRAIN_LR: self.learning_rate_at(progress)}
 
     def update(self, batch: RolloutBatch, progress: float) -> Update:
+        """Take one gradient step on the clipped objective, the critic's loss and the entropy bonus."""
         settings, self._progress = self.settings, progress
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
         low, high = (max(bound, 0) ** math.sqrt(self._kl_scale) for bound in (1 - clip, 1 + clip))
@@ -95,7 +104,7 @@ class PPO(OnPolicyAgent):
         log_ratio = policy.log_prob(targets.action) - targets.log_prob
         ratio = log_ratio.exp()
         gain, clipped = ratio * targets.advantage, ratio.detach().clamp(low, high) * targets.advantage
-        # The smaller of the two. `minimum` gives the same gradient in twenty more operations.
+        # This takes the smaller of the two. `minimum` would need twenty more operations for the same gradient.
         actor_loss = -torch.where(gain <= clipped, gain, clipped).mean()
         entropy_loss = -beta * policy.entropy()
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
@@ -113,6 +122,7 @@ class PPO(OnPolicyAgent):
         )
 
     def measure_rollout(self, values: np.ndarray, errors: np.ndarray, advantage: np.ndarray) -> Measurements:
+        """Return the usual value metrics, and the share of the returns' variance that the critic explains."""
         measured = dict(super().measure_rollout(values, errors, advantage))
         if (variance := (values + errors).var()) > 0:
             measured[schema.PPO.EXPLAINED_VARIANCE] = 1 - errors.var() / variance

@@ -1,4 +1,4 @@
-"""The trainer types. An agent's settings, export, resume and tests all follow from its line here."""
+"""The registry maps each trainer type to its algorithm. Settings, export, resuming and tests all follow from it."""
 
 import functools
 import logging
@@ -61,10 +61,11 @@ def _load_other_packages() -> None:
     for entry_point in entry_points(group=ENTRY_POINTS):
         try:
             register_agent(entry_point.name, entry_point.load())
-        except Exception as error:  # one broken package must not take the other agents with it
+        except Exception as error:  # One broken package must not stop the other trainers from loading.
             log.warning("The trainer %s (%s) could not be loaded: %r", entry_point.name, entry_point.value, error)
 
 
 def agent_types() -> dict[str, type[Agent]]:
+    """Return every algorithm by its trainer type, including those that other installed packages provide."""
     _load_other_packages()
     return dict(_AGENTS)

@@ -1,4 +1,4 @@
-"""How large the discounted returns get, and how long the episodes: what a categorical critic's scale depends on."""
+"""This module tracks the size of returns and the length of episodes, which set a categorical critic's scale."""
 
 import math
 from collections import deque
@@ -11,17 +11,19 @@ from torch import Tensor, nn
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 
-PEAK_IN_UNITS = 4.0  # of the critic's 5, which leaves room for a policy that is better than any so far
+PEAK_IN_UNITS = 4.0  # The critic's support reaches 5, which leaves room for a better policy than any so far.
 HORIZONS_PER_EPISODE = 2
-# The lengths that count. With true endings, a short horizon pays running and falling as well as staying up.
+# Episode lengths are clamped to these limits. The limit is higher with true endings, because a short horizon would
+# reward running and falling as much as staying up.
 SHORTEST, LONGEST, LONGEST_WITH_ENDINGS = 40, 200, 400
-MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
+MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
 
 
 class ReturnRange(nn.Module):
-    """Follows each agent's G = gamma G + r. `unit` is the larger of G's deviation and a share of its peak (SimbaV2).
+    """This module tracks each agent's running return, G = gamma G + r, to choose the critic's unit.
 
-    Values go on past a time limit, so G does too: a new episode takes it over from one that was interrupted.
+    `unit` is the larger of G's deviation and a share of its peak, as in SimbaV2. Values continue past a time limit, so
+    G does too: a new episode takes it over from one that was interrupted.
     """
 
     unit: Tensor
@@ -30,21 +32,23 @@ class ReturnRange(nn.Module):
         super().__init__()
         self.register_buffer("unit", torch.ones(()))
         self._counted_length, self._has_true_endings, self.peak = 0, False, 0.0
-        self._sums = np.zeros(3)  # of 1, G and its square
+        self._sums = np.zeros(3)  # These are the sums of 1, of G and of G squared.
         self._open: dict[int, float] = {}
         self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
 
     def notice_lengths(self, data: Transitions) -> None:
-        """An episode that is still open counts too."""
+        """Record the longest episode so far, including episodes that have not ended."""
         self._has_true_endings |= bool((data.ending == TERMINATED).any())
         length = min(int(data.step.max()) + 1, LONGEST_WITH_ENDINGS if self._has_true_endings else LONGEST)
         self._counted_length = max(self._counted_length, length)
 
     @property
     def fitting_gamma(self) -> float:
+        """The discount whose horizon is half of the longest episode so far, within limits."""
         return 1 - HORIZONS_PER_EPISODE / min(max(self._counted_length, SHORTEST), LONGEST_WITH_ENDINGS)
 
     def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
+        """Add these rewards to their episodes' running returns, and recompute `unit`."""
         returns, interrupted = [], self._interrupted
         for episode, reward, ending in zip(
             data.episode_id.tolist(), rewards.tolist(), data.ending.tolist(), strict=True
@@ -65,12 +69,15 @@ class ReturnRange(nn.Module):
             self.unit.fill_(max(math.sqrt(max(square - mean**2, 0)), self.peak / PEAK_IN_UNITS))
 
     def forget_open_episodes(self) -> None:
+        """Drop the running returns of unfinished episodes, so that later episodes do not continue them."""
         self._open.clear()
         self._interrupted.clear()
 
     def get_extra_state(self) -> Tensor:
+        """Return the longest length, the peak and the sums, so that a checkpoint stores them."""
         return torch.from_numpy(np.array([self._counted_length, self.peak, *self._sums]))
 
     def set_extra_state(self, state: Any) -> None:
+        """Restore the longest length, the peak and the sums from a checkpoint."""
         longest, self.peak, *sums = state.tolist()
         self._counted_length, self._sums = int(longest), np.array(sums)

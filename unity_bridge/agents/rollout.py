@@ -1,4 +1,4 @@
-"""Experience made ready for an on-policy update, and its minibatches."""
+"""A rollout is experience that is ready for an on-policy update. This module also cuts it into minibatches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,14 +16,16 @@ from unity_bridge.networks.layers import on_device
 
 
 class Targets(NamedTuple):
+    """These are the action taken in each row, and what the actor and the critic should learn from it."""
+
     action: Actions
-    log_prob: Tensor  # under the policy that acted
-    advantage: Tensor  # [rows], over all signals
-    value: Tensor  # [rows, signals], in the critic's units
+    log_prob: Tensor  # The policy that acted gave this.
+    advantage: Tensor  # It is [rows], summed over all signals.
+    value: Tensor  # It is [rows, signals], in the critic's units.
 
 
 class RolloutBatch(NamedTuple):
-    """Rows of a rollout: what was `observed`, and the `targets` to learn from."""
+    """This batch holds some rows of a rollout: what was `observed`, and the `targets` to learn from."""
 
     observed: Observed
     critic_memory: Tensor
@@ -32,7 +34,10 @@ class RolloutBatch(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollout:
-    """Rows in episode order. With memory, `pieces` are the first row and the length of each training sequence."""
+    """A rollout holds all the decisions of one update as tensors, in episode order.
+
+    With memory, `pieces` holds the first row and the length of each training sequence.
+    """
 
     observations: Observed
     obs_index: Tensor
@@ -42,10 +47,11 @@ class Rollout:
     measurements: Measurements
 
     def whole(self) -> RolloutBatch:
+        """Return all rows as one batch."""
         return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
 
     def minibatches(self, size: int, random: np.random.Generator) -> Iterator[RolloutBatch]:
-        """One epoch: every row once, in batches of about `size` rows."""
+        """Yield every row once, in shuffled batches of about `size` rows."""
         units = len(self.pieces[0] if self.pieces else self.obs_index)
         count = min(max(len(self.obs_index) // size, 1), units)
         parts = np.array_split(random.permutation(units), count)
@@ -72,7 +78,10 @@ class Rollout:
 def gather(
     chosen: np.ndarray, pieces: tuple[np.ndarray, np.ndarray] | None, device: torch.device
 ) -> tuple[np.ndarray, np.ndarray, Sequences | None]:
-    """Of the chosen rows or pieces: all their rows, the first of each, and how they line up in time."""
+    """Return the rows of the `chosen` sequences, the first row of each, and their layout in time.
+
+    Without `pieces` there are no sequences, and `chosen` names single rows.
+    """
     if pieces is None:
         return chosen, chosen, None
     starts, lengths = (column[chosen] for column in pieces)
@@ -88,6 +97,6 @@ def _select(table: tables.Table, rows: Tensor) -> tables.Table:
 
 
 def _rows_of(column: Tensor, rows: Tensor) -> Tensor:
-    if column.ndim == 4:  # so that an image's channels stay last in memory
+    if column.ndim == 4:  # This keeps an image's channels last in memory.
         return column.permute(0, 2, 3, 1).index_select(0, rows).permute(0, 3, 1, 2)
     return column.index_select(0, rows)

@@ -29,6 +29,8 @@ from unity_bridge.networks.value_scale import ValueScale
 
 @dataclass(frozen=True)
 class SACSettings(OffPolicySettings):
+    """These settings control SAC's temperature, which weights the entropy bonus."""
+
     init_entcoef: float = setting(1.0, "The temperature at the start, in the rewards' units.", at_least=0)
     entcoef_floor: float = setting(
         0.05,
@@ -42,15 +44,17 @@ class SACSettings(OffPolicySettings):
 
 
 class ActionSample(NamedTuple):
-    """The policy in some states."""
+    """This holds the policy for a batch of observations, with one sampled action and the entropies of each row."""
 
     policy: HybridDistribution
-    continuous: Tensor  # a sample in Unity's range, through which gradients flow
-    chances: Tensor  # of each choice of each branch
-    entropies: Tensor  # a column for the continuous actions, and one per branch
+    continuous: Tensor  # This sample is in Unity's range, and gradients flow through it.
+    chances: Tensor  # These are the probabilities of each choice of each branch.
+    entropies: Tensor  # There is one column for the continuous actions, and one per branch.
 
 
 class SAC(OffPolicyAgent):
+    """SAC trains twin Q critics, and a stochastic actor that maximises Q plus an entropy bonus."""
+
     Settings: ClassVar[type[SACSettings]] = SACSettings
     settings: SACSettings
     has_quantiles = False
@@ -67,15 +71,19 @@ class SAC(OffPolicyAgent):
         self.value_scale = ValueScale(self.target.with_source("last"))
 
     def new_critic(self) -> ActionCritic:
+        """Build the twin Q critics."""
         return ActionCritic(self.blueprint.spec, self.blueprint.network, copies=2, quantiles=self.has_quantiles)
 
     def features(self, batch: ReplayBatch) -> Tensor:
+        """Return the critics' encoding of the batch's current observations."""
         return self.critic.features(batch.now)
 
     def targets(self, batch: ReplayBatch, soft_values: Tensor) -> Tensor:
+        """Return the critics' targets in scaled units: the reward plus the discounted `soft_values`."""
         return (batch.reward / self.value_scale.unit)[:, None] + batch.discount[:, None] * soft_values
 
     def draw(self, observed: Observed) -> ActionSample:
+        """Run the actor on the observations, and sample its continuous actions."""
         policy = self.actor(observed)
         continuous = chances = observed.mask[:, :0]
         entropies = []
@@ -89,24 +97,25 @@ class SAC(OffPolicyAgent):
         return ActionSample(policy, continuous, chances, join(entropies))
 
     def later_values(self, batch: ReplayBatch, draw: ActionSample) -> Tensor:
-        """[rows, quantiles], by the more cautious target critic."""
+        """Return the lower of the two target critics' values at the next observation, [rows, quantiles]."""
         critic = self.target.network
         return critic(critic.features(batch.later), draw.continuous, draw.chances).amin(dim=0)
 
     def critic_errors(self, features: Tensor, batch: ReplayBatch, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Each critic's loss and its Q of the replayed action, both [2, rows]."""
+        """Return each critic's loss and its Q of the replayed action, both [2, rows]."""
         predicted = self.critic(features, batch.action.continuous, self.one_hot(batch.action.discrete))
         return (predicted - target).square()[..., 0], predicted[..., 0]
 
     def q_value(self, features: Tensor, draw: ActionSample) -> Tensor:
-        """What the actor maximises beside its entropy, [rows]."""
+        """Return the lower critic's Q of the sampled action, [rows]. The actor maximises this plus its entropy."""
         return self.critic(features, draw.continuous, draw.chances).amin(dim=0)[:, 0]
 
     def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
-        """Further terms of the actor's loss, and their parts by tag."""
+        """Return an extra term for the actor's loss, and its parts by tag. SAC itself has none."""
         return 0.0, {}
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
+        """Take one gradient step on the actor, the temperatures and the critics, and move the target critics."""
         self.value_scale.follow(batch.reward, batch.discount)
         return self._step(batch, self.settings.learning_rate_at(progress))
 
@@ -121,7 +130,8 @@ class SAC(OffPolicyAgent):
             target = self.targets(batch, soft_values)
         features = self.features(batch)
 
-        # Both learn from the other as it was before this step, as in ML-Agents. So two cores can share the step.
+        # As in ML-Agents, the actor and critics each use the other's weights from before this step. So they can run in
+        # parallel.
         draw = self.draw(batch.now)
         entropies = draw.entropies.mean(dim=0)
         actor_loss = -self.q_value(features.detach(), draw).mean() - entropies @ scaled_alpha
@@ -160,4 +170,5 @@ class SAC(OffPolicyAgent):
         return Update(measure, priorities=target.mean(dim=1) - predicted.detach().mean(dim=0))
 
     def histogram_groups(self) -> Mapping[str, nn.Module]:
+        """Return the actor and the critics, for histograms."""
         return {"policy": self.actor, "q": self.critic}

@@ -1,4 +1,4 @@
-"""The three ways to train a team. Only `ctde` needs an agent of its own."""
+"""A team can be trained by three schemes. Only `ctde` needs an algorithm of its own."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from unity_bridge.experience.joint import joint_spec
 
 @dataclass(frozen=True)
 class SchemeSettings:
+    """This mixin adds the `scheme` key to a team algorithm's settings."""
+
     scheme: Literal["ctde", "ctce", "dtde"] = setting(
         "ctde",
         "`ctde`: each agent acts alone, and one critic sees the team. `ctce`: one policy sees and moves the whole "
@@ -19,6 +21,7 @@ class SchemeSettings:
 
 
 def build_for_scheme(blueprint: Blueprint, central: type[Agent], plain: type[Agent]) -> Agent:
+    """Build `central` for `ctde`, and `plain` otherwise. Under `ctce`, the whole team is treated as one agent."""
     scheme, spec = blueprint.settings.scheme, blueprint.spec
     if scheme == "ctce" and spec.group_size:
         blueprint = dataclasses.replace(blueprint, spec=joint_spec(spec, spec.group_size))

@@ -1,4 +1,4 @@
-"""The sizes that `bridge_auto` takes from a scene. Checkpoints depend on them, so a change needs a migration."""
+"""`bridge_auto` chooses its sizes from the scene. Checkpoints depend on them, so a change needs a migration."""
 
 import math
 from typing import Any
@@ -23,12 +23,13 @@ SIZED_KEYS = (
     "checkpoint_interval",
 )
 UNITS = 128
-SMALL_SCENE = 512  # inputs, plus 8 for each action
+SMALL_SCENE = 512  # A scene's size is its number of inputs, plus 8 for each action.
 REPLAY_BYTES, MOST_OBSERVATIONS = 2**30, 1_000_000
 SEQUENCES_PER_BATCH = 8
 
 
 def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> dict[str, Any]:
+    """Return values for `SIZED_KEYS` that suit the scene's sensors and actions, and the length of the run."""
     actions, images = spec.actions, [each for each in spec.sensors if each.kind == "image"]
     inputs = sum(each.size if each.kind == "vector" else UNITS for each in spec.sensors)
     is_small = inputs + 8 * (actions.continuous + len(actions.branches)) <= SMALL_SCENE
@@ -40,11 +41,12 @@ def sizes_for(spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> d
         # Adam moves each weight alike, so a layer's output moves by more the more inputs it has.
         "hyperparameters.learning_rate": _rounded(min(6e-3 / math.sqrt(inputs), 1e-3)),
         "hyperparameters.batch_size": max(32 if images else 128, SEQUENCES_PER_BATCH * length),
-        # One odd choice can undo what led up to it, while continuous noise only blurs it.
+        # One exploratory discrete choice can spoil an n-step return, while continuous noise only blurs it.
         "hyperparameters.n_step": 1 if actions.branches else 3,
         # A reward travels back by `n_step` decisions in 1 / tau updates, and a short run has few of those.
         "hyperparameters.tau": _rounded(min(max(2000 / max(max_steps, 1), 0.02), 0.06)),
-        "hyperparameters.prioritized_replay": bool(images),  # whose few, costly rows must be ones that teach
+        # Image batches are small and costly, so their rows must be the most useful ones.
+        "hyperparameters.prioritized_replay": bool(images),
         "hyperparameters.buffer_size": min(int(_rounded(fitting)), MOST_OBSERVATIONS),
         "hyperparameters.buffer_init_steps": min(max(1000 * actions.continuous, 2000), 5000, max_steps // 4),
         "summary_freq": min(max(max_steps // 50, 1000), 50_000),

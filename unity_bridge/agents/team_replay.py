@@ -1,4 +1,4 @@
-"""A sample of whole team steps, taken apart into one row per member."""
+"""This module splits a replay sample of whole team steps into one row per member."""
 
 from typing import NamedTuple
 
@@ -11,19 +11,24 @@ from unity_bridge.experience.steps import Actions, Observations
 
 
 class Members(NamedTuple):
-    cells: np.ndarray  # [members]: which of `MemberSample.observations` each one is
-    team: np.ndarray  # [members]: which of the sample's rows
+    """These arrays locate the members that are present in a sample's team steps. Both are [members]."""
+
+    cells: np.ndarray  # This is each member's index in `MemberSample.observations`.
+    team: np.ndarray  # This is the row of the replay sample that each member belongs to.
 
 
 class MemberSample(NamedTuple):
-    observations: Observations  # one per filled slot; with sequences, each member's are together and in order
-    pieces: tuple[np.ndarray, np.ndarray] | None  # the first of each member's observations, and their number
+    """This is a replay sample of team steps, rearranged into one row per member."""
+
+    observations: Observations  # There is one per filled slot. With sequences, each member's are adjacent and in order.
+    pieces: tuple[np.ndarray, np.ndarray] | None  # These are the start and length of each member's sequence.
     now: Members
     later: Members
-    action: Actions  # of `now`
+    action: Actions  # There is one row for each member in `now`.
 
 
 def split_members(sample: ReplaySample) -> MemberSample:
+    """Split each team step in the sample into its members, and leave out the empty slots."""
     member_ids, *sensors = sample.observations.sensors
     count, team_size = member_ids.shape
     obs_index, member_index = np.nonzero(member_ids)
@@ -59,5 +64,5 @@ def split_members(sample: ReplaySample) -> MemberSample:
 
 
 def _stacked(slots: list[np.ndarray]) -> np.ndarray:
-    """[slots, observations, ...]. One slot's grid may have become floats while another's is still bytes."""
+    """Stack one sensor of all slots as [slots, observations, ...], even if some hold bytes and others floats."""
     return tables.concatenate(slots).reshape(len(slots), *slots[0].shape)

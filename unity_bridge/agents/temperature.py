@@ -1,4 +1,4 @@
-"""SAC's temperatures: one for the continuous actions, and one for each branch."""
+"""A temperature weights SAC's entropy bonus. There is one for the continuous actions, and one for each branch."""
 
 import math
 
@@ -8,13 +8,14 @@ from torch import Tensor, nn
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.networks.value_scale import ValueScale
 
-BRANCH_ENTROPY_SHARE = 0.2  # of the most that its allowed choices can have; ML-Agents' figure
-CEILING = 2.0  # of the rewards' root mean square, for all actions together
-NONE = 1e-20  # stands for a temperature of 0, which has no logarithm
-PULL = 0.02  # of its logarithm per update, toward the range
+BRANCH_ENTROPY_SHARE = 0.2  # As in ML-Agents, a branch aims at this share of its highest possible entropy.
+CEILING = 2.0  # This multiple of the rewards' root mean square is the limit for all actions together.
+NONE = 1e-20  # This stands for a temperature of 0, which has no logarithm.
+PULL = 0.02  # A temperature outside its range moves toward it by this much per update, in log space.
 
 
 def target_entropies(actions: ActionSpec, mask: Tensor, share: float | Tensor = BRANCH_ENTROPY_SHARE) -> Tensor:
+    """Return the entropy to aim at for the continuous actions, and for each branch given its allowed choices."""
     wanted = [mask.new_full((1,), -actions.continuous)] if actions.continuous else []
     for allowed in mask.split(list(actions.branches), dim=1) if actions.branches else ():
         wanted.append(share * allowed.sum(dim=1).clamp(min=1).log().mean(dim=0, keepdim=True))
@@ -22,11 +23,13 @@ def target_entropies(actions: ActionSpec, mask: Tensor, share: float | Tensor = 
 
 
 class Temperature(nn.Module):
-    """In the rewards' units. It begins at `init_entcoef`, and Adam moves it toward the wanted entropy.
+    """This module holds SAC's temperatures, in the rewards' units.
 
-    That takes thousands of updates for each factor of ten, so outside a range that the rewards set it moves faster.
-    The floor is for a task that is solved. All actions are then about as good, and a policy can get down to the wanted
-    entropy only by following the critic's noise.
+    They begin at `init_entcoef`, and Adam moves them toward the target entropy. That takes thousands of updates for
+    each factor of ten, so they move faster while outside a range that the rewards set.
+
+    The floor matters once a task is solved. All actions are then about equally good, and a policy could only get down
+    to the target entropy by following the critic's noise.
     """
 
     def __init__(self, actions: ActionSpec, initial: float, floor: float, n_step: int) -> None:
@@ -40,7 +43,10 @@ class Temperature(nn.Module):
 
     @torch.no_grad()
     def pull_into_range(self, before: Tensor, excess_entropy: Tensor, scale: ValueScale) -> None:
-        """After Adam's step from the temperatures `before`. The ceiling never works against the wanted entropy."""
+        """Move the temperatures toward their range, after Adam has stepped from the values `before`.
+
+        The ceiling applies only while the entropy is above its target.
+        """
         size = scale.mean_reward_size
         lowest = torch.minimum(self._floor * size, before * math.exp(PULL))
         highest = torch.maximum(self._ceiling * scale.reward_unit, before * math.exp(-PULL))
@@ -49,11 +55,13 @@ class Temperature(nn.Module):
 
 
 class AnnealedTemperature(nn.Module):
-    """In a categorical critic's unit. Over a run, a branch's wanted entropy and the highest temperature both fall, so
-    that the last model leaves nothing that matters to chance.
+    """This module holds `bridge_auto`'s temperatures, in the categorical critic's unit.
+
+    A branch's target entropy and the highest temperature both fall over a run, so that the final policy is random only
+    where that costs nothing.
     """
 
-    SPEED = 3.0  # of its logarithm, as a multiple of the learning rate
+    SPEED = 3.0  # The log temperature learns at this multiple of the learning rate.
     LOWEST, FIRST_HIGHEST, LAST_HIGHEST = 1e-5, 0.2, 0.01
     FIRST_SHARE, LAST_SHARE = 0.6, 0.1
 
@@ -63,13 +71,16 @@ class AnnealedTemperature(nn.Module):
         self.exponent = nn.Parameter(torch.full((count,), math.log(initial) / self.SPEED))
 
     def forward(self) -> Tensor:
+        """Return the temperatures, without a gradient."""
         return (self.exponent.detach() * self.SPEED).exp()
 
     def loss(self, entropies: Tensor, mask: Tensor, progress: Tensor) -> Tensor:
+        """Return the loss that lowers a temperature if its entropy is above the target, and raises it otherwise."""
         share = self.FIRST_SHARE + (self.LAST_SHARE - self.FIRST_SHARE) * progress
         return self.exponent @ (entropies.detach() - target_entropies(self._actions, mask, share))
 
     @torch.no_grad()
     def keep_in_range(self, progress: Tensor) -> None:
+        """Clamp the temperatures between `LOWEST` and a ceiling that falls over the run."""
         highest = math.log(self.FIRST_HIGHEST) + math.log(self.LAST_HIGHEST / self.FIRST_HIGHEST) * progress
         self.exponent.copy_(self.exponent.clamp(min=math.log(self.LOWEST) / self.SPEED).minimum(highest / self.SPEED))

@@ -1,4 +1,4 @@
-"""A control user's own cost: the sum of q (x - setpoint)^2 over the observations, and of r u^2 over the actions."""
+"""A utility is the user's own cost: the sum of q (x - setpoint)^2 over observations, and of r u^2 over actions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from unity_bridge.networks.normalizer import Normalizer
 
 @dataclass(frozen=True)
 class UtilitySettings:
+    """These are the keys under `utility`, which give the weights of a quadratic cost."""
+
     state_weights: list[float] = setting(
         help="One weight per vector observation, in Unity's order and units; 0 leaves one out."
     )
@@ -29,6 +31,8 @@ class UtilitySettings:
 
 
 class QuadraticUtility(nn.Module):
+    """This module computes the quadratic cost of observations and actions, differentiably."""
+
     state_weights: Tensor
     action_weights: Tensor
     setpoint: Tensor
@@ -52,7 +56,7 @@ class QuadraticUtility(nn.Module):
             self.register_buffer(key, torch.tensor(values or [0.0] * count, dtype=torch.float32), persistent=False)
 
     def forward(self, normalizer: Normalizer, sensors: Sequence[Tensor], action: Tensor) -> Tensor:
-        """[rows], from normalised sensors."""
+        """Return the cost of each row. `sensors` are normalised, and are first converted back to Unity's units."""
         raw = normalizer.undone(sensors)
         state = join([raw[index].flatten(1) for index in self._vectors])
         return (state - self.setpoint).square() @ self.state_weights + action.square() @ self.action_weights

@@ -12,11 +12,15 @@ from unity_bridge.common.settings import with_default
 
 @dataclass(frozen=True)
 class VPGSettings(OnPolicySettings):
+    """VPG defaults to a small buffer and a high learning rate, because it takes one step per buffer."""
+
     learning_rate: float = with_default(OnPolicySettings, "learning_rate", 3e-3)
     buffer_size: int = with_default(OnPolicySettings, "buffer_size", 1000)
     beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 
 class VPG(PolicyGradient):
+    """VPG takes one policy-gradient step on each rollout, and sums rewards without regard to `time_horizon`."""
+
     Settings = VPGSettings
     keeps_time_horizon = False

@@ -1,1 +1,1 @@
-"""What agents see and do, as whole arrays: specs, Steps, Transitions, returns and replay."""
+"""This package holds what agents see and do as whole arrays, and the buffers that store them."""

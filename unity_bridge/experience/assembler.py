@@ -1,4 +1,4 @@
-"""Steps and choices in, Transitions out."""
+"""The assembler turns what players report and what policies choose into transitions."""
 
 from typing import NamedTuple
 
@@ -9,16 +9,16 @@ from unity_bridge.experience.idle_agents import IdleAgents
 from unity_bridge.experience.steps import CONTINUES, Choices, Steps, player_of
 from unity_bridge.experience.transitions import Groups, Transitions
 
-MAX_CARRIED_IDLE = 256  # agents that are carried from take to take with no news; more go on the shelf
+MAX_CARRIED_IDLE = 256  # Up to this many idle agents are copied at each take. More move to `IdleAgents`.
 
 
 class _Places(NamedTuple):
-    """Where each entry stands in its episode."""
+    """These columns say where each entry stands in its episode."""
 
     episode_id: np.ndarray
     step: np.ndarray
-    scores: np.ndarray  # [rows, 2]: own reward and group reward so far
-    membership: np.ndarray  # [rows, 2]: its slot among the teammates that decide with it, and their number
+    scores: np.ndarray  # It is [rows, 2]: the agent's own reward and its group's reward so far.
+    membership: np.ndarray  # It is [rows, 2]: its slot among the teammates deciding with it, and their number.
 
 
 def _membership(group: np.ndarray, tick: np.ndarray) -> np.ndarray:
@@ -30,26 +30,26 @@ def _membership(group: np.ndarray, tick: np.ndarray) -> np.ndarray:
 
 
 class Assembler:
-    """Pairs each decision with that agent's next entry, however late it comes.
+    """The assembler pairs each decision with the same agent's next entry, however late that comes.
 
     An exchange costs only two appends; `take()` does the pairing for many at once. The n-th deciding
     entry given to `saw()` belongs to the n-th row given to `chose()`.
     """
 
     def __init__(self) -> None:
-        self.fresh = 0  # entries since the last take: at most that many transitions are ready
+        self.fresh = 0  # This counts the entries since the last take. At most that many transitions are ready.
         self.next_episode_id = 0
-        self._resets: dict[int, int] = {}  # by player
+        self._resets: dict[int, int] = {}  # This counts each player's resets.
         self._steps: list[Steps] = []
         self._choices: list[Choices] = []
         self._carried = _Places(
             np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 2)), np.zeros((0, 2), np.int64)
         )
         self._idle: IdleAgents[tuple[Steps, _Places, Choices]] = IdleAgents()
-        self._held = 0  # entries that cannot be paired before they are answered
+        self._held = 0  # These entries cannot be paired until their actions have been chosen.
 
     def saw(self, steps: Steps) -> None:
-        """One player's entries."""
+        """Add the entries of one message from one player."""
         if self._resets and (resets := self._resets.get(int(player_of(steps.agent[0])))):
             # A restarted player uses its ids and ticks again, and its teams must not be taken for the old ones.
             steps = steps._replace(group=(steps.group | resets % 2**18 << 44) * (steps.group != 0))
@@ -57,15 +57,16 @@ class Assembler:
         self.fresh += len(steps.agent)
 
     def chose(self, choices: Choices) -> None:
+        """Add the actions for the oldest deciding entries that have none yet."""
         self._choices.append(choices)
         self.fresh, self._held = self.fresh + self._held, 0
 
     def take(self) -> Transitions | None:
-        """All finished transitions. Decisions that still wait for their outcome are carried over."""
+        """Return all finished transitions, or None. Decisions that still wait for their outcome stay behind."""
         return self._take() if self.fresh else None
 
     def _take(self, abandoned: int = -1) -> Transitions | None:
-        """The `abandoned` player's newest decisions will never be answered."""
+        """Pair the entries so far. The newest decisions of the `abandoned` player will never get an action."""
         if len(self._idle):
             self._fetch_idle_agents()
         steps = tables.concatenate(self._steps)
@@ -121,7 +122,10 @@ class Assembler:
         )
 
     def _take_before(self, entry: int, abandoned: int) -> Transitions | None:
-        """That entry's message also holds the decision before it, which has no action yet. So the message waits."""
+        """Pair only the messages before the one that holds `entry`.
+
+        That message also holds the agent's previous decision, which has no action yet, so it must wait.
+        """
         first = int(np.searchsorted(np.cumsum([len(each.agent) for each in self._steps]), entry, side="right"))
         later, self._steps = self._steps[first:], self._steps[:first]
         held = [each for each in later if player_of(each.agent[0]) != abandoned]
@@ -139,7 +143,10 @@ class Assembler:
             self._choices.insert(0, choices)
 
     def abandon(self, player: int) -> Transitions | None:
-        """`take()`, then forget the player's open episodes: after a reset or a crash they have no ending to learn."""
+        """Return all finished transitions, and forget the player's open episodes.
+
+        Call this after a reset or a crash, which leaves those episodes with no ending to learn from.
+        """
         finished = self._take(player) if self._steps else None
         self._resets[player] = self._resets.get(player, 0) + 1
         self._idle.forget(player)
@@ -151,7 +158,10 @@ class Assembler:
         return finished
 
     def _places(self, steps: Steps, order: np.ndarray, first: np.ndarray) -> _Places:
-        """`first` marks entries with no decision before them: carried ones, which come first, and new episodes."""
+        """Return each entry's episode, step, rewards so far and place in its team.
+
+        `first` marks the entries with no decision before them: carried ones, which come first, and new episodes.
+        """
         count, carried = len(order), len(self._carried.episode_id)
         begins = first & (steps.ending == CONTINUES)
         begins[:carried] = False

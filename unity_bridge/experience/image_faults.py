@@ -1,4 +1,4 @@
-"""The ways in which an image on the wire differs from the one that Unity gives a model, and their correction."""
+"""Some Unity packages send the trainer other images than they give a model. This module corrects the difference."""
 
 import enum
 
@@ -6,6 +6,8 @@ import numpy as np
 
 
 class ImageFault(enum.Flag):
+    """Each flag is one way in which a sensor's image arrives differently from how a model will see it."""
+
     NONE = 0
     CHANNELS_LAST = enum.auto()
     SHORT_BLANKS = enum.auto()
@@ -13,7 +15,8 @@ class ImageFault(enum.Flag):
     RED_ONLY = enum.auto()
 
 
-# The others stop ML-Agents' own reader. Through these it trains, on another picture than the model will get.
+# ML-Agents' own reader fails on the other faults. With these it trains without complaint, but on a different image from
+# the one that the model will get.
 SILENT = ImageFault.INTERLEAVED | ImageFault.RED_ONLY
 _WORDS = {
     ImageFault.CHANNELS_LAST: "comes as height, width, channels",
@@ -24,17 +27,18 @@ _WORDS = {
 
 
 def in_words(faults: ImageFault) -> str:
+    """Describe the faults as a phrase that can follow a sensor's name in a message."""
     return " and ".join(words for fault, words in _WORDS.items() if fault in faults)
 
 
 def channels_first(images: np.ndarray) -> np.ndarray:
-    """Of [rows, channels, height, width] whose values lie in the order height, width, channels."""
+    """Reorder images whose shape says [rows, channels, height, width] but whose values have the channels last."""
     rows, channels, height, width = images.shape
     return np.ascontiguousarray(images.reshape(rows, height, width, channels).transpose(0, 3, 1, 2))
 
 
 def corrected(images: np.ndarray, faults: ImageFault) -> np.ndarray:
-    """From the picture that ML-Agents' own reader gets."""
+    """Return the images that a model will get, given the ones that ML-Agents' own reader decodes."""
     if ImageFault.INTERLEAVED in faults:
         images = channels_first(images)
     if ImageFault.RED_ONLY in faults and images.dtype == np.uint8:

@@ -1,4 +1,4 @@
-"""A team as one agent, whose sensors and actions are those of all its slots, side by side."""
+"""This module treats a team as one joint agent, which has the sensors and actions of all its slots side by side."""
 
 import dataclasses
 
@@ -12,12 +12,15 @@ from unity_bridge.experience.team_steps import NOBODY, TeamSteps, survivors, tea
 from unity_bridge.experience.transitions import Groups, Transitions
 
 MAX_TEAM_SIZE = 256
-PATIENCE = 2000  # chunks that a row waits for its teammates'; after a reset or a crash, those never come
-MEMBER_ID_RANGE = 2**23  # a float32 holds every whole number up to it
+PATIENCE = 2000  # A row waits this many chunks for its teammates' rows, which a reset or a crash may lose.
+MEMBER_ID_RANGE = 2**23  # A float32 holds every whole number up to this.
 
 
 def joint_spec(spec: BehaviorSpec, team_size: int, member_ids: bool = False) -> BehaviorSpec:
-    """With `member_ids`, a first sensor tells who is in each slot: 0 for nobody."""
+    """Return the spec of a team of `team_size` agents as one joint agent.
+
+    With `member_ids`, an extra first sensor tells who is in each slot, and 0 means nobody.
+    """
     if team_size > MAX_TEAM_SIZE:
         raise SceneError(
             f"Behaviour '{spec.name}' has a team of {team_size}, and the limit is {MAX_TEAM_SIZE}. Split the group."
@@ -34,32 +37,37 @@ def joint_spec(spec: BehaviorSpec, team_size: int, member_ids: bool = False) -> 
 
 
 def side_by_side(values: np.ndarray, member_rows: np.ndarray) -> np.ndarray:
-    """The rows that `member_rows`, [teams, slots], names, as [teams, slots * columns]."""
+    """Join the rows named by `member_rows`, [teams, slots], into one row per team: [teams, slots * columns]."""
     return values[member_rows].reshape(len(member_rows), member_rows.shape[1] * values.shape[1])
 
 
 def joint_observations(observations: Observations, member_rows: np.ndarray, share_memory: bool) -> Observations:
-    """An empty slot repeats some other observation. With `share_memory`, each member holds the whole team's."""
+    """Return one observation per team, made of its members' observations. An empty slot repeats an arbitrary one.
+
+    With `share_memory`, each member already holds the whole team's memory, so the first member's is used.
+    """
     sensors = tuple(sensor[rows] for rows in member_rows.T for sensor in observations.sensors)
     memory = observations.memory[member_rows[:, 0]] if share_memory else side_by_side(observations.memory, member_rows)
     return Observations(sensors, side_by_side(observations.mask, member_rows), memory)
 
 
 class TeamAssembler:
-    """Agents' Transitions in, and their teams' out: a step once it and its successor are whole.
+    """This assembler turns agents' transitions into their teams' transitions.
 
-    With `one_policy`, the team is fixed and acts as one. Without, slots may be empty, a first sensor holds the
-    members' ids, and `team_size` grows with the largest team.
+    A team step is ready once all its rows and its successor's have arrived. With `one_policy`, the team is fixed and
+    acts as one. Otherwise slots may be empty, a first sensor holds the members' ids, and `team_size` grows with the
+    largest team.
     """
 
     def __init__(self, team_size: int, one_policy: bool) -> None:
         self.team_size, self._one_policy = team_size, one_policy
         self._held: Transitions | None = None
         self._waited = np.zeros(0, np.int64)
-        self._places: dict[tuple[int, int], tuple[int, int]] = {}  # (team, tick) to its episode and step
+        self._places: dict[tuple[int, int], tuple[int, int]] = {}  # This maps (team, tick) to (episode, step).
         self._episode_count = 0
 
     def add(self, data: Transitions) -> Transitions | None:
+        """Add agents' transitions, and return the team transitions that are now ready, or None."""
         waited = np.append(self._waited + 1, np.zeros(data.size, np.int64))
         data = data._replace(signal_rewards=None)
         data = data if self._held is None else transitions.join([self._held, data])
@@ -84,7 +92,7 @@ class TeamAssembler:
         return ready
 
     def _number(self, steps: TeamSteps, chosen: np.ndarray) -> np.ndarray:
-        """[chosen, 2]: each one's episode and its place in that."""
+        """Return the episode id and the position in that episode of each chosen team step, [chosen, 2]."""
         places = []
         for (team, tick, next_tick), ending in zip(
             steps.key[chosen].tolist(), steps.ending[chosen].tolist(), strict=True

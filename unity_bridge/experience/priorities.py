@@ -1,4 +1,4 @@
-"""Drawing slots in proportion to their weights."""
+"""Prioritised replay uses a sum tree to draw slots in proportion to their weights."""
 
 import numpy as np
 
@@ -6,30 +6,35 @@ FAN_OUT = 32
 
 
 class SumTree:
-    """Each sum is recomputed from its children, never adjusted, so rounding errors cannot build up."""
+    """A sum tree holds a weight per slot, and finds slots by their cumulative weight in logarithmic time.
+
+    Each sum is recomputed from its children, never adjusted, so rounding errors cannot build up.
+    """
 
     def __init__(self, size: int) -> None:
-        self._levels: list[np.ndarray] = []  # leaves first, each as [parents, FAN_OUT]
+        self._levels: list[np.ndarray] = []  # The leaves come first. Each level is [parents, FAN_OUT].
         while not self._levels or size > 1:
             size = -(-size // FAN_OUT)
             self._levels.append(np.zeros((size, FAN_OUT)))
 
     @property
     def total(self) -> float:
+        """The sum of all weights."""
         return float(self._levels[-1].sum())
 
     def get(self, slots: np.ndarray) -> np.ndarray:
+        """Return the weights of these slots."""
         return self._levels[0].ravel()[slots]
 
     def set(self, slots: np.ndarray, weights: np.ndarray | float) -> None:
-        """Weights are finite, and 0 for an empty slot."""
+        """Set the weights of these slots. A weight must be finite, and 0 marks an empty slot."""
         for level in self._levels:
             level.ravel()[slots] = weights
             slots = np.unique(slots // FAN_OUT)
             weights = level[slots].sum(axis=1)
 
     def find(self, masses: np.ndarray) -> np.ndarray:
-        """The slots at these points from 0 to the total. Never an empty one, however the sums round."""
+        """Return the slot at each cumulative weight from 0 to `total`. Rounding never leads to an empty slot."""
         nodes, rows = np.zeros(len(masses), np.int64), np.arange(len(masses))
         for level in reversed(self._levels):
             children = level[nodes]

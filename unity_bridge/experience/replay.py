@@ -1,4 +1,4 @@
-"""The one replay buffer: a ring of observations, each stored once, linked along their episodes."""
+"""All off-policy algorithms use this replay buffer: a ring of observations that are linked along their episodes."""
 
 from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
@@ -17,23 +17,26 @@ PRIORITY_RANGE = (1e-12, 1e12)
 
 
 class ReplaySample(NamedTuple):
-    """Rows to learn from. With sequences, `now` and `later` count places in the flattened `layout`."""
+    """A sample holds decisions drawn from replay, as raw arrays with their n-step returns.
+
+    `now` and `later` index `observations`. With sequences, they index the flattened `layout` instead.
+    """
 
     observations: Observations
-    layout: np.ndarray | None  # [sequences, time], indices of observations
+    layout: np.ndarray | None  # It is [sequences, time], and indexes `observations`.
     now: np.ndarray
-    later: np.ndarray  # up to n decisions on, and never past the episode's last observation
+    later: np.ndarray  # This is up to n decisions later, and never past the episode's last observation.
     action: Actions
-    reward: np.ndarray  # discounted, up to `later`
-    discount: np.ndarray  # of the value at `later`; 0 after a true ending
-    weight: np.ndarray  # undoes the bias of priorities
-    draw: np.ndarray  # which of the draws each row belongs to
-    serials: np.ndarray  # of each draw, for `set_priorities`
-    slots: np.ndarray  # of each row, for `single_steps`
+    reward: np.ndarray  # This is the discounted sum of the rewards up to `later`.
+    discount: np.ndarray  # This multiplies the value at `later`. It is 0 after a true ending.
+    weight: np.ndarray  # This importance weight undoes the bias of priorities.
+    draw: np.ndarray  # This is the draw that each row belongs to. A sequence is one draw.
+    serials: np.ndarray  # These identify each draw for `set_priorities`.
+    slots: np.ndarray  # These locate each row for `single_steps`.
 
 
 def join_samples(own: ReplaySample, other: ReplaySample) -> ReplaySample:
-    """One batch of both. The `other` is from another buffer, so its rows take no priorities."""
+    """Join two samples into one. `other` comes from another buffer, so `set_priorities` skips its rows."""
     rows, both = len(own.now) + len(other.now), (own, other)
     if own.layout is None or other.layout is None:
         parts = [tables.take(each.observations, each.now) for each in both]
@@ -79,7 +82,7 @@ def _columns(spec: BehaviorSpec, memory_size: int, floats: Container[int]) -> di
 def replay_bytes(
     spec: BehaviorSpec, capacity: int, memory_size: int, prioritized: bool, floats: Container[int] = ()
 ) -> int:
-    """`floats` are the image sensors whose values no byte can hold."""
+    """Return the size of a full replay buffer in bytes. `floats` lists the image sensors that are stored as floats."""
     per_slot = sum(
         int(np.prod(shape)) * np.dtype(kind).itemsize for shape, kind in _columns(spec, memory_size, floats).values()
     )
@@ -87,8 +90,11 @@ def replay_bytes(
 
 
 class ReplayBuffer:
-    """Observations are numbered as they arrive, and live in slot `serial % slots`. The oldest goes first, so a link
-    forward never dangles. `capacity` counts observations: one per decision, and one more at the end of each episode.
+    """This ring buffer stores each observation once, and draws single decisions or sequences of them.
+
+    Observations get a serial number as they arrive, and live in slot `serial % slots`. The oldest is overwritten first,
+    so a forward link never dangles. `capacity` counts observations: one per decision, and one more at the end of each
+    episode.
 
     With `alpha`, a row is drawn in proportion to its priority to that power (Schaul et al. 2016).
     """
@@ -101,7 +107,7 @@ class ReplayBuffer:
         alpha: float | None = None,
         floats: Container[int] = (),
     ) -> None:
-        self.size = 0  # transitions
+        self.size = 0  # This counts transitions, not observations.
         self._slots = capacity + 1
         self._sensors = [f"sensor_{index}" for index in range(len(spec.sensors))]
         self._data = {
@@ -111,14 +117,15 @@ class ReplayBuffer:
         self._following = self._data["following"]
         self._following[:] = NONE
         self._oldest = self._written = 0
-        self._open: dict[tuple[int, int], int] = {}  # (episode, step) to the observation that awaits its transition
+        # This maps (episode, step) to the serial of the observation that awaits its transition.
+        self._open: dict[tuple[int, int], int] = {}
         self._purge_at = 1024
         self._alpha = alpha
         self._tree = None if alpha is None else SumTree(self._slots)
         self._largest_weight = 1.0
 
     def add(self, data: Transitions) -> None:
-        """An episode's rows must come in order; episodes may be mixed and cut in any way."""
+        """Store transitions. Each episode's rows must come in order, but episodes may be mixed and cut in any way."""
         first = self._written
         own, following, sources = self._number(data)
         self._written += len(sources)
@@ -135,7 +142,8 @@ class ReplayBuffer:
             "discrete": data.action.discrete[rows],
             "reward": data.scene_reward[rows],
             "terminated": data.ending[rows] == TERMINATED,
-            # Again, because on the host loop an observation's mask and memory are known only once it is decided on.
+            # These are written again, because the host loop learns an observation's mask and memory only with the
+            # decision on it.
             "mask": data.observations.mask[obs_index],
             "memory": data.observations.memory[obs_index, : self._data["memory"].shape[1]],
         }
@@ -143,10 +151,10 @@ class ReplayBuffer:
             self._data[name][slots] = column
         self.size += len(rows)
         if self._tree is not None:
-            self._tree.set(slots, self._largest_weight)  # so that each row is likely to be seen once
+            self._tree.set(slots, self._largest_weight)  # Each new row is then likely to be drawn at least once.
 
     def _number(self, data: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The serials of each row's two observations, and for each new serial its index in `data`."""
+        """Return the serials of each row's two observations, and each new serial's index in `data.observations`."""
         own, following = [], []
         sources: list[int] = []
         columns = (data.episode_id, data.step, data.obs_index, data.next_obs_index, data.ending)
@@ -162,7 +170,7 @@ class ReplayBuffer:
             sources.append(next_obs_index)
             if ending == CONTINUES:
                 self._open[episode_id, step + 1] = following[-1]
-        if len(self._open) > self._purge_at:  # episodes that a reset or a crash cut off are never continued
+        if len(self._open) > self._purge_at:  # Episodes that a reset or a crash cut off are never continued.
             self._open = {key: serial for key, serial in self._open.items() if serial >= self._oldest}
             self._purge_at = 2 * len(self._open) + 1024
         return np.array(own, np.int64), np.array(following, np.int64), np.array(sources, np.int64)
@@ -178,7 +186,8 @@ class ReplayBuffer:
         self._data["memory"][slots] = observations.memory[rows, : self._data["memory"].shape[1]]
 
     def _store_sensor(self, name: str, slots: np.ndarray, values: np.ndarray) -> None:
-        if self._data[name].dtype == np.uint8 and values.dtype != np.uint8:  # a grid whose values no byte can hold
+        # A grid sensor has sent values that do not fit in bytes.
+        if self._data[name].dtype == np.uint8 and values.dtype != np.uint8:
             stored, filled = self._data[name], min(self._written, self._slots)
             self._data[name] = np.zeros(stored.shape, np.float32)
             self._data[name][:filled] = tables.as_floats(stored[:filled])
@@ -194,7 +203,10 @@ class ReplayBuffer:
         sequence_length: int | None = None,
         burn_in: int = 0,
     ) -> ReplaySample:
-        """`count` rows or, with a `sequence_length`, that many sequences, each after up to `burn_in` earlier steps."""
+        """Draw `count` decisions, with their `n_step` returns.
+
+        With a `sequence_length`, draw `count` sequences instead, each preceded by up to `burn_in` earlier steps.
+        """
         if not self.size:
             raise ValueError("Replay is empty: add transitions before drawing any.")
         if sequence_length is None:
@@ -228,13 +240,13 @@ class ReplayBuffer:
         if self._tree is not None:
             return self._tree.find((np.arange(count) + random.random(count)) * (self._tree.total / count))
         slots = np.zeros(0, np.int64)
-        while len(slots) < count:  # an episode's last observation has no transition, and is drawn again
+        while len(slots) < count:  # An episode's last observation has no transition, so that draw is repeated.
             tried = random.integers(self._oldest, self._written, 2 * count) % self._slots
             slots = np.concatenate([slots, tried[self._following[tried] != NONE]])
         return slots[:count]
 
     def _draw_sequences(self, count: int, length: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Their first slots and their lengths, such that every decision is in equally many.
+        """Return the first slots and the lengths of sequences, drawn so that every decision is in equally many.
 
         A sequence may begin before its episode does, and is then cut. So an episode's first decision begins `length`
         times as many as any other, of all lengths alike.
@@ -254,7 +266,7 @@ class ReplayBuffer:
         return ((weights.min() / weights) ** beta).astype(np.float32)
 
     def _returns(self, slots: np.ndarray, gamma: float, n_step: int) -> tuple[np.ndarray, ...]:
-        """The discounted reward of up to n decisions, the discount after them, where they lead, and their number."""
+        """Return the n-step reward, the discount after it, the slot reached and the number of steps taken."""
         reward, discount = np.zeros(len(slots), np.float32), np.ones(len(slots), np.float32)
         taken = np.zeros(len(slots), np.int64)
         for _ in range(n_step):
@@ -268,7 +280,7 @@ class ReplayBuffer:
         return reward, discount, slots, taken
 
     def single_steps(self, sample: ReplaySample, n_step: int) -> tuple[StepBatch, np.ndarray, np.ndarray]:
-        """The single steps behind a sample's n-step rewards: each with its row, and its place from 0 to n - 1."""
+        """Return the steps behind a sample's n-step rewards, the sample row of each, and its place from 0 to n - 1."""
         slots, rows = [sample.slots], [np.arange(len(sample.slots))]
         for _ in range(n_step - 1):
             reached = self._following[slots[-1]] % self._slots
@@ -287,7 +299,7 @@ class ReplayBuffer:
         return steps, np.concatenate(rows), places
 
     def _paths(self, slots: np.ndarray, back: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Slots along each episode, which of them are no padding, and the time at which the drawn one stands."""
+        """Return the slots along each episode, a mask that is False for padding, and where each drawn slot stands."""
         offset = np.zeros(len(slots), np.int64)
         for _ in range(back):
             earlier = self._data["preceding"][slots]
@@ -300,7 +312,10 @@ class ReplayBuffer:
         return np.stack(path, axis=1), np.stack(real, axis=1), offset
 
     def set_priorities(self, sample: ReplaySample, priorities: np.ndarray) -> None:
-        """One per row. A sequence gets its rows' largest; a number that is not finite leaves a priority as it was."""
+        """Set the priorities of a sample, given one per row.
+
+        A sequence gets the largest among its rows. A number that is not finite leaves the priority unchanged.
+        """
         if self._tree is None or self._alpha is None:
             return
         largest = np.full(len(sample.serials), -np.inf)
@@ -312,7 +327,10 @@ class ReplayBuffer:
         self._largest_weight = float(weights.max(initial=0.999 * self._largest_weight))
 
     def get_state(self) -> dict[str, np.ndarray]:
-        """The filled slots, without a copy. Open episodes are not continued after a restore."""
+        """Return the filled slots and the counters, without copying.
+
+        Open episodes are not continued after a restore.
+        """
         filled = min(self._written, self._slots)
         state = {name: column[:filled] for name, column in self._data.items()}
         if self._tree is not None:
@@ -320,7 +338,7 @@ class ReplayBuffer:
         return {**state, "counters": np.array([self._oldest, self._written, self._slots], np.int64)}
 
     def set_state(self, state: Mapping[str, np.ndarray]) -> None:
-        """Into an empty buffer of any capacity, which keeps the newest that fit."""
+        """Load a state from `get_state` into this empty buffer. If it is too large, keep the newest observations."""
         oldest, self._written, slots_then = state["counters"].tolist()
         self._oldest = max(oldest, self._written - self._slots)
         serials = np.arange(self._oldest, self._written)

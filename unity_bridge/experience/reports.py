@@ -1,4 +1,4 @@
-"""What an environment tells at each exchange, whichever kind it is."""
+"""Every kind of environment returns these types at each exchange."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from unity_bridge.experience.steps import Steps
 
 
 class Stat(NamedTuple):
-    """A value from the scene's StatsRecorder."""
+    """A stat is one value from the scene's StatsRecorder."""
 
     name: str
     value: float
@@ -15,7 +15,7 @@ class Stat(NamedTuple):
 
 
 class Team(NamedTuple):
-    """The entries under one name on the wire: a behaviour's agents of one team."""
+    """A team holds the entries that came under one name on the wire: one behaviour's agents with one team id."""
 
     wire_name: str
     spec: BehaviorSpec
@@ -23,6 +23,8 @@ class Team(NamedTuple):
 
 
 class Report(NamedTuple):
+    """A report is one message from one player, with the steps of each team and the scene's statistics."""
+
     player: int
     teams: list[Team]
     stats: list[Stat]

@@ -1,4 +1,4 @@
-"""Returns and advantages over rows in episode order. Rewards and values are [rows, signals]."""
+"""These functions compute returns and advantages for rows in episode order. Rewards and values are [rows, signals]."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from unity_bridge.experience.steps import TERMINATED
 
 
 def _sum_backward(terms: np.ndarray, decay: np.ndarray, successor: np.ndarray) -> np.ndarray:
-    """x[i] = terms[i] + decay[i] * x[successor[i]], in log(longest episode) whole-array steps."""
+    """Solve x[i] = terms[i] + decay[i] * x[successor[i]], in log(longest episode) whole-array steps."""
     total, reach = terms.astype(np.float64), decay.astype(np.float64)
     while reach.any():
         total, reach, successor = total + reach * total[successor], reach * reach[successor], successor[successor]
@@ -24,7 +24,7 @@ def advantages(
     episodic: np.ndarray | bool = True,
     successor: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Generalised advantage estimation (Schulman et al. 2016): A = d + gamma lambda A', d = r + gamma V' - V.
+    """Return generalised advantages (Schulman et al. 2016): A = d + gamma lambda A', with d = r + gamma V' - V.
 
     Where `followed` is false the sum stops and V' stands for the rest, unless the episode truly ended and the
     signal is `episodic`. With lambda 1, A + V is the discounted reward-to-go.
@@ -37,7 +37,7 @@ def advantages(
 
 
 def runs_of(followed: np.ndarray, longest: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The first row and the length of each stretch of consecutive decisions, cut into pieces of at most `longest`."""
+    """Return the first row and the length of each run of consecutive decisions. Runs longer than `longest` are cut."""
     position = np.arange(len(followed))
     begins = np.append(True, ~followed[:-1])
     if longest is not None:

@@ -1,4 +1,4 @@
-"""Transitions that arrive in chunks and are wanted as one table."""
+"""The rollout buffer collects transitions for one on-policy update."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from unity_bridge.experience.transitions import Transitions
 
 
 class _Column:
-    """Rows in one block that grows. Joining chunks at the end would hold every observation twice.
+    """This column keeps one sensor's rows in a growing block. Joining chunks later would need twice the memory.
 
     Images are kept with their channels last, as a convolution wants them.
     """
@@ -17,7 +17,7 @@ class _Column:
         self._rows, self._axes = 0, (0, 2, 3, 1) if first.ndim == 4 else tuple(range(first.ndim))
 
     def add(self, rows: np.ndarray) -> None:
-        if self._kind == np.uint8 and rows.dtype != np.uint8:  # a grid whose values no byte can hold
+        if self._kind == np.uint8 and rows.dtype != np.uint8:  # A grid sensor has sent values that do not fit in bytes.
             self._bytes, self._kind = bytearray(tables.as_floats(np.frombuffer(self._bytes, np.uint8))), rows.dtype
         rows = rows if rows.dtype == self._kind else tables.as_floats(rows)
         self._bytes += np.ascontiguousarray(rows.transpose(self._axes)).data
@@ -29,18 +29,21 @@ class _Column:
 
 
 class RolloutBuffer:
+    """This buffer takes transitions in chunks, and returns them as one table."""
+
     def __init__(self) -> None:
         self._chunks: list[Transitions] = []
         self._sensors: list[_Column] = []
 
     def add(self, data: Transitions) -> None:
+        """Append a chunk of transitions."""
         self._sensors = self._sensors or [_Column(rows) for rows in data.observations.sensors]
         for column, rows in zip(self._sensors, data.observations.sensors, strict=True):
             column.add(rows)
         self._chunks.append(data._replace(observations=data.observations._replace(sensors=())))
 
     def take(self) -> Transitions:
-        """Everything, which leaves it empty."""
+        """Return all transitions as one table, and empty the buffer."""
         joined, sensors = transitions.join(self._chunks), tuple(column.array() for column in self._sensors)
         self._chunks, self._sensors = [], []
         return joined._replace(observations=joined.observations._replace(sensors=sensors))

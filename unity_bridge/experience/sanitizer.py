@@ -1,4 +1,4 @@
-"""Keeps numbers that would wreck a network away from it."""
+"""The sanitizer keeps NaN, infinity and huge numbers in rewards and observations away from the networks."""
 
 import logging
 
@@ -11,20 +11,20 @@ from unity_bridge.experience.steps import TERMINATED
 log = logging.getLogger(__name__)
 
 LARGEST = 1e12
-# Since the last sound transition: the messages, or those of them with an ending, after which no more is hoped for.
+# The run stops after this many messages, or this many with an ending, without one valid transition.
 HOPELESS_MESSAGES, HOPELESS_ENDINGS = 20_000, 50
 
 
 def absurd_rows(values: np.ndarray) -> np.ndarray | None:
-    """Which rows hold NaN, infinity or a number past LARGEST. None if, as is usual, none does."""
-    if values.dtype == np.uint8 or np.vdot(values, values) <= LARGEST**2:  # the quickest look at all of them
+    """Return a mask of the rows that hold NaN, infinity or a number past `LARGEST`, or None if no row does."""
+    if values.dtype == np.uint8 or np.vdot(values, values) <= LARGEST**2:  # One dot product checks all values.
         return None
     rows = ~(np.abs(values).reshape(len(values), -1).max(axis=1) <= LARGEST)
     return rows if rows.any() else None
 
 
 class Sanitizer:
-    """Gives one warning per source."""
+    """A sanitizer zeroes one behaviour's unusable numbers, and warns once about each sensor or reward that has them."""
 
     def __init__(self, spec: BehaviorSpec) -> None:
         self._behavior = spec.name
@@ -36,7 +36,7 @@ class Sanitizer:
     def _find(
         self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...]
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The arrays that hold such a number, each with its rows that do."""
+        """Return each array that holds an unusable number, with a mask of its affected rows."""
         found = []
         for source, values in zip(self._sources, (reward, group_reward, *sensors), strict=True):
             if (rows := absurd_rows(values)) is not None:
@@ -60,7 +60,7 @@ class Sanitizer:
     def clean(
         self, reward: np.ndarray, group_reward: np.ndarray, sensors: tuple[np.ndarray, ...], ending: np.ndarray
     ) -> np.ndarray | None:
-        """Zeroes such numbers' rows, and returns the entries that are invalid, or None.
+        """Zero the rows with unusable numbers in place. Return a mask of the invalid entries, or None.
 
         Nothing depends on the observation after a true ending, so an agent that blows up still learns what that costs.
         """
@@ -75,7 +75,11 @@ class Sanitizer:
         return invalid
 
     def require_some_use(self, has_transitions: bool, messages: int = 0) -> None:
-        """After the entries so far have been assembled. They stood for `messages` more than were cleaned."""
+        """Raise `SceneError` if unusable numbers have left no transition to learn from for a long time.
+
+        Call this after assembling the entries so far. `messages` counts further messages that those entries stood for,
+        beyond the calls to `clean`.
+        """
         self._messages += messages
         if has_transitions:
             self._messages = self._endings = 0

@@ -1,4 +1,4 @@
-"""Single steps, as a learned reward judges them: fresh ones, replayed ones and an expert's alike."""
+"""Learned rewards score single steps in one form, whether they are fresh, replayed or an expert's."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,11 @@ from unity_bridge.experience.transitions import Transitions
 
 
 class StepBatch(NamedTuple):
+    """This batch has one row per decision: the sensors before and after it, its action and whether it truly ended.
+
+    It holds raw arrays until `LearnedReward.to_tensors` turns them into normalised tensors.
+    """
+
     now: tuple[Any, ...]
     later: tuple[Any, ...]
     action: Actions
@@ -17,6 +22,7 @@ class StepBatch(NamedTuple):
 
 
 def step_batch_of(data: Transitions, rows: np.ndarray) -> StepBatch:
+    """Return these rows of the transitions as single steps."""
     return StepBatch(
         tables.take(data.observations.sensors, data.obs_index[rows]),
         tables.take(data.observations.sensors, data.next_obs_index[rows]),

@@ -1,7 +1,7 @@
-"""Agents' rows, sorted into their teams' steps.
+"""This module groups agents' transitions into the steps of their teams.
 
 A team step is the members of one group that decide on one tick. Its successor is the step at which any of them next
-decides, so the line goes on while one member does, and it ends with the last. An agent in no group is a team of one.
+decides, so a team's episode lasts until its last member's ends. An agent in no group is a team of one.
 """
 
 from typing import NamedTuple
@@ -15,18 +15,19 @@ NOBODY = -1
 
 
 class TeamSteps(NamedTuple):
-    """One entry per team step, in the order of team and then of time."""
+    """This index into a `Transitions` table has one entry per team step, sorted by team and then by time."""
 
-    of_row: np.ndarray  # [rows]: the step that each row belongs to
-    members: np.ndarray  # [steps, slots]: rows, or NOBODY
-    complete: np.ndarray  # every member's row is here
-    lead: np.ndarray  # the row that tells what came of the step: the first to decide again, or else the last to end
+    of_row: np.ndarray  # This is the team step that each row of the transitions belongs to.
+    members: np.ndarray  # It is [steps, slots], and holds each member's row or NOBODY.
+    complete: np.ndarray  # It is True if every member's row is present.
+    lead: np.ndarray  # This row gives the step's outcome: the first to decide again, or else the last to end.
     ending: np.ndarray
-    successor: np.ndarray  # NOBODY after an ending, and where none of its rows is here yet
-    key: np.ndarray  # [steps, 3]: the team, its tick, and its successor's
+    successor: np.ndarray  # It is NOBODY after an ending, or if no row of the next step is present yet.
+    key: np.ndarray  # It is [steps, 3]: the team, the step's tick and the next step's tick.
 
 
 def team_steps(data: Transitions) -> TeamSteps:
+    """Group the rows by team and tick, and link each team step to the next."""
     group, alone = data.group, data.group.id == 0
     team = np.where(alone, -1 - data.episode_id, group.id)
     tick, next_tick = np.where(alone, data.step, group.tick), np.where(alone, data.step + 1, group.next_tick)
@@ -51,11 +52,11 @@ def team_steps(data: Transitions) -> TeamSteps:
 
 
 def team_rewards(data: Transitions, steps: TeamSteps, own: np.ndarray) -> np.ndarray:
-    """As in POCA: the group's reward once, and all members' `own`."""
+    """Return each team step's reward. As in POCA, it is the group's reward once, plus all members' `own` rewards."""
     return (np.bincount(steps.of_row, own) + data.group.reward[steps.lead]).astype(np.float32)
 
 
 def survivors(data: Transitions, steps: TeamSteps) -> np.ndarray:
-    """`members`, without those whose own episode truly ended while the team's did not."""
+    """Return `steps.members`, with NOBODY for each member whose episode truly ended while the team's did not."""
     left = (data.ending[steps.members] == TERMINATED) & (steps.ending != TERMINATED)[:, None]
     return np.where(left, NOBODY, steps.members)

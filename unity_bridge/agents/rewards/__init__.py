@@ -1,1 +1,1 @@
-"""Rewards that are learned: GAIL, curiosity and RND. They know no agent; `learning/updaters/` puts them around one."""
+"""GAIL, curiosity and RND are learned rewards. `learning/updaters/` adds them to any algorithm."""

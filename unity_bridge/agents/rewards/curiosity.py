@@ -24,10 +24,12 @@ FORWARD_SHARE = 0.2
 
 @dataclass(frozen=True)
 class CuriositySettings(LearnedRewardSettings):
-    pass
+    """Curiosity has only the keys that all learned rewards have."""
 
 
 class Curiosity(LearnedReward):
+    """Curiosity rewards the steps whose outcome a forward model predicts badly."""
+
     def __init__(self, agent: Agent, settings: CuriositySettings) -> None:
         super().__init__(agent, settings)
         self.encoder = self.new_body()
@@ -42,10 +44,12 @@ class Curiosity(LearnedReward):
         return (now + change - later).square().mean(dim=1)
 
     def reward(self, steps: StepBatch) -> Tensor:
+        """Return the forward model's error on each step, capped so that it is at most 1 after `strength`."""
         surprise = self._surprise(self.encoder.encode(steps.now), self.encoder.encode(steps.later), steps)
         return surprise.clamp(max=1 / max(self.settings.strength, 1e-8))
 
     def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        """Train the inverse model to predict the action, and the forward model to predict the next features."""
         now, later, actions = self.encoder.encode(steps.now), self.encoder.encode(steps.later), self.spec.actions
         guessed = self.inverse_model(torch.cat([now, later], dim=1))
         continuous, *branches = guessed.split([actions.continuous, *actions.branches], dim=1)

@@ -30,16 +30,18 @@ from unity_bridge.networks.body import ObservationEncoder
 from unity_bridge.networks.layers import hidden_layers, linear
 
 CODE_SIZE = 128
-INFORMATION = 0.5  # the nats that the bottleneck lets through
-LARGEST_LOGIT = 16.0  # in a reward
-RATE_BATCHES = 20  # about this many of the latest batches tell how often the policy ends an episode
-LONGEST_HORIZON = 1000  # decisions, for a gamma of 1
+INFORMATION = 0.5  # The bottleneck lets through this many nats.
+LARGEST_LOGIT = 16.0  # Logits are clamped to this size when they become rewards.
+RATE_BATCHES = 20  # The policy's rate of endings is averaged over about this many batches.
+LONGEST_HORIZON = 1000  # This caps the horizon, in decisions, when gamma is at or near 1.
 
 softplus = nn.functional.softplus
 
 
 @dataclass(frozen=True, kw_only=True)
 class GAILSettings(LearnedRewardSettings):
+    """These are the keys under `reward_signals.gail`."""
+
     demo_path: str = setting(help="A `.demo` file, or a folder of them.")
     use_actions: bool = setting(False, "The discriminator sees actions and endings too, and not only observations.")
     use_vail: bool = setting(False, "A bottleneck keeps the discriminator from becoming too sure.")
@@ -55,24 +57,29 @@ class GAILSettings(LearnedRewardSettings):
 
 
 class Bottleneck(nn.Module):
+    """This variational bottleneck limits how much information reaches the discriminator's last layer."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.mean = linear(width, CODE_SIZE, gain=0.1)
         self.log_std = nn.Parameter(torch.zeros(CODE_SIZE))
-        self.multiplier = nn.Parameter(torch.zeros(()))  # Lagrange's; it rises while too much gets through
+        self.multiplier = nn.Parameter(torch.zeros(()))  # This Lagrange multiplier rises while too much gets through.
 
     def forward(self, x: Tensor, noisy: bool) -> tuple[Tensor, Tensor]:
-        """The code, and its mean KL divergence from a standard normal."""
+        """Return the code for `x`, and its mean KL divergence from a standard normal."""
         mean, std = self.mean(x), self.log_std.exp()
         divergence = (0.5 * (mean.square() + std.square() - 1) - self.log_std).sum(dim=1).mean()
         return mean + std * torch.randn_like(mean) if noisy else mean, divergence
 
     def loss(self, divergence: Tensor) -> Tensor:
+        """Return the penalty for a divergence above `INFORMATION`. The same loss trains the multiplier."""
         excess = divergence - INFORMATION
         return self.multiplier.detach().clamp(min=0) * excess - self.multiplier * excess.detach()
 
 
 class Discriminator(LearnedReward):
+    """The discriminator learns to tell the expert's steps from the policy's, and rewards those that look expert."""
+
     settings: GAILSettings
 
     def __init__(self, agent: Agent, settings: GAILSettings, expert: Transitions) -> None:
@@ -84,7 +91,7 @@ class Discriminator(LearnedReward):
         self.bottleneck = Bottleneck(network.hidden_units) if settings.use_vail else None
         self.verdict = linear(CODE_SIZE if settings.use_vail else network.hidden_units, 1, gain=0.1)
         self._expert_ending_rate = self._ending_rate = float(np.mean(expert.ending == TERMINATED))
-        self._batches = 0  # the first one replaces `_ending_rate`, so a checkpoint need not hold it
+        self._batches = 0  # The first batch replaces `_ending_rate`, so a checkpoint need not hold it.
         self.create_optimizer(self.senses, self.layers, self.verdict, *filter(None, [self.bottleneck]))
 
     def _inputs(self, steps: StepBatch) -> list[Tensor]:
@@ -103,12 +110,13 @@ class Discriminator(LearnedReward):
         return self.verdict(x)[:, 0], divergence
 
     def _value_of_ending(self, logits: Tensor) -> Tensor:
-        """The discounted sum of the rewards in the absorbing state that follows a last step with these logits."""
-        unseen = 1 / self._expert.size  # a demonstration cannot tell a rate below this from 0
+        """Return the discounted sum of rewards in the absorbing state after a last step with these logits."""
+        unseen = 1 / self._expert.size  # A demonstration cannot tell a rate below this from 0.
         log_ratio = math.log((self._expert_ending_rate + unseen) / (self._ending_rate + unseen))
         return (logits + log_ratio) * self.settings.gamma / max(1 - self.settings.gamma, 1 / LONGEST_HORIZON)
 
     def reward(self, steps: StepBatch) -> Tensor:
+        """Return each step's reward, computed from the discriminator's logit as `reward_form` says."""
         logits = self._logits(self._inputs(steps))[0].clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
         if self.settings.reward_form == "absorbing":
             return logits + steps.terminated * self._value_of_ending(logits)
@@ -116,7 +124,7 @@ class Discriminator(LearnedReward):
         return forms[self.settings.reward_form]
 
     def _slope(self, ours: list[Tensor], experts: list[Tensor]) -> Tensor:
-        """The logit's mean squared gradient, on the lines between our steps and the expert's."""
+        """Return the logit's mean squared gradient at random points between the policy's steps and the expert's."""
         share = torch.rand(len(ours[0]), device=self.device)
         between = [
             a.lerp(b, share.view(-1, *[1] * (a.dim() - 1))).requires_grad_() for a, b in zip(ours, experts, strict=True)
@@ -125,6 +133,7 @@ class Discriminator(LearnedReward):
         return torch.stack([slope.square().sum() for slope in slopes]).sum() / len(share)
 
     def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        """Train the discriminator on these steps of the policy, and on as many random steps of the expert."""
         self._batches += 1
         self._ending_rate += (float(steps.terminated.mean()) - self._ending_rate) / min(self._batches, RATE_BATCHES)
         shown = step_batch_of(self._expert, random.integers(self._expert.size, size=len(steps.terminated)))

@@ -1,4 +1,4 @@
-"""Lets a critic with one output and one discount serve a reward signal that has another.
+"""This module lets a critic with one output and one discount learn a reward signal that has another discount.
 
 With d the signal's own discount and D the critic's, r + d V' = [r + (d - D) V'] + D V'. So if the signal's V is learned
 here and the bracket is paid as reward, the critic learns the sum of all signals' values, each under its own discount.
@@ -15,6 +15,8 @@ from unity_bridge.networks.value_scale import ValueScale
 
 
 class OwnDiscount(nn.Module):
+    """This extra critic learns the value of one reward signal under that signal's own discount."""
+
     def __init__(self, agent: OffPolicyAgent) -> None:
         super().__init__()
         self.critic = ActionCritic(agent.blueprint.spec, agent.blueprint.network, copies=1)
@@ -24,12 +26,13 @@ class OwnDiscount(nn.Module):
 
     @staticmethod
     def is_needed(agent: OffPolicyAgent, signal: Signal) -> bool:
+        """Return True if the signal continues past endings, or has another discount than the agent's critic."""
         return not signal.episodic or signal.gamma != agent.blueprint.signals[0].gamma
 
     def learn(
         self, agent: OffPolicyAgent, batch: ReplayBatch, reward: Tensor, discount: Tensor, progress: float
     ) -> tuple[Tensor, Tensor]:
-        """One gradient step. Returns the reward for the agent's critic, and this one's estimates."""
+        """Take one gradient step. Return the corrected reward for the agent's critic, and this critic's estimates."""
         self.value_scale.follow(reward, discount)
         unit = self.value_scale.unit
         with torch.no_grad():

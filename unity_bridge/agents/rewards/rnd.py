@@ -19,22 +19,29 @@ from unity_bridge.networks.layers import linear
 
 @dataclass(frozen=True)
 class RNDSettings(LearnedRewardSettings):
+    """RND has the keys of all learned rewards, with a lower default learning rate."""
+
     learning_rate: float = with_default(LearnedRewardSettings, "learning_rate", 1e-4)
 
 
 class RND(LearnedReward):
+    """RND rewards observations on which a trained network still fails to imitate a fixed random one."""
+
     def __init__(self, agent: Agent, settings: RNDSettings) -> None:
         super().__init__(agent, settings)
         self.random = self.new_body().requires_grad_(False)
         self.predictor = self.new_body()
         self.guess = linear(self.predictor.size, self.random.size)
-        nn.init.zeros_(self.guess.weight)  # so that the first errors are the random network's, and not its own noise
+        # The first errors then come from the random network, and not from this layer's noise.
+        nn.init.zeros_(self.guess.weight)
         self.create_optimizer(self.predictor, self.guess)
 
     def reward(self, steps: StepBatch) -> Tensor:
+        """Return the summed squared prediction error on each step's next observation."""
         return (self.guess(self.predictor.encode(steps.later)) - self.random.encode(steps.later)).square().sum(dim=1)
 
     def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        """Train the predictor on these steps, which lowers their reward."""
         loss = self.reward(steps).mean()
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(lambda: {schema.LOSS_RND: loss})

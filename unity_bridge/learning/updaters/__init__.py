@@ -1,1 +1,1 @@
-"""When an agent learns, and from what."""
+"""Updaters decide when an agent takes gradient steps, and on which rows."""

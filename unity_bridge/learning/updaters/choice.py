@@ -1,4 +1,4 @@
-"""The updater that an agent needs, with its auxiliaries around it."""
+"""This module builds the updater that an agent asks for, and wraps it for learned rewards, teams and cloning."""
 
 import numpy as np
 
@@ -23,6 +23,11 @@ def updater_for(
     owns_normalizer: bool = True,
     ratio: UpdateRatio | None = None,
 ) -> Updater:
+    """Build the agent's updater: rollouts for an on-policy agent, and its `replay_kind` for an off-policy one.
+
+    `owns_normalizer` is False if another process updates the observation normalisers. `ratio` sets the decisions per
+    gradient step on replay, in place of the agent's `steps_per_update`.
+    """
     auxiliaries = auxiliaries or Auxiliaries(agent, AuxiliarySettings())
     updater: Updater
     if isinstance(agent, OffPolicyAgent):

@@ -1,4 +1,4 @@
-"""Rounds of behavioural cloning between an agent's own updates."""
+"""This updater runs rounds of behavioural cloning between an agent's own updates."""
 
 from collections.abc import Iterator
 
@@ -14,18 +14,21 @@ FEWEST_DECISIONS_BETWEEN = 1000
 
 
 class CloningUpdater(UpdaterWrapper):
+    """This wrapper follows the agent's own gradient steps with passes over the demonstrations."""
+
     def __init__(self, inner: Updater, agent: Agent, cloning: Cloning, random: np.random.Generator) -> None:
         super().__init__(inner)
         self._agent, self._cloning, self._random = agent, cloning, random
         self._since = FEWEST_DECISIONS_BETWEEN
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Yield the inner updater's steps. Then run a round of cloning, if enough decisions came since the last."""
         self._since += data.size
         updated = False
         for update in self.inner.learn(data, progress, record):
             updated = True
             yield update
-        # Only then, so that an on-policy rollout is always one policy's.
+        # Cloning runs only after an update, so that every on-policy rollout comes from a single policy.
         if updated and self._since >= FEWEST_DECISIONS_BETWEEN:
             self._since = 0
             for index, update in enumerate(self._cloning.round(self._agent, progress, self._random)):

@@ -1,4 +1,4 @@
-"""Replay whose batches are half demonstrations (Ball et al. 2023)."""
+"""This updater fills half of each replay batch with demonstrations (Ball et al. 2023)."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 
-LARGEST_ACTION = 1 - 1e-6  # replay holds actions before their tanh
+LARGEST_ACTION = 1 - 1e-6  # Replay holds actions before their tanh, which would be infinite for an action of 1.
 
 
 class DemonstratedReplayUpdater(ReplayUpdater):
-    """The demonstrations have a buffer of their own, so they are never overwritten, and never saved."""
+    """This updater keeps demonstrations in a second buffer, which is never overwritten and never saved."""
 
     def __init__(
         self, agent: OffPolicyAgent, expert: Transitions, random: np.random.Generator, ratio: UpdateRatio
@@ -32,7 +32,7 @@ class DemonstratedReplayUpdater(ReplayUpdater):
         )
 
     def _store(self, data: Transitions) -> None:
-        if self._unnoticed is not None:  # only now, as a checkpoint is loaded after the updater is built
+        if self._unnoticed is not None:  # This waits for the first data, as a checkpoint loads after `__init__`.
             self._agent.notice_demonstrations(self._unnoticed)
             self._unnoticed = None
         super()._store(data)

@@ -1,4 +1,4 @@
-"""Learning from replay, at a steady ratio of decisions to gradient steps."""
+"""This updater learns from replay, at a steady ratio of decisions to gradient steps."""
 
 import logging
 import math
@@ -25,29 +25,31 @@ from unity_bridge.metrics import schema
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-SHARE_OF_FREE = 0.5  # of the memory, for a replay that would not fit; the players need theirs
-ROUNDING = 1e-9  # ten tenths of an update must make one, however the decisions were cut into batches
-SMALLEST_CHUNK = 64  # handing over fewer decisions at a time costs more than learning from them
+SHARE_OF_FREE = 0.5  # A buffer that would not fit gets this share of the free memory. The players need the rest.
+ROUNDING = 1e-9  # Ten tenths of an update must make one, however the decisions were cut into batches.
+SMALLEST_CHUNK = 64  # Handing over fewer decisions at a time costs more than learning from them.
 
 
 class ReplayUpdater(Updater):
+    """This updater owns the replay buffer, and takes one gradient step for every `steps_per_update` decisions."""
+
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator, ratio: UpdateRatio | None = None) -> None:
         self._agent, self._random = agent, random
         self._ratio = ratio or UpdateRatio(agent.settings.steps_per_update)
         self._settings: OffPolicySettings = agent.settings
         self._seen = 0
         self._owed = 0.0
-        self._floats: set[int] = set()  # the image sensors that have turned out not to send bytes
+        self._floats: set[int] = set()  # These image sensors have sent values that do not fit in bytes.
         self._announcement: str | None = None
         self._replay = self._new_replay()
-        # Only where a batch is plain rows, and does not depend on the step before it.
+        # Several batches are drawn at once only if they are plain rows that do not depend on the previous step.
         spec, memory = agent.blueprint.spec, agent.blueprint.network.memory
         is_plain = type(agent).prepare is OffPolicyAgent.prepare and not (memory or agent.settings.prioritized_replay)
         values = agent.settings.batch_size * sum(sensor.size for sensor in spec.sensors)
         self._batches_per_draw = batches_per_gather(values) if is_plain else 1
 
     def _stored(self) -> tuple[BehaviorSpec, int]:
-        """What an observation in replay is, and the size of its memory."""
+        """Return the spec of the observations in replay, and the size of the memory stored with each."""
         blueprint = self._agent.blueprint
         return blueprint.spec, blueprint.network.memory_size if self._settings.initial_memory == "stored" else 0
 
@@ -58,13 +60,13 @@ class ReplayUpdater(Updater):
         if self._finds_float_images(data.observations.sensors):
             state, self._replay = self._replay.get_state(), self._new_replay()
             self._replay.set_state(state)
-        if self._announcement is not None:  # only now, as the first images tell their size
+        if self._announcement is not None:  # The size is logged here, because it depends on the first images.
             log.info("%s", self._announcement)
             self._announcement = None
         self._replay.add(data)
 
     def _finds_float_images(self, sensors: Sequence[np.ndarray]) -> bool:
-        """Whether an image now takes four times the memory that was planned for it."""
+        """Record which image sensors send floats, which take four times the memory. Return True if one is new."""
         found = {i for i, values in enumerate(sensors) if values.ndim == 4 and values.dtype != np.uint8} - self._floats
         self._floats |= found
         return bool(found)
@@ -77,7 +79,7 @@ class ReplayUpdater(Updater):
         capacity, free = settings.buffer_size, available_memory().free
         needed = replay_bytes(spec, capacity, memory_size, settings.prioritized_replay, self._floats)
         self._announcement = None
-        if needed > free:  # ML-Agents starts all the same, because its replay grows as it fills
+        if needed > free:  # ML-Agents starts in this case, because its buffer grows as it fills.
             capacity = int(SHARE_OF_FREE * capacity * free / needed)
             message = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
             if capacity < max(settings.batch_size, SMALLEST_CHUNK):
@@ -89,9 +91,11 @@ class ReplayUpdater(Updater):
         return ReplayBuffer(spec, capacity, memory_size, alpha, self._floats)
 
     def wanted(self) -> int:
+        """Return the number of decisions until the next gradient step, and at least `SMALLEST_CHUNK`."""
         return max(math.ceil((1 - self._owed) * self._ratio.steps_per_update), SMALLEST_CHUNK)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Add the data to replay. Once the warm-up is over, take and yield the gradient steps that are due."""
         self._store(data)
         agent, settings, replay = self._agent, self._settings, self._replay
         agent.notice(data)
@@ -115,7 +119,7 @@ class ReplayUpdater(Updater):
         return self._sample(self._replay, rows // memory.sequence_length if memory else rows, progress)
 
     def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> ReplaySample:
-        """`count` rows or, with memory, sequences."""
+        """Draw `count` rows from the buffer, or `count` sequences if the network has memory."""
         settings, memory = self._settings, self._agent.blueprint.network.memory
         return replay.sample(
             count,
@@ -131,17 +135,20 @@ class ReplayUpdater(Updater):
         return self._agent.prepare(sample)
 
     def gauges(self, progress: float) -> dict[str, float]:
+        """Return the number of transitions in replay and, if it is prioritised, the current beta."""
         gauges: dict[str, float] = {schema.TRAIN_REPLAY_SIZE: self._replay.size}
         if self._settings.prioritized_replay:
             gauges[schema.DQN.PER_BETA] = self._settings.priority_beta_at(progress)
         return gauges
 
     def save(self, folder: Path) -> None:
+        """Write the replay buffer into `folder`, if `save_replay_buffer` is set."""
         if self._settings.save_replay_buffer:
             with atomic_file(folder / REPLAY_FILE) as file:
                 np.savez(file, format=FORMAT, **self._replay.get_state())
 
     def load(self, folder: Path) -> None:
+        """Read the saved buffer, if `save_replay_buffer` is set. If it cannot be read, warn and start empty."""
         path = folder / REPLAY_FILE
         if not self._settings.save_replay_buffer:
             return

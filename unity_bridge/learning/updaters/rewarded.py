@@ -1,4 +1,4 @@
-"""Learned rewards around any agent: paid on its experience, and trained beside it."""
+"""These updaters add learned rewards to any agent's experience, and train those rewards alongside the agent."""
 
 from collections.abc import Iterator, Mapping
 
@@ -19,7 +19,7 @@ from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema, tags
 
 ROWS_PER_PASS = 1024
-MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
+MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
 
 
 def _train_rewards(auxiliaries: Auxiliaries, steps: StepBatch, random: np.random.Generator, record: Record) -> None:
@@ -30,7 +30,7 @@ def _train_rewards(auxiliaries: Auxiliaries, steps: StepBatch, random: np.random
 
 
 class LearnedRewardUpdater(UpdaterWrapper):
-    """Gives arriving rows a reward for each signal, and reports their sums per episode."""
+    """This wrapper gives arriving rows a reward for each signal, and reports the sums per episode."""
 
     def __init__(self, inner: Updater, agent: Agent, auxiliaries: Auxiliaries, owns_normalizer: bool) -> None:
         super().__init__(inner)
@@ -63,6 +63,7 @@ class LearnedRewardUpdater(UpdaterWrapper):
             self._sums = dict(list(self._sums.items())[-MAX_OPEN_EPISODES // 2 :])
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Compute each signal's reward for the data, and pass the result to the inner updater."""
         if self._owns_normalizer:
             self._auxiliaries.notice(data)
         data = data._replace(signal_rewards=self._rewards(data))
@@ -71,7 +72,7 @@ class LearnedRewardUpdater(UpdaterWrapper):
 
 
 class RolloutRewardsUpdater(UpdaterWrapper):
-    """The learned rewards take a gradient step for each of an on-policy trainer's, on the same rollout."""
+    """This wrapper trains the learned rewards on the rollout that an on-policy agent is learning from."""
 
     inner: RolloutUpdater
 
@@ -83,6 +84,7 @@ class RolloutRewardsUpdater(UpdaterWrapper):
         self._batch_size = getattr(agent.settings, "batch_size", ROWS_PER_PASS)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Yield the agent's gradient steps. With each, train every learned reward on a random batch of the rollout."""
         for update in self.inner.learn(data, progress, record):
             rollout = self.inner.in_use
             assert rollout is not None
@@ -92,7 +94,7 @@ class RolloutRewardsUpdater(UpdaterWrapper):
 
 
 class RewardedReplayUpdater(ReplayUpdater):
-    """Learned rewards change, so replay keeps none: they are worked out for each batch that is drawn."""
+    """This updater computes learned rewards anew for each replayed batch, because they change as they train."""
 
     def __init__(
         self, agent: OffPolicyAgent, auxiliaries: Auxiliaries, random: np.random.Generator, ratio: UpdateRatio
@@ -118,7 +120,7 @@ class RewardedReplayUpdater(ReplayUpdater):
     def _learned_rewards(
         self, batch: ReplayBatch, steps: StepBatch, rows: np.ndarray, places: np.ndarray, progress: float
     ) -> tuple[torch.Tensor, Mapping[str, torch.Tensor]]:
-        """What all learned signals add to each row's reward, and the values of those that have a critic."""
+        """Return what the learned signals add to each row's reward, and the values of those with their own critic."""
         agent, paid, estimates = self._agent, torch.zeros_like(batch.reward), {}
         for signal in agent.blueprint.signals:
             if (learned := self._auxiliaries.rewards.get(signal.name)) is None:

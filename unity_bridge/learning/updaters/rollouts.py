@@ -1,4 +1,4 @@
-"""Learning from fresh experience."""
+"""This updater learns from fresh experience, for the on-policy algorithms."""
 
 import logging
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ from unity_bridge.learning.updaters.base import Record, Updater
 
 log = logging.getLogger(__name__)
 
-_BYTES_BESIDE_OBSERVATION = 400  # a decision's other columns, with the copies that an update makes of them
+_BYTES_BESIDE_OBSERVATION = 400  # This covers a decision's other columns, and an update's copies of them.
 
 
 def _require_memory(behavior: str, decisions: int, observation_bytes: float) -> bool:
-    """Whether it fits without a warning."""
+    """Raise `ConfigError` if the buffer can never fit, or warn if memory is short now. Return True if it fits."""
     each = observation_bytes + _BYTES_BESIDE_OBSERVATION
     needed, (free, most) = decisions * each, available_memory()
     message = (
@@ -35,24 +35,26 @@ def _require_memory(behavior: str, decisions: int, observation_bytes: float) -> 
 
 
 class RolloutUpdater(Updater):
-    """Gathers `buffer_size` decisions, learns from them, and throws them away."""
+    """This updater gathers `buffer_size` decisions, has the agent learn from them, and discards them."""
 
     def __init__(self, agent: OnPolicyAgent, random: np.random.Generator, owns_normalizer: bool = True) -> None:
         self._agent, self._random, self._owns_normalizer = agent, random, owns_normalizer
         self._size: int = agent.settings.buffer_size
         self._buffer = RolloutBuffer()
-        self.in_use: Transitions | None = None  # the rollout, while it is learned from
+        self.in_use: Transitions | None = None  # This holds the rollout while the agent learns from it.
         self._ready = 0
         self._progress: float | None = None
-        # At once for the least that it can take, and again when the first images have told their size.
+        # Check now with the smallest possible size, and again when the first images show whether they are bytes.
         spec = agent.blueprint.spec
         least = sum(sensor.size * (1 if sensor.kind == "image" else 4) for sensor in spec.sensors)
         self._checks_again = _require_memory(spec.name, self._size, least)
 
     def wanted(self) -> int:
+        """Return the number of decisions that the buffer still lacks."""
         return max(self._size - self._ready, 1)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Add the data to the buffer. If it is then full, take and yield all gradient steps of one update."""
         # Schedules go by the rollout's start, or the last one would be learned at a rate of 0.
         start = self._progress = progress if self._progress is None else self._progress
         if self._checks_again:

@@ -1,4 +1,4 @@
-"""Updaters for agents that learn from whole team steps."""
+"""These updaters serve agents that learn from whole team steps."""
 
 from collections.abc import Iterator, Mapping
 
@@ -14,19 +14,20 @@ from unity_bridge.learning.updaters.replay import ReplayUpdater
 
 
 class JointUpdater(UpdaterWrapper):
-    """For one policy over a fixed team: the inner updater sees each team as a single agent."""
+    """This wrapper lets one policy control a fixed team: the inner updater sees each team as a single agent."""
 
     def __init__(self, inner: Updater, team_size: int) -> None:
         super().__init__(inner)
         self._assembler = TeamAssembler(team_size, one_policy=True)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Join the members' rows into team steps, and pass the complete ones to the inner updater."""
         joint = self._assembler.add(data)
         return iter(()) if joint is None else self.inner.learn(joint, progress, record)
 
 
 class TeamReplayUpdater(ReplayUpdater):
-    """Replay of team steps, with as many slots as the largest team so far."""
+    """This updater replays whole team steps. Its buffer has as many slots as the largest team so far."""
 
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator) -> None:
         self._assembler = TeamAssembler(max(agent.blueprint.spec.group_size, 1), one_policy=False)
@@ -44,7 +45,7 @@ class TeamReplayUpdater(ReplayUpdater):
             self._add(joint)
 
     def _restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Into a new buffer with slots for both that state's teams and today's."""
+        """Load `state` into a new buffer that has enough slots for both its teams and the current ones."""
         self._assembler.team_size = max(self._assembler.team_size, state["sensor_0"].shape[1])
         self._replay = self._new_replay()
         filled, widened = len(state["reward"]), dict(state)
