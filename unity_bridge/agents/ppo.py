@@ -52,7 +52,7 @@ class PPOSettings(OnPolicySettings):
 
 
 class PPO(OnPolicyAgent):
-    """PPO makes several passes over each rollout, and clips the probability ratio to keep the policy near the old one."""
+    """PPO makes several passes over each rollout, and clips the probability ratio to limit how far it moves."""
 
     Settings = PPOSettings
     settings: PPOSettings
