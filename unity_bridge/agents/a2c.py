@@ -1,4 +1,4 @@
-"""Advantage actor-critic: the synchronous form of Mnih et al. 2016, one step on all agents' latest decisions.
+"""Advantage actor-critic is the synchronous form of Mnih et al. 2016. It takes one step on all the latest decisions.
 
 An advantage looks ahead to the end of the buffer, and at most `time_horizon` decisions, before the critic takes over.
 Departures: Adam and not RMSProp; advantages and value targets are normalised.
@@ -8,35 +8,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unity_bridge.agents.base import Blueprint, Measurements, Update
-from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
-from unity_bridge.agents.rollout import RolloutBatch
+from unity_bridge.agents.base import Measurements
+from unity_bridge.agents.on_policy import OnPolicySettings, PolicyGradient
 from unity_bridge.common.settings import with_default
 from unity_bridge.metrics import schema
-from unity_bridge.networks.normalizer import AdvantageScale
 
 
 @dataclass(frozen=True)
 class A2CSettings(OnPolicySettings):
+    """A2C defaults to a small buffer and a high learning rate, because it takes one step per buffer."""
+
     learning_rate: float = with_default(OnPolicySettings, "learning_rate", 3e-3)
     buffer_size: int = with_default(OnPolicySettings, "buffer_size", 400)
     beta: float = with_default(OnPolicySettings, "beta", 1e-3)
 
 
-class A2C(OnPolicyAgent):
+class A2C(PolicyGradient):
+    """A2C takes one policy-gradient step on each rollout, with n-step advantages."""
+
     Settings = A2CSettings
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        super().__init__(blueprint)
-        self.advantage_scale = AdvantageScale()
-
-    def scaled(self, advantage: np.ndarray) -> np.ndarray:
-        return self.advantage_scale.scaled(advantage)
-
-    def update(self, batch: RolloutBatch, progress: float) -> Update:
-        return self.policy_gradient_step(batch, progress)
-
     def measure_rollout(self, values: np.ndarray, errors: np.ndarray, advantage: np.ndarray) -> Measurements:
+        """Return the usual value metrics, and statistics of the advantages before and after scaling."""
         return {
             **super().measure_rollout(values, errors, advantage),
             schema.A2C.ADVANTAGE_MEAN: errors.mean(),

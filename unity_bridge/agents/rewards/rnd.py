@@ -10,30 +10,38 @@ import numpy as np
 from torch import Tensor, nn
 
 from unity_bridge.agents.base import Agent, Update
-from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings, Seen
+from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSettings
 from unity_bridge.common.settings import with_default
+from unity_bridge.experience.step_batch import StepBatch
 from unity_bridge.metrics import schema
 from unity_bridge.networks.layers import linear
 
 
 @dataclass(frozen=True)
 class RNDSettings(LearnedRewardSettings):
+    """RND has the keys of all learned rewards, with a lower default learning rate."""
+
     learning_rate: float = with_default(LearnedRewardSettings, "learning_rate", 1e-4)
 
 
 class RND(LearnedReward):
+    """RND rewards observations on which a trained network still fails to imitate a fixed random one."""
+
     def __init__(self, agent: Agent, settings: RNDSettings) -> None:
         super().__init__(agent, settings)
         self.random = self.new_body().requires_grad_(False)
         self.predictor = self.new_body()
         self.guess = linear(self.predictor.size, self.random.size)
-        nn.init.zeros_(self.guess.weight)  # so that the first errors are the random network's, and not its own noise
-        self.train_these(self.predictor, self.guess)
+        # The first errors then come from the random network, and not from this layer's noise.
+        nn.init.zeros_(self.guess.weight)
+        self.create_optimizer(self.predictor, self.guess)
 
-    def reward(self, seen: Seen) -> Tensor:
-        return (self.guess(self.predictor.encode(seen.later)) - self.random.encode(seen.later)).square().sum(dim=1)
+    def reward(self, steps: StepBatch) -> Tensor:
+        """Return the summed squared prediction error on each step's next observation."""
+        return (self.guess(self.predictor.encode(steps.later)) - self.random.encode(steps.later)).square().sum(dim=1)
 
-    def update(self, seen: Seen, random: np.random.Generator) -> Update:
-        loss = self.reward(seen).mean()
+    def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
+        """Train the predictor on these steps, which lowers their reward."""
+        loss = self.reward(steps).mean()
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(lambda: {schema.LOSS_RND: loss})

@@ -1,22 +1,22 @@
-"""Replay whose batches are half demonstrations (Ball et al. 2023)."""
+"""This updater fills half of each replay batch with demonstrations (Ball et al. 2023)."""
 
 import numpy as np
 
-from unity_bridge.agents.auto import Auto
-from unity_bridge.experience.replay import ReplayBuffer, Sample, join_samples
+from unity_bridge.agents.off_policy import OffPolicyAgent
+from unity_bridge.experience.replay import ReplayBuffer, ReplaySample, join_samples
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 
-LARGEST_ACTION = 1 - 1e-6  # replay holds actions before their tanh
+LARGEST_ACTION = 1 - 1e-6  # Replay holds actions before their tanh, which would be infinite for an action of 1.
 
 
 class DemonstratedReplayUpdater(ReplayUpdater):
-    """The demonstrations have a buffer of their own, so they are never overwritten, and never saved."""
+    """This updater keeps demonstrations in a second buffer, which is never overwritten and never saved."""
 
-    _agent: Auto
-
-    def __init__(self, agent: Auto, expert: Transitions, random: np.random.Generator, ratio: UpdateRatio) -> None:
+    def __init__(
+        self, agent: OffPolicyAgent, expert: Transitions, random: np.random.Generator, ratio: UpdateRatio
+    ) -> None:
         super().__init__(agent, random, ratio)
         self._batches_per_draw = 1
         self._unnoticed: Transitions | None = expert
@@ -32,11 +32,11 @@ class DemonstratedReplayUpdater(ReplayUpdater):
         )
 
     def _store(self, data: Transitions) -> None:
-        if self._unnoticed is not None:  # only now, as a checkpoint is loaded after the updater is built
+        if self._unnoticed is not None:  # This waits for the first data, as a checkpoint loads after `__init__`.
             self._agent.notice_demonstrations(self._unnoticed)
             self._unnoticed = None
         super()._store(data)
 
-    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> Sample:
+    def _sample(self, replay: ReplayBuffer, count: int, progress: float) -> ReplaySample:
         own = super()._sample(replay, count - count // 2, progress)
         return join_samples(own, super()._sample(self._demonstrations, max(count // 2, 1), progress))

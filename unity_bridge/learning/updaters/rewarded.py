@@ -1,4 +1,4 @@
-"""Learned rewards around any agent: paid on its experience, and trained beside it."""
+"""These updaters add learned rewards to any agent's experience, and train those rewards alongside the agent."""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,28 +9,28 @@ from unity_bridge.agents.auxiliaries import Auxiliaries
 from unity_bridge.agents.base import EXTRINSIC, Agent, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, ReplayBatch
 from unity_bridge.experience import tables
-from unity_bridge.experience.replay import Sample
+from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.step_batch import StepBatch, step_batch_of
 from unity_bridge.experience.transitions import Transitions
-from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, Wrapper, numbers_of
+from unity_bridge.learning.updaters.base import MEASURE_EVERY, Record, Updater, UpdaterWrapper, numbers_of
 from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.rollouts import RolloutUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 from unity_bridge.metrics import schema, tags
 
 ROWS_PER_PASS = 1024
-MAX_OPEN_EPISODES = 200_000  # a reset or a crash leaves episodes that never end
+MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
 
 
 def _train_rewards(auxiliaries: Auxiliaries, steps: StepBatch, random: np.random.Generator, record: Record) -> None:
     for reward in auxiliaries.rewards.values():
-        update = reward.update(reward.see(steps), random)
+        update = reward.update(reward.to_tensors(steps), random)
         if reward.optimizer.announce_step() % MEASURE_EVERY == 1:
             record(numbers_of(update))
 
 
-class LearnedRewardUpdater(Wrapper):
-    """Gives arriving rows a reward for each signal, and reports their sums per episode."""
+class LearnedRewardUpdater(UpdaterWrapper):
+    """This wrapper gives arriving rows a reward for each signal, and reports the sums per episode."""
 
     def __init__(self, inner: Updater, agent: Agent, auxiliaries: Auxiliaries, owns_normalizer: bool) -> None:
         super().__init__(inner)
@@ -46,7 +46,7 @@ class LearnedRewardUpdater(Wrapper):
             rows = np.arange(start, min(start + ROWS_PER_PASS, data.size))
             steps = step_batch_of(data, rows)
             for name, reward in self._auxiliaries.rewards.items():
-                rewards[rows, names.index(name)] = reward.reward(reward.see(steps)).numpy(force=True)
+                rewards[rows, names.index(name)] = reward.reward(reward.to_tensors(steps)).numpy(force=True)
         if names[0] == EXTRINSIC:
             rewards[:, 0] = data.scene_reward
         return rewards
@@ -63,6 +63,7 @@ class LearnedRewardUpdater(Wrapper):
             self._sums = dict(list(self._sums.items())[-MAX_OPEN_EPISODES // 2 :])
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Compute each signal's reward for the data, and pass the result to the inner updater."""
         if self._owns_normalizer:
             self._auxiliaries.notice(data)
         data = data._replace(signal_rewards=self._rewards(data))
@@ -70,8 +71,8 @@ class LearnedRewardUpdater(Wrapper):
         return self.inner.learn(data, progress, record)
 
 
-class RolloutRewardsUpdater(Wrapper):
-    """The learned rewards take a gradient step for each of an on-policy trainer's, on the same rollout."""
+class RolloutRewardsUpdater(UpdaterWrapper):
+    """This wrapper trains the learned rewards on the rollout that an on-policy agent is learning from."""
 
     inner: RolloutUpdater
 
@@ -83,6 +84,7 @@ class RolloutRewardsUpdater(Wrapper):
         self._batch_size = getattr(agent.settings, "batch_size", ROWS_PER_PASS)
 
     def learn(self, data: Transitions, progress: float, record: Record) -> Iterator[Update]:
+        """Yield the agent's gradient steps. With each, train every learned reward on a random batch of the rollout."""
         for update in self.inner.learn(data, progress, record):
             rollout = self.inner.in_use
             assert rollout is not None
@@ -92,7 +94,7 @@ class RolloutRewardsUpdater(Wrapper):
 
 
 class RewardedReplayUpdater(ReplayUpdater):
-    """Learned rewards change, so replay keeps none: they are worked out for each batch that is drawn."""
+    """This updater computes learned rewards anew for each replayed batch, because they change as they train."""
 
     def __init__(
         self, agent: OffPolicyAgent, auxiliaries: Auxiliaries, random: np.random.Generator, ratio: UpdateRatio
@@ -102,10 +104,10 @@ class RewardedReplayUpdater(ReplayUpdater):
         interval = getattr(agent.settings, "reward_signal_steps_per_update", None) or agent.settings.steps_per_update
         self._reward_steps_per_batch, self._reward_steps_owed = agent.settings.steps_per_update / interval, 0.0
 
-    def _batch(self, sample: Sample, progress: float, record: Record) -> ReplayBatch:
+    def _batch(self, sample: ReplaySample, progress: float, record: Record) -> ReplayBatch:
         batch = super()._batch(sample, progress, record)
-        steps, rows, places = self._replay.hops(sample, self._settings.n_step)
-        paid, estimates = self._pay(batch, steps, rows, places, progress)
+        steps, rows, places = self._replay.single_steps(sample, self._settings.n_step)
+        paid, estimates = self._learned_rewards(batch, steps, rows, places, progress)
         if self._batches % MEASURE_EVERY == 0:
             record({tags.member(schema.VALUE_SIGNAL_MEAN, name): float(v.mean()) for name, v in estimates.items()})
         self._batches += 1
@@ -115,16 +117,18 @@ class RewardedReplayUpdater(ReplayUpdater):
             _train_rewards(self._auxiliaries, tables.take(steps, places == 0), self._random, record)
         return batch._replace(reward=batch.reward + paid)
 
-    def _pay(
+    def _learned_rewards(
         self, batch: ReplayBatch, steps: StepBatch, rows: np.ndarray, places: np.ndarray, progress: float
     ) -> tuple[torch.Tensor, Mapping[str, torch.Tensor]]:
-        """What all learned signals add to each row's reward, and the values of those that have a critic."""
+        """Return what the learned signals add to each row's reward, and the values of those with their own critic."""
         agent, paid, estimates = self._agent, torch.zeros_like(batch.reward), {}
         for signal in agent.blueprint.signals:
             if (learned := self._auxiliaries.rewards.get(signal.name)) is None:
                 continue
             with torch.no_grad():
-                each = learned.reward(learned.see(steps)) * agent.tensor((signal.gamma**places).astype(np.float32))
+                each = learned.reward(learned.to_tensors(steps)) * agent.tensor(
+                    (signal.gamma**places).astype(np.float32)
+                )
             reward = torch.zeros_like(paid).index_add_(0, agent.tensor(rows), each)
             if (own := self._auxiliaries.own_discounts.get(signal.name)) is not None:
                 ended = np.bincount(rows, steps.terminated) * signal.episodic
