@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.envs import layout, require_gymnasium
+from unity_bridge.envs import layout
+from unity_bridge.envs.extras import require_gymnasium
 from unity_bridge.experience.specs import BehaviorSpec, SensorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.export import tensor_names
