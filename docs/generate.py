@@ -111,6 +111,7 @@ TABLES: dict[str, Callable[[], str]] = {
 
 
 def regenerated(text: str) -> str:
+    """Return a page's text with each table between `generated` markers rebuilt from the code."""
     return _MARKED.sub(lambda match: match[1] + TABLES[match[2]]() + match[3], text)
 
 

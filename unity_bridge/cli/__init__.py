@@ -1,1 +1,1 @@
-"""The `unity-bridge` command: one file per subcommand, each importing what it needs only when it runs."""
+"""This package is the `unity-bridge` command. Each subcommand is a file that imports heavy modules only when run."""

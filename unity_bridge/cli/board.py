@@ -9,12 +9,14 @@ from unity_bridge.common.errors import BridgeError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the results folder, the port, and whether to open a browser."""
     parser.add_argument("results", type=Path, nargs="?", default=Path("results"), help="default: results")
     parser.add_argument("--port", type=int, help="default: the first free one from 6006")
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Serve TensorBoard until the user presses Ctrl+C."""
     if not arguments.results.is_dir():
         raise BridgeError(f"{arguments.results} is not a folder. Give the one that holds your runs: --results-dir.")
     if not 0 <= (arguments.port or 0) < 2**16:
@@ -26,4 +28,4 @@ def run(arguments: argparse.Namespace) -> None:
         if not arguments.no_browser:
             webbrowser.open(address)
         while True:
-            time.sleep(3600)  # on Windows, Ctrl+C ends a sleep, but no wait for an event
+            time.sleep(3600)  # On Windows, Ctrl+C interrupts a sleep but not a wait for an event.

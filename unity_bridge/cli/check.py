@@ -1,4 +1,4 @@
-"""Check a config as a run would, or an ONNX model by Unity's loader rules. Exits with 1 if it is not sound."""
+"""Check a config as a run would, or an ONNX model by Unity's loader rules. Exits with 1 if it has errors."""
 
 import argparse
 import contextlib
@@ -15,17 +15,23 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the file to check, and the flag for JSON output."""
     parser.add_argument("file", type=Path, metavar="CONFIG.yaml|MODEL.onnx")
     parser.add_argument("--json", action="store_true", help="print a config's resolved settings, or a model's verdict")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Check the file as a config or as a model, according to its suffix."""
     is_config = arguments.file.suffix.lower() in (".yaml", ".yml", ".json", ".txt")
     (_check_config if is_config else _check_model)(arguments.file, arguments.json)
 
 
 def resolved_settings(path: Path, changed: "Node | None" = None) -> dict[str, Any]:
-    """Only ML-Agents can check a stock trainer's settings."""
+    """Return a config's settings with the defaults filled in, or raise ConfigError.
+
+    ML-Agents does the reading where it is installed, because only it can check a stock trainer's settings. If `changed`
+    is given, that tree is checked in place of the file's content.
+    """
     if ml_agents.is_usable():
         from unity_bridge.host.checking import resolved_settings as resolve
     else:
@@ -34,7 +40,7 @@ def resolved_settings(path: Path, changed: "Node | None" = None) -> dict[str, An
 
 
 def _check_config(path: Path, as_json: bool) -> None:
-    with contextlib.redirect_stdout(sys.stderr):  # where the plugin's and the host's warnings then go
+    with contextlib.redirect_stdout(sys.stderr):  # Warnings must not get mixed into the JSON.
         settings = resolved_settings(path)
     log_to(sys.stderr)
     trainers = ", ".join(f"{name}: {each['trainer_type']}" for name, each in settings["behaviors"].items())

@@ -13,6 +13,7 @@ _FEW_SEEDS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the runs, the reward to compare them by, and the forms of output."""
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN_DIR", help="a run, or a folder of runs")
     parser.add_argument("--threshold", type=float, metavar="REWARD", help="default: 95%% of the way to the best result")
     parser.add_argument("--group-reward", action="store_true", help="by group rewards, even if agents have their own")
@@ -68,6 +69,7 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Print the comparison as tables or JSON, and draw the curves if asked."""
     from unity_bridge.metrics import schema
     from unity_bridge.report.comparison import compare
 

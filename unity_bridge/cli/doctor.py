@@ -19,6 +19,7 @@ RUN_SECONDS = 300
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the flag that chooses the device to test."""
     parser.add_argument("--torch-device", metavar="DEVICE", help="test this one; default: the GPU if there is one")
 
 
@@ -121,11 +122,12 @@ _CHECKS: list[tuple[str, Callable[[str | None], str], str]] = [
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Run every check, print each result or its fix, and exit with 1 if any failed."""
     failed = False
     for name, check, fix in _CHECKS:
         try:
             print(f"ok    {name}: {check(arguments.torch_device)}", flush=True)
-        except Exception as error:  # a broken installation fails in any way at all
+        except Exception as error:  # A broken installation can raise any kind of error.
             failed = True
             print(f"FAIL  {name}: {error if isinstance(error, BridgeError) else repr(error)}\n      {fix}", flush=True)
     if failed:

@@ -1,4 +1,4 @@
-"""What `doctor` says of the installed packages, ML-Agents among them."""
+"""This module holds `doctor`'s checks of the installed packages, including ML-Agents."""
 
 import platform
 import sys
@@ -13,11 +13,12 @@ _ENTRY_POINTS = ("mlagents.trainer_type", "mlagents.stats_writer")
 
 
 def versions() -> str:
+    """List the versions of Python and our dependencies, or raise BridgeError if one is missing or unsupported."""
     found, misfits = [f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"], []
     wanted = [Requirement(line) for line in metadata.requires("unity-bridge") or ()]
     for requirement in (each for each in wanted if not each.marker or each.marker.evaluate({"extra": ""})):
         if requirement.name.startswith("mlagents") or requirement.name == "setuptools":
-            continue  # `plugin` judges these: training does without them
+            continue  # `plugin` checks these, because training works without them.
         try:
             version = metadata.version(requirement.name)
         except metadata.PackageNotFoundError:
@@ -32,6 +33,7 @@ def versions() -> str:
 
 
 def plugin() -> str:
+    """Describe whether ML-Agents finds this plugin, or raise BridgeError if it is installed but cannot use it."""
     if (version := ml_agents.installed_version()) is None:
         return (
             "ML-Agents is not installed, so train with `unity-bridge train`, which has every bridge trainer. "
@@ -48,7 +50,7 @@ def plugin() -> str:
         from unity_bridge.host import patches
 
         unknown = patches.unrecognised()
-    except Exception as error:  # too new a protobuf, numpy or setuptools, each in its own way
+    except Exception as error:  # A protobuf, numpy or setuptools that is too new each raises another error.
         python = ".".join(map(str, sys.version_info[:2]))
         raise BridgeError(f"mlagents {version} does not load on Python {python}: {repr(error)[:200]}") from error
     if unknown:

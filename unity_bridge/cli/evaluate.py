@@ -16,10 +16,13 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the models to play, their opponent, and the scene with its parameters and lessons."""
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL.onnx|RUN", help="several, or a run, are ranked")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--opponent", type=Path, metavar="MODEL.onnx", help="it plays the other teams")
-    parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="of the environment")
+    parser.add_argument("--opponent", type=Path, metavar="MODEL.onnx", help="the model that plays the other teams")
+    parser.add_argument(
+        "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set an environment parameter"
+    )
     parser.add_argument(
         "--lesson", action="append", default=[], metavar="[PARAMETER=]LESSON", help="by its name or number in the run"
     )
@@ -27,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """A run's folder brings its scene along, if that is safe to start."""
+    """Return `evaluate`'s keywords. Without --env, a run is played in its own scene, if that is safe to start."""
     from unity_bridge.checkpoints.stored_run import StoredRun
 
     first, keywords = arguments.models[0], playing_keywords(arguments)
@@ -53,6 +56,7 @@ def _further(report: "EvaluationReport") -> list[str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Play the models and print their scores, the best first."""
     from unity_bridge.api.ranking import entries_of, rank
 
     ranked = rank(entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments))

@@ -15,6 +15,7 @@ AUTO, AUTO_STEPS = "auto", 200_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the flags that choose the sample, the behaviour's name and the file to write."""
     parser.add_argument(
         "--agent", help="auto, which needs no tuning; ppo; sac; and so on. Without it, both auto.yaml and ppo.yaml"
     )
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def samples_folder() -> Path:
-    """Inside the package when it was installed from a wheel, and beside it in a checkout."""
+    """Return the folder of sample configs. It is inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).parents[1]
     return next(folder for root in (package, package.parent) if (folder := root / "trainer_configs").is_dir())
 
@@ -69,7 +70,7 @@ def _write(asked_for: str, arguments: argparse.Namespace) -> Path:
     out = arguments.out or Path(f"{agent}.yaml")
     if out.exists() and not arguments.force:
         raise BridgeError(f"{out} exists. Choose another file with --out, or overwrite it with --force.")
-    for name in re.findall(r"demo_path: (\S+)", text):  # it is looked for beside the config
+    for name in re.findall(r"demo_path: (\S+)", text):  # Training looks for a demonstration beside the config.
         if not out.with_name(name).exists():
             write_atomically(out.with_name(name), sample.with_name(name).read_bytes())
     write_atomically(out, text)

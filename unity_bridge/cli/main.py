@@ -1,4 +1,4 @@
-"""The `unity-bridge` command."""
+"""This module is the entry point of the `unity-bridge` command."""
 
 import argparse
 import sys
@@ -45,14 +45,15 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    """Run the subcommand that the arguments name. An error that the user can fix is printed without a traceback."""
     parser = argparse.ArgumentParser("unity-bridge", description="Training, and the tools around it.")
     parser.add_argument("--version", action="version", version=version("unity-bridge"))
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     arguments = parser.parse_args(argv)
-    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # ML-Agents' import, and nothing to act on
-    log_to(sys.stderr)  # results alone go to standard output, so that --json can be piped
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # ML-Agents causes it, and users cannot fix it.
+    log_to(sys.stderr)  # Only results go to standard output, so that --json can be piped.
     try:
         _COMMANDS[arguments.command].run(arguments)
     except (BridgeError, MockError) as error:

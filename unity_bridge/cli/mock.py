@@ -9,6 +9,7 @@ from unity_bridge.mock.launcher import SCHEME, write_launcher
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the scene or --list, and the folder for the launcher."""
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("scene", nargs="?", help="a scene's name, or gym:<id>")
     choice.add_argument("--list", action="store_true", help="describe the scenes")
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write the scene's launcher, or describe all scenes."""
     if not arguments.list:
         print(write_launcher(arguments.scene.removeprefix(SCHEME), arguments.out))
         return

@@ -1,10 +1,11 @@
-"""What the commands that play a model in a scene share."""
+"""This module declares the flags that `eval` and `record` share."""
 
 import argparse
 from typing import Any
 
 
 def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
+    """Declare the flags that choose the scene and how it is played. `episodes` is the default of --episodes."""
     parser.add_argument("--env", metavar="BUILD_OR_MOCK", help="a build, mock:<scene> or gym:<id>; default: the Editor")
     parser.add_argument("--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--deterministic", action="store_true", help="take the most likely actions")
@@ -19,5 +20,6 @@ def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
 
 
 def playing_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the values of those flags as keywords for `evaluate`."""
     names = "env episodes deterministic behavior seed base_port no_graphics time_scale timeout_wait max_length"
     return {name: getattr(arguments, name) for name in (*names.split(), "env_args")}

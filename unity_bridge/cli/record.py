@@ -9,6 +9,7 @@ from unity_bridge.common.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the model, the demonstration file to write, and the scene to play in."""
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE.demo")
     parser.add_argument("--force", action="store_true", help="overwrite the file")
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Play the episodes, write the demonstration, and print its size and mean reward."""
     from unity_bridge.api.evaluation import playing
     from unity_bridge.wire.demo_writing import Recording
 

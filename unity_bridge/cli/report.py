@@ -10,12 +10,14 @@ DEFAULT_FILE = Path("unity-bridge-report.html")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the runs to review, and the forms of output."""
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, or a folder of runs")
     parser.add_argument("--out", type=Path, metavar="FILE", help=f"default: {DEFAULT_FILE}, and none with --json")
     parser.add_argument("--json", action="store_true", help="print the same as JSON")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Review the runs, write the page, and print the verdicts or the JSON."""
     from unity_bridge.report.review import review_runs
 
     reviews = review_runs(arguments.runs)

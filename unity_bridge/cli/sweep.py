@@ -21,6 +21,7 @@ JOIN_SECONDS = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the sweep file, its results folder, and --resume."""
     parser.add_argument("sweep", type=Path, metavar="SWEEP.yaml")
     parser.add_argument("--run-id", help="the sweep's folder, and its group in W&B; default: the file's name")
     parser.add_argument("--results-dir", type=Path, default=Path("results"))
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _checked(path: Path) -> "Sweep":
-    """Every choice is tried on the config reader, so that no trial starts with a key that is no setting."""
+    """Read the sweep and check a config with each of its choices, so that mistakes show before any trial starts."""
     with contextlib.redirect_stdout(sys.stderr):
         from unity_bridge.config.behavior import with_demos_found
         from unity_bridge.config.sweep import read_sweep
@@ -57,6 +58,7 @@ def _checked(path: Path) -> "Sweep":
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Check the sweep, run its trials on Ray, and report the best config."""
     from unity_bridge.checkpoints.run_folder import claim
     from unity_bridge.cluster.ray_session import prepare_ray, ray_running
     from unity_bridge.mock.catalog import find_scene

@@ -1,4 +1,4 @@
-"""Plays a trial's model in the scene that all trials of its sweep share. Each trial runs this as a process."""
+"""This module scores a trial's model in the scene that all trials share. Each trial runs it as a process."""
 
 import contextlib
 import json
@@ -18,8 +18,9 @@ from unity_bridge.config.stored import CONFIGURATION_FILE, stored_behavior, stor
 from unity_bridge.config.sweep import Sweep
 from unity_bridge.metrics import schema
 
-OPPONENT_FILE = "opponent.txt"  # names the trial whose model all others meet under self-play
-CUT_OFF = 10_000  # decisions, for scenes without a Max Step, where a model may get stuck or survive for ever
+OPPONENT_FILE = "opponent.txt"  # Under self-play, this file names the trial whose model all others play against.
+# An episode is cut off after this many decisions. Without a Max Step, a model may get stuck or survive for ever.
+CUT_OFF = 10_000
 _PLAYER_KEYS = ("num_envs", "timeout_wait", "env_args", "no_graphics", "time_scale")
 
 
@@ -38,7 +39,10 @@ def model_of(run: Path, behavior: str) -> Path:
 
 
 def _opponent(run: Path, behavior: str, config: dict[str, Any]) -> Path:
-    """The first trial to be scored plays the other team for all. In an asymmetric game, that is another behaviour."""
+    """Return the opponent of all trials, which is the model of the first trial to be scored.
+
+    In an asymmetric game, it is that trial's model of the other behaviour.
+    """
     note = run.parent / OPPONENT_FILE
     with contextlib.suppress(FileExistsError), note.open("x", encoding="utf-8") as file:
         file.write(run.name)
@@ -62,7 +66,7 @@ def play_trial(run: Path, metric: str, behavior: str, **keywords: Any) -> float:
     stored = (config.get("env_settings") or {}) | (config.get("engine_settings") or {})
     keywords = {key: stored[key] for key in _PLAYER_KEYS if stored.get(key) is not None} | keywords
     with tempfile.TemporaryDirectory(prefix="unity-bridge-", ignore_cleanup_errors=True) as folder:
-        # A copy of the run's models with an empty config, so that its own environment parameters cannot apply.
+        # The models are copied beside an empty config, so that the run's own environment parameters cannot apply.
         for path in run.glob("*.onnx"):
             shutil.copy(path, folder)
         Path(folder, CONFIGURATION_FILE).write_text("{}", "utf-8")

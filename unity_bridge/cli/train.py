@@ -19,7 +19,7 @@ _SWITCHES = {
     "inference": "only play, with --resume or --initialize-from",
     "deterministic": "take the most likely actions",
     "no-graphics": "start players without rendering",
-    "no-graphics-monitor": "the same, but for the first player",
+    "no-graphics-monitor": "render only in the first player",
     "debug": "log more, and show tracebacks",
 }
 _VALUES: dict[str, tuple[Any, str]] = {
@@ -32,22 +32,23 @@ _VALUES: dict[str, tuple[Any, str]] = {
     "num-areas": (int, "training areas in each player"),
     "base-port": (int, "the first player's port"),
     "timeout-wait": (int, "seconds to wait for a player; 0 waits for ever"),
-    "max-lifetime-restarts": (int, "of each player; -1 is no limit"),
+    "max-lifetime-restarts": (int, "restarts of each player in the whole run; -1 is no limit"),
     "restarts-rate-limit-n": (int, "restarts of a player within the period below; -1 is no limit"),
-    "restarts-rate-limit-period-s": (int, "in seconds"),
-    "width": (int, "of a player's window"),
-    "height": (int, "of a player's window"),
+    "restarts-rate-limit-period-s": (int, "the period of that limit, in seconds"),
+    "width": (int, "the width of a player's window"),
+    "height": (int, "the height of a player's window"),
     "quality-level": (int, "Unity's QualitySettings level"),
     "time-scale": (float, "Unity's Time.timeScale"),
     "target-frame-rate": (int, "Unity's Application.targetFrameRate"),
     "capture-frame-rate": (int, "Unity's Time.captureFramerate"),
     "torch-device": (str, "such as cpu or cuda:0"),
 }
-_RETIRED = {"train": "", "torch": "", "tensorflow": "", "load": " Use --resume."}  # old scripts still pass them
+# `mlagents-learn` still accepts these deprecated flags, so they get a warning and not an error.
+_RETIRED = {"train": "", "torch": "", "tensorflow": "", "load": " Use --resume."}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Each default is None, so that the config's own value stands."""
+    """Declare the flags of `mlagents-learn`. Each defaults to None, so that the config's own value is used."""
     parser.add_argument("config", type=Path, nargs="?", metavar="CONFIG.yaml")
     for flag, (kind, text) in _VALUES.items():
         parser.add_argument(f"--{flag}", type=kind, help=text, metavar="TEXT" if kind is str else "N")
@@ -57,16 +58,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def keywords_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the values of the flags as keywords for `unity_bridge.train`."""
     names = (flag.replace("-", "_") for flag in (*_VALUES, *_SWITCHES, "env-args"))
     return {name: getattr(arguments, name) for name in names}
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Train with the config and the flags, until the run ends or the user interrupts it."""
     if arguments.config is None:
         raise ConfigError("Name a config: unity-bridge train CONFIG.yaml. `unity-bridge init` writes one.")
     from unity_bridge.api.training import Interrupted, train
 
-    gc.freeze()  # all that is imported stays, and walking it would slow each full collection, and the exit
+    # Imported objects are never freed, and scanning them would slow each full garbage collection and the exit.
+    gc.freeze()
     log_to(sys.stdout)
     for flag in (each for each in _RETIRED if getattr(arguments, each)):
         log.warning("--%s has no effect.%s", flag, _RETIRED[flag])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the run to translate, and the folder to write to."""
     parser.add_argument("run", type=Path, metavar="RUN_DIR")
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="default: a folder canonical/ beside each behaviour's events"
@@ -12,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Translate the run, and print what was written for each behaviour."""
     from unity_bridge.metrics import schema
     from unity_bridge.metrics.stored_runs import translate_run
 

@@ -7,6 +7,7 @@ from unity_bridge.common.errors import BridgeError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the old and the new config, and the old curriculum and sampler files."""
     parser.add_argument("old", type=Path, metavar="OLD.yaml")
     parser.add_argument("new", type=Path, metavar="NEW.yaml")
     parser.add_argument("--curriculum", type=Path, metavar="FILE", help="if the lessons had a file of their own")
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write the converted config to a new file, and print its path."""
     from unity_bridge.config.upgrading import upgraded
 
     text, new = upgraded(arguments.old, arguments.curriculum, arguments.sampler), arguments.new

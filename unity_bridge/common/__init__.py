@@ -1,1 +1,1 @@
-"""Small tools that every package may use: errors, files and the declaration of settings."""
+"""This package holds small tools that every other may use: errors, safe files and the declaration of settings."""

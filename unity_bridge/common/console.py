@@ -1,4 +1,4 @@
-"""Our log lines, in the form of ML-Agents' own."""
+"""This module prints our log lines in the same format as ML-Agents prints its own."""
 
 import contextlib
 import io
@@ -16,7 +16,10 @@ def _handler(stream: TextIO) -> logging.Handler:
 
 @contextlib.contextmanager
 def logging_to_console() -> Iterator[logging.Logger]:
-    """For a call from Python. It yields to the caller's own handlers and level, and leaves them as they were."""
+    """Print our log lines during a call from Python, and restore the logger afterwards.
+
+    If the caller has set up handlers or a level, those are used instead.
+    """
     logger = logging.getLogger("unity_bridge")
     handlers, level = list(logger.handlers), logger.level
     if not logger.hasHandlers():
@@ -30,6 +33,7 @@ def logging_to_console() -> Iterator[logging.Logger]:
 
 
 def log_to(stream: TextIO, level: int = logging.INFO) -> None:
+    """Send all our log lines to this stream for the rest of the process, as a command does."""
     for each in (sys.stdout, sys.stderr):
         if isinstance(each, io.TextIOWrapper):  # a user's name that the locale cannot encode must not end a run
             each.reconfigure(errors="backslashreplace")

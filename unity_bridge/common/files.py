@@ -1,4 +1,4 @@
-"""Writing files so that a crash loses nothing, under names that every file system accepts."""
+"""This module writes files so that a crash loses nothing, under names that every file system accepts."""
 
 import contextlib
 import hashlib
@@ -14,16 +14,17 @@ from unity_bridge.common.errors import BridgeError
 MAX_NAME_BYTES = 120
 RETRY_SECONDS = 0.2
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*%]|[. ]$')
-# Windows' device names, and what a run folder already holds.
+# These are Windows' device names, and the names that a run's folder already uses.
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|wandb|configuration\.yaml", re.IGNORECASE)
 
 
 def short_hash(text: str) -> str:
+    """Return eight hexadecimal digits that depend only on the text, for telling similar names apart."""
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:8]
 
 
 def safe_name(text: str) -> str:
-    """A user's text as one path component. Ordinary names stay as they are, and no two texts share a result."""
+    """Turn a user's text into one path component. Ordinary names stay as they are, and no two texts share a result."""
     name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text) or "%"
     if _RESERVED.fullmatch(name):
         name = f"%{ord(name[0]):02X}{name[1:]}"
@@ -34,7 +35,7 @@ def safe_name(text: str) -> str:
 
 
 def spellings_of(written: str) -> list[Path]:
-    """A path from a config: as it stands, and as one that was written on Windows."""
+    """Return the paths that a config's text may mean: as it is written, and with Windows' backslashes as slashes."""
     return [Path(os.path.expanduser(text)) for text in (written, written.replace("\\", "/"))]
 
 
@@ -49,7 +50,10 @@ def _replace(draft: Path, path: Path, patient: bool) -> None:
 
 @contextlib.contextmanager
 def atomic_file(path: Path, patient: bool = True) -> Iterator[BinaryIO]:
-    """Afterwards `path` holds all that the block wrote, or all that it held before."""
+    """Open a temporary file that replaces `path` once the block ends, so that `path` is never half written.
+
+    With `patient`, a file that another program holds open is tried again for two seconds.
+    """
     # The draft's name must not hold "tfevents", or TensorBoard would start to follow it.
     draft = path.with_name(f".{short_hash(path.name)}.partial")
     try:
@@ -71,5 +75,6 @@ def atomic_file(path: Path, patient: bool = True) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, content: bytes | str, patient: bool = True) -> None:
+    """Replace the file with this content, or leave it unchanged and raise BridgeError. Text is written as UTF-8."""
     with atomic_file(path, patient) as file:
         file.write(content.encode("utf-8") if isinstance(content, str) else content)

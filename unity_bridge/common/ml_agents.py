@@ -1,4 +1,4 @@
-"""Whether ML-Agents is installed beside us, and what follows from that. It is never imported here."""
+"""This module finds out whether a supported ML-Agents is installed, without importing it."""
 
 import importlib.util
 import sys
@@ -14,6 +14,7 @@ HOW_TO_GET = (
 
 
 def installed_version() -> str | None:
+    """Return the installed version of ML-Agents, or None if there is none."""
     try:
         return metadata.version("mlagents") if importlib.util.find_spec("mlagents") else None
     except metadata.PackageNotFoundError:
@@ -21,11 +22,15 @@ def installed_version() -> str | None:
 
 
 def is_usable() -> bool:
+    """Tell whether ML-Agents is installed in a version that this package supports."""
     return (version := installed_version()) is not None and version in SUPPORTED
 
 
 def training_command() -> list[str]:
-    """Only ML-Agents' own runs stock trainers too, and feeds other plugins."""
+    """Return the command line that trains in a new process.
+
+    It is `mlagents-learn` where that is usable, because only that runs stock trainers and other plugins too.
+    """
     return [
         sys.executable,
         "-u",

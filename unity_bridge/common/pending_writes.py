@@ -1,4 +1,4 @@
-"""Writes and deletions that can wait. On Windows, any program that has a file open makes them fail."""
+"""This module retries writes and deletions. On Windows, they fail while any other program has the file open."""
 
 import logging
 from pathlib import Path
@@ -10,18 +10,24 @@ log = logging.getLogger(__name__)
 
 
 class PendingWrites:
-    """What fails gets one warning, and is tried again at each `retry`. A later order for a path replaces an earlier."""
+    """This writes and deletes files, and remembers the failures for `retry` instead of raising.
+
+    Each failure gets one warning. A later write or deletion of the same path replaces a pending one.
+    """
 
     def __init__(self) -> None:
-        self.failed: dict[Path, bytes | str | None] = {}  # None deletes
+        self.failed: dict[Path, bytes | str | None] = {}  # None stands for a deletion.
 
     def write(self, path: Path, content: bytes | str) -> bool:
+        """Write the file atomically, and return whether that succeeded."""
         return self._attempt(path, content)
 
     def delete(self, path: Path) -> bool:
+        """Delete the file if it exists, and return whether it is gone."""
         return self._attempt(path, None)
 
     def retry(self) -> None:
+        """Try each pending write and deletion once more."""
         for path, content in list(self.failed.items()):
             self._attempt(path, content)
 

@@ -1,4 +1,4 @@
-"""How a YAML key is declared: a dataclass field with a line of help and its range."""
+"""A YAML key is declared as a dataclass field with a line of help and a range."""
 
 import json
 from collections.abc import Mapping
@@ -23,18 +23,18 @@ def setting(
 
 
 def keys_of(cls: type) -> list[str]:
-    """A field that is marked as `derived` is no key."""
+    """Return the YAML keys of a settings class: the names of its fields, except those marked as `derived`."""
     return [each.name for each in fields(cls) if not each.metadata.get("derived")]
 
 
 def with_default(parent: type, name: str, default: Any) -> Any:
-    """An inherited key with another default, and the same help and range."""
+    """Declare an inherited key again with another default, keeping its help and range."""
     (inherited,) = (each for each in fields(parent) if each.name == name)
     return field(default=default, metadata=inherited.metadata)
 
 
 def flattened(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted key, and in JSON's types."""
+    """Return nested settings as one dict with dotted keys, whose values have only JSON's types."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping) and value:
@@ -45,7 +45,7 @@ def flattened(config: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 
 class SettingsConflict(ValueError):
-    """Raised by a settings class's `__post_init__` when keys contradict each other. `key` gives the line to name."""
+    """A settings class raises this when its values contradict each other. The error is shown at the line of `key`."""
 
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)

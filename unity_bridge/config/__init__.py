@@ -1,1 +1,1 @@
-"""The YAML reader that knows its lines, and the settings of a behaviour and of a run."""
+"""This package reads YAML configs into settings classes, and reports each mistake with its line."""

@@ -1,4 +1,4 @@
-"""The settings of one behaviour that a bridge trainer trains. The keys are ML-Agents' own."""
+"""This module reads the settings of a behaviour that has a bridge trainer. The keys are ML-Agents' own."""
 
 import dataclasses
 import functools
@@ -26,6 +26,8 @@ from unity_bridge.networks.settings import NetworkSettings
 
 @dataclass(frozen=True)
 class BehaviorSettings:
+    """These are the keys of one entry under `behaviors`, with `default_settings` merged in."""
+
     trainer_type: str = setting(help="The algorithm.")
     hyperparameters: Any = setting(help="The algorithm's own keys.")
     network_settings: NetworkSettings = setting(help="The networks.", factory=NetworkSettings)
@@ -40,9 +42,8 @@ class BehaviorSettings:
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
-    unset: frozenset[str] = field(
-        default=frozenset(), metadata={"derived": True}
-    )  # dotted keys that are yet to be chosen
+    # The config left these dotted keys out, and the trainer has yet to choose their values.
+    unset: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
 
     def __post_init__(self) -> None:
         memory, batch_size = self.network_settings.memory, getattr(self.hyperparameters, "batch_size", None)
@@ -60,35 +61,40 @@ class BehaviorSettings:
 
     @property
     def learns(self) -> bool:
-        """Or else it only plays, and its normaliser stands still too."""
+        """Whether the behaviour trains. If not, it only plays, and its observation normaliser is frozen too."""
         return self.max_steps > 0 and self.hyperparameters.learning_rate > 0
 
     @property
     def steps_per_checkpoint(self) -> int:
+        """The number of decisions between checkpoints, taking `even_checkpoints` into account."""
         if self.even_checkpoints and self.keep_checkpoints > 0:
             return max(self.max_steps // self.keep_checkpoints, 1)
         return self.checkpoint_interval
 
     @property
     def signals(self) -> tuple[Signal, ...]:
+        """The reward signals that are maximised, each with its discount and strength."""
         return self.reward_signals.signals()
 
     @property
     def demo_paths(self) -> set[str]:
+        """The paths of all demonstrations that GAIL, behavioural cloning and the replay buffer read."""
         sections = (self.reward_signals.gail, self.behavioral_cloning, self.hyperparameters)
         return {path for each in sections if (path := getattr(each, "demo_path", None)) is not None}
 
     def choices(self, spec: BehaviorSpec) -> dict[str, Any]:
-        """What the trainer chooses for this scene, where the config is silent."""
+        """Return the values that the trainer chooses for this scene, for the dotted keys that the config left out."""
         choices = agent_types()[self.trainer_type].choices(spec, self.network_settings, self.max_steps)
         return {key: value for key, value in choices.items() if key in self.unset}
 
     def choices_in_words(self, spec: BehaviorSpec) -> str:
+        """Describe the trainer's choices for the log, including those that it adjusts during training."""
         choices = [f"{key.rpartition('.')[2]}: {str(value).lower()}" for key, value in self.choices(spec).items()]
         moving = {GAMMA_KEY: "gamma by the episodes' length", RATIO_KEY: "steps_per_update by the measured speeds"}
         return ", ".join([*choices, *(words for key, words in moving.items() if key in self.unset)])
 
     def for_scene(self, spec: BehaviorSpec) -> "BehaviorSettings":
+        """Return these settings with the trainer's choices for this scene filled in."""
         settings, choices = self, self.choices(spec)
         if (key := "hyperparameters.buffer_size") in choices:
             choices[key] = max(choices[key], self.hyperparameters.batch_size)
@@ -97,12 +103,16 @@ class BehaviorSettings:
         return dataclasses.replace(settings, unset=self.unset - choices.keys())
 
     def blueprint(self, spec: BehaviorSpec, device: torch.device) -> Blueprint:
+        """Return everything that the algorithm's constructor needs for this scene."""
         own = self.for_scene(spec)
         shape = (own.hyperparameters, own.network_settings, own.signals, own.time_horizon)
         return Blueprint(spec, *shape, device, max_steps=own.max_steps, unset=own.unset)
 
     def as_dict(self) -> dict[str, Any]:
-        """As a config that means the same. ML-Agents' own reader would refuse an unused `critic_only`."""
+        """Return a config section that reads back as these settings.
+
+        Keys that the trainer chooses are left out. So is an unused `critic_only`, which ML-Agents' reader would refuse.
+        """
         values = dataclasses.asdict(
             self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"}
         )
@@ -111,6 +121,7 @@ class BehaviorSettings:
         return values
 
     def made_deterministic(self) -> "BehaviorSettings":
+        """Return these settings with `deterministic` turned on, so that the likeliest actions are taken."""
         network = dataclasses.replace(self.network_settings, deterministic=True)
         return dataclasses.replace(self, network_settings=network)
 
@@ -121,17 +132,19 @@ def _replaced(settings: Any, dotted_key: str, value: Any) -> Any:
 
 
 def trainer_type_of(node: Node) -> str:
-    """With the spelling of a bridge type put right: `Bridge-PPO` is `bridge_ppo`."""
+    """Return a behaviour's trainer type, with a bridge type's spelling corrected: `Bridge-PPO` is `bridge_ppo`."""
     written = node.entries().get("trainer_type", Node.of("ppo")).text.strip()
     tidied = written.lower().replace("-", "_").replace(" ", "_")
     return tidied if tidied in agent_types() else written
 
 
 def is_for_bridge(node: Node) -> bool:
+    """Tell whether a behaviour asks for a bridge trainer, even one that is misspelt."""
     return trainer_type_of(node).lower().startswith(PREFIX.rstrip("_"))
 
 
 def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Collection[str]) -> BehaviorSettings | None:
+    """Return the settings of a behaviour's section, or add its mistakes to `errors` and return None."""
     trainer_type, entries = (
         trainer_type_of(node),
         dict(with_demos_found(node, Path(errors.source)).with_bare("self_play").entries()),
@@ -148,7 +161,7 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     entries["hyperparameters"] = _own_hyperparameters(
         entries.get("hyperparameters", Node({}, line)), trainer_type, errors
     )
-    entries.pop("framework", None)  # configs from 2020 have it, and the host ignores it too
+    entries.pop("framework", None)  # Configs from 2020 have this key, and ML-Agents ignores it too.
     if (signals := entries.get("reward_signals")) and signals.entries():
         entries["reward_signals"] = _signals(signals)
     trainer, node = agent_types()[trainer_type], Node(entries, node.line)
@@ -158,9 +171,8 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     settings = bind(node, BehaviorSettings, f"'{name}'", errors, {"hyperparameters": trainer.Settings})
     if settings is INVALID:
         return None
-    if (
-        settings.reward_signals.learned()
-    ):  # their values are learned beside the scene's, so its discount must hold still
+    if settings.reward_signals.learned():
+        # The values of learned rewards are estimated beside the scene's, so its discount must stay fixed.
         unset.discard(GAMMA_KEY)
     return dataclasses.replace(settings, unset=frozenset(unset))
 
@@ -169,14 +181,17 @@ def _signals(node: Node) -> Node:
     entries = {}
     for name, signal in node.with_bare(*node.entries()).entries().items():
         if name == EXTRINSIC and signal.entries():
-            # The host writes this into every configuration.yaml, though the scene's reward has no network.
+            # ML-Agents writes this into every configuration.yaml, though the scene's reward has no network.
             signal = Node({k: entry for k, entry in signal.entries().items() if k != "network_settings"}, signal.line)
         entries[name] = signal
     return Node(entries, node.line)
 
 
 def with_demos_found(node: Node, source: Path) -> Node:
-    """A `demo_path` that leads nowhere from the working folder, where the host looks, may be meant from the file."""
+    """Return the tree with each `demo_path` pointing at a file that exists, where that is possible.
+
+    ML-Agents looks in the working folder. A path that is not there is looked for beside the config file, `source`.
+    """
     entries = {key: with_demos_found(entry, source) for key, entry in node.entries().items()}
     written = entries.get("demo_path")
     if written is not None and not any(map(os.path.exists, spellings_of(written.text))):
@@ -186,7 +201,7 @@ def with_demos_found(node: Node, source: Path) -> Node:
 
 
 def _own_hyperparameters(node: Node, trainer_type: str, errors: ConfigErrors) -> Node:
-    """Without other trainers' keys, which are named as such: they are left over from a change of trainer_type."""
+    """Remove the keys that belong to other trainers, and report each: they remain after a change of trainer_type."""
     keys = {name: keys_of(agent.Settings) for name, agent in agent_types().items()}
     kept = {}
     for key, entry in node.entries().items():

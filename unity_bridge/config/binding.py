@@ -1,4 +1,4 @@
-"""From a section of the file to a settings class, with every mistake named."""
+"""This module turns a section of a config file into a settings class, and reports every mistake in it."""
 
 import dataclasses
 import math
@@ -18,7 +18,7 @@ _LARGEST = 10**15
 
 
 class _Wrong(Exception):
-    """Completes the sentence "<key> must be ..."."""
+    """A value is invalid. The message completes the sentence "<key> must be ..."."""
 
 
 def _number(text: str, whole: bool) -> int | float:
@@ -93,7 +93,7 @@ def _value(node: Node, kind: Any, key: str, errors: ConfigErrors) -> Any:
 
 
 def read_value(node: Node, kind: Any, key: str, errors: ConfigErrors, limits: Mapping[str, Any] | None = None) -> Any:
-    """The value as this type, or INVALID."""
+    """Return the node's value as the type `kind`, or add the mistake to `errors` and return INVALID."""
     try:
         value = _value(node, kind, key, errors)
         _check_range(value, limits or {})
@@ -110,9 +110,10 @@ def bind(
     errors: ConfigErrors,
     kinds: Mapping[str, type] | None = None,
 ) -> Any:
-    """An instance of the dataclass `cls`, or INVALID. `kinds` gives the types of fields that depend on others.
+    """Return the section as an instance of the dataclass `cls`, or add its mistakes to `errors` and return INVALID.
 
-    A class may have `doubts()`: by key, a warning of what is odd but trains, as it does under ML-Agents.
+    `kinds` gives the types of fields whose type depends on another key. A class may have a method `doubts()`, which
+    returns a warning by key for each value that is unusual but trains, as it does under ML-Agents.
     """
     if node.value is not None and not isinstance(node.value, dict):
         errors.add(node.line, f"{section} must be a section of indented 'key: value' lines; it is {_shown(node)}.")
@@ -134,7 +135,8 @@ def bind(
     try:
         settings = cls(**values)
     except SettingsConflict as conflict:
-        if set(node.entries()) <= set(fields):  # or else it may be with the default of a key that is misspelt
+        # A misspelt key keeps its default, which may be the only cause of the conflict.
+        if set(node.entries()) <= set(fields):
             errors.add(node.entries().get(conflict.key, node).line, str(conflict))
         return INVALID
     for key, doubt in getattr(settings, "doubts", dict)().items():

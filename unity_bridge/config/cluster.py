@@ -1,4 +1,4 @@
-"""The keys under `bridge: cluster`."""
+"""This module declares the keys under `bridge: cluster`."""
 
 import re
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ def is_host_and_port(address: str) -> bool:
 
 
 def require_ray_address(address: str) -> None:
+    """Raise SettingsConflict unless the address is `local`, `auto` or HOST:PORT."""
     if address not in (LOCAL, AUTO) and not is_host_and_port(address):
         hint = did_you_mean(address, (LOCAL, AUTO))
         raise SettingsConflict("address", f"address must be local, auto, or the HOST:PORT of a cluster's head.{hint}")
@@ -22,11 +23,13 @@ def require_ray_address(address: str) -> None:
 
 @dataclass(frozen=True)
 class ClusterSettings:
+    """These settings say which Ray cluster runs the players, and how many collectors it starts."""
+
     address: str = setting(
         LOCAL, "`local` starts Ray on this machine. `HOST:PORT` joins a cluster, and `auto` the one that runs here."
     )
     collectors: int = setting(2, "Processes that each run `--num-envs` players.", at_least=1, at_most=1024)
-    cpus_per_collector: float = setting(1.0, "What each takes of a node's CPUs, as Ray counts them.", at_least=0)
+    cpus_per_collector: float = setting(1.0, "The CPUs that Ray reserves for each collector.", at_least=0)
     max_policy_lag: int = setting(
         2, "On-policy trainers do not learn from decisions that are more updates old than this.", at_least=1
     )

@@ -1,4 +1,4 @@
-"""Every combination of features that cannot work. The one table serves `check`, a run and the docs."""
+"""This module lists the combinations of features that cannot work. `check`, a run and the docs all use its table."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -8,21 +8,23 @@ from unity_bridge.agents.masac import MASAC
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
 
-# Of a behaviour.
+# A behaviour's settings ask for these features.
 A3C, OTHER_TRAINER, TEAM_TRAINER = "bridge_a3c", "another bridge trainer", "a team trainer"
 SELF_PLAY, DEMONSTRATIONS, LEARNED_REWARDS = "self_play", "demonstrations", "learned rewards"
 CTCE, CTDE_MASAC = "scheme: ctce", "bridge_masac under ctde"
 DEMOS_IN_REPLAY = "hyperparameters: demo_path"
 CRITIC_ONLY, SHARED_CRITIC, Q_LEARNING = "critic_only", "shared_critic", "bridge_dqn"
-# Of a file.
+# The config as a whole asks for these.
 EVALUATION, STOP, LOCKSTEP, CLUSTER = (f"bridge: {key}" for key in ("evaluation", "stop", "lockstep", "cluster"))
 PARAMETERS, GROUP_LESSON, ONLY_STOCK = "environment_parameters", "measure: group_reward", "only stock trainers"
-# Of how it is run.
+# These depend on how the run is started.
 HOST_LOOP, EDITOR, FUNCTION_ENV, SEVERAL_PLAYERS = "the host loop", "the Editor", "a function as env", "--num-envs"
 
 
 class Conflict(NamedTuple):
-    features: tuple[str, ...]  # an error is reported at the line of the first
+    """These features cannot be used together. The error is shown at the line of the first one."""
+
+    features: tuple[str, ...]
     reason: str
     fix: str
     in_one_behavior: bool = False
@@ -84,14 +86,14 @@ CONFLICTS = (
 
 
 class Use(NamedTuple):
-    """Where a feature is asked for."""
+    """This records the line that asks for a feature, and a detail for the error message."""
 
     line: int = 0
     detail: str = ""
 
 
 def features_of(settings: BehaviorSettings) -> dict[str, str]:
-    """A behaviour's features, each with the key that asks for it."""
+    """Return the features that a behaviour uses, each with the key that asks for it."""
     trainer, scheme = agent_types()[settings.trainer_type], getattr(settings.hyperparameters, "scheme", None)
     features = {
         (A3C if trainer.asynchronous else OTHER_TRAINER, "trainer_type"): True,
@@ -111,7 +113,7 @@ def features_of(settings: BehaviorSettings) -> dict[str, str]:
 
 
 def conflicts_in(run: Mapping[str, Use], behaviors: list[dict[str, Use]]) -> Iterator[tuple[int, str]]:
-    """Each one's line and message."""
+    """Yield the line and the message of each conflict among the features of a run and its behaviours."""
     everything = {feature: use for each in (*reversed(behaviors), run) for feature, use in each.items()}
     for conflict in CONFLICTS:
         for uses in behaviors if conflict.in_one_behavior else [everything]:

@@ -1,4 +1,4 @@
-"""A YAML file as a tree whose every value knows its line."""
+"""This module reads a YAML file into a tree in which every value knows its line."""
 
 import contextlib
 import json
@@ -13,26 +13,30 @@ import yaml
 from unity_bridge.common.errors import ConfigError
 
 MAX_BYTES = 2**19
-MAX_VALUES = 100_000  # after aliases are expanded
+MAX_VALUES = 100_000  # The values are counted after aliases are expanded.
 MAX_DEPTH = 32
 MAX_REPORTED = 30
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
-# What pasting from a web page leaves behind: spaces that are none, and characters of no width.
+# Text that is pasted from a web page may hold unusual spaces and zero-width characters.
 _PASTED = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u3000": " ", "\u200b": None, "\ufeff": None})
 
 
 @dataclass(frozen=True)
 class Node:
-    """`text` is a scalar as it was typed: YAML's own typing reads `3e-4` as a string and `010` as eight."""
+    """A node is a YAML value with its line. The value is a scalar, or a dict or a list of nodes.
 
-    value: Any  # a dict or a list of Nodes, or a scalar
+    `text` is a scalar as it was typed, because YAML's own typing reads `3e-4` as a string and `010` as eight.
+    """
+
+    value: Any
     line: int = 0
     text: str = ""
 
     @classmethod
     def of(cls, value: Any) -> "Node":
+        """Build a tree from plain Python values. Its nodes have no lines."""
         if isinstance(value, Mapping):
             return cls({str(key): cls.of(item) for key, item in value.items()})
         if isinstance(value, list | tuple):
@@ -40,18 +44,22 @@ class Node:
         return cls(value, text=str(value))
 
     def plain(self) -> Any:
+        """Return the tree as plain dicts, lists and scalars."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
     def entries(self) -> dict[str, "Node"]:
+        """Return a section's nodes by key, or an empty dict if this node is not a section."""
         return self.value if isinstance(self.value, dict) else {}
 
     def has(self, dotted_key: str) -> bool:
+        """Tell whether the tree has a key such as `hyperparameters.batch_size`."""
         key, _, rest = dotted_key.partition(".")
         return key in self.entries() and (not rest or self.entries()[key].has(rest))
 
     def with_default(self, dotted_key: str, value: Any) -> "Node":
+        """Return the tree with the key set to this value, unless it is set already."""
         key, _, rest = dotted_key.partition(".")
         if self.has(dotted_key) or not isinstance(self.value, dict | None):
             return self
@@ -60,14 +68,17 @@ class Node:
         return Node(self.entries() | {key: entry}, self.line)
 
     def without_lines(self) -> "Node":
-        """For a tree that was put together from several files."""
+        """Return the tree without line numbers, which would mislead in a tree that comes from several files."""
         if isinstance(self.value, dict):
             return Node({key: node.without_lines() for key, node in self.value.items()})
         is_list = isinstance(self.value, list)
         return Node([node.without_lines() for node in self.value] if is_list else self.value, text=self.text)
 
     def with_bare(self, *keys: str) -> "Node":
-        """A bare `key:` asks for that section's defaults, and only `null` for none."""
+        """Return the section with each of these keys as an empty section, if nothing follows its colon.
+
+        A bare `key:` thus asks for that section's defaults, and only `key: null` turns the section off.
+        """
         bare = {
             key: Node({}, node.line)
             for key, node in self.entries().items()
@@ -76,7 +87,7 @@ class Node:
         return Node(self.value | bare, self.line) if bare else self
 
     def over(self, defaults: "Node") -> "Node":
-        """This node, with what it leaves out taken from `defaults`, at every depth."""
+        """Return this node, with whatever it leaves out taken from `defaults`, at every depth."""
         if not isinstance(self.value, dict) or not isinstance(defaults.value, dict):
             return self
         merged = {key: node.over(defaults.value.get(key, Node(None))) for key, node in self.value.items()}
@@ -84,50 +95,58 @@ class Node:
 
 
 class ConfigErrors:
-    """Gathers all that is wrong in a file, to report it at once."""
+    """This collects the errors and warnings of one file, so that they can all be reported together."""
 
     def __init__(self, source: str) -> None:
         self.source = source
         self._found: dict[tuple[int, str], None] = {}
-        self.warnings: dict[str, None] = {}  # of what is odd, but trains
+        self.warnings: dict[str, None] = {}
 
     def __len__(self) -> int:
         return len(self._found)
 
     def add(self, line: int, message: str) -> None:
+        """Record an error at this line, or at no line if it is 0. A repeated error is kept once."""
         self._found[line, message] = None
 
     def warn(self, line: int, message: str) -> None:
+        """Record a warning about a setting that is unusual, but does not prevent training."""
         self.warnings[f"{self.place(line)}: {message}"] = None
 
     def place(self, line: int) -> str:
+        """Return "FILE:LINE", or only the file if the line is 0."""
         return f"{self.source}:{line}" if line else self.source
 
     def extend(self, others: "ConfigErrors") -> None:
+        """Add the errors of another collection, without its warnings."""
         self._found |= others._found
 
     def lines(self) -> list[str]:
+        """Return the first errors as lines of text, in the order of the file."""
         found = sorted(self._found, key=lambda mistake: mistake[0])
         shown = [f"{self.place(line)}: {message}" for line, message in found[:MAX_REPORTED]]
         return shown + ([f"... and {len(found) - MAX_REPORTED} more."] if len(found) > MAX_REPORTED else [])
 
     def raise_if_any(self) -> None:
+        """Raise one ConfigError that lists the errors, if there are any."""
         if self._found:
             raise ConfigError("\n".join(self.lines()))
 
 
 class _PlainDumper(yaml.SafeDumper):
-    """Writes only what reads back: another plugin's setting of some odd type becomes its text."""
+    """This dumper writes a value of an unknown type, such as another plugin's setting, as text that reads back."""
 
 
 _PlainDumper.add_multi_representer(object, lambda dumper, value: dumper.represent_str(str(value)))
 
 
 def dump_yaml(values: Mapping[str, Any]) -> str:
+    """Return the values as YAML that a safe loader can read, with the keys in their given order."""
     return yaml.dump(values, Dumper=_PlainDumper, sort_keys=False)
 
 
 def read_text(path: Path) -> str:
+    """Return a config file's text, with line endings and pasted spaces normalised, or raise ConfigError."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -143,13 +162,14 @@ def read_text(path: Path) -> str:
 
 
 def _without_pasted(text: str) -> str:
-    """What stands within quotes is meant as it is."""
+    """Replace unusual spaces and remove zero-width characters, except within quotes."""
     cleaned = text.translate(_PASTED)
     if cleaned == text:
         return text
-    origin = [place for place, character in enumerate(text) if character.translate(_PASTED)]  # of each that is left
+    # For each character of `cleaned`, this is its index in `text`.
+    origin = [place for place, character in enumerate(text) if character.translate(_PASTED)]
     parts, done = [], 0
-    with contextlib.suppress(yaml.YAMLError):  # `parse` reports it
+    with contextlib.suppress(yaml.YAMLError):  # `parse` reports the error.
         for token in yaml.scan(cleaned, yaml.SafeLoader):
             if isinstance(token, yaml.ScalarToken) and token.style in ("'", '"'):
                 assert token.start_mark is not None and token.end_mark is not None
@@ -160,7 +180,7 @@ def _without_pasted(text: str) -> str:
 
 
 def parse(text: str, errors: ConfigErrors) -> Node:
-    """Raises ConfigError if the text is not YAML. Repeated keys are added to `errors`."""
+    """Return the tree of a YAML text, or raise ConfigError if it is not YAML. Repeated keys are added to `errors`."""
 
     def refuse(line: int, message: str) -> ConfigError:
         return ConfigError(f"{errors.source}:{line}: {message}")
@@ -184,7 +204,7 @@ def parse(text: str, errors: ConfigErrors) -> Node:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise refuse(
-            line, f"the character U+{error.character:04X} cannot stand in YAML. Is this a text file?"
+            line, f"the character U+{error.character:04X} is not allowed in YAML. Is this a text file?"
         ) from error
     except RecursionError as error:
         raise refuse(1, f"values are nested more than {MAX_DEPTH} deep.") from error
@@ -209,7 +229,7 @@ class _Builder:
             return Node([self.build(item, item.start_mark.line + 1, depth + 1) for item in node.value], line)
         try:
             return Node(self._constructor.construct_object(node), line, node.value)
-        except (ValueError, KeyError, IndexError, AttributeError):  # 2024-13-45 looks like a date to YAML, for one
+        except (ValueError, KeyError, IndexError, AttributeError):  # YAML takes 2024-13-45 for a date, for example.
             self._constructor = yaml.constructor.SafeConstructor()
             return Node(node.value, line, node.value)
 

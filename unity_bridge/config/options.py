@@ -1,4 +1,7 @@
-"""What `mlagents-learn` takes as flags, or from the config's sections. Tests hold keys and defaults equal to its."""
+"""This module declares the options that `mlagents-learn` takes as flags or from the config's top-level sections.
+
+Tests check that the keys and defaults equal ML-Agents' own.
+"""
 
 import dataclasses
 import logging
@@ -17,13 +20,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class EnvSettings:
+    """The `env_settings` section says which players are started, and how often a failed one is restarted."""
+
     env_path: str | None = None
     env_args: list[str] | None = None
     base_port: int = 5005
     num_envs: int = 1
     num_areas: int = 1
     timeout_wait: int = 60
-    seed: int = -1  # draws one
+    seed: int = -1  # -1 draws a random seed.
     max_lifetime_restarts: int = 10
     restarts_rate_limit_n: int = 1
     restarts_rate_limit_period_s: int = 60
@@ -31,6 +36,8 @@ class EnvSettings:
 
 @dataclass(frozen=True)
 class EngineSettings:
+    """The `engine_settings` section sets the window, graphics and time scale of each Unity player."""
+
     width: int = 84
     height: int = 84
     quality_level: int = 5
@@ -43,9 +50,11 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class CheckpointSettings:
+    """The `checkpoint_settings` section names the run's folder, and says whether the run is new or resumed."""
+
     run_id: str = "ppo"
     initialize_from: str | None = None
-    load_model: bool = False  # this and `train_model` are old flags, which stored configs still have
+    load_model: bool = False  # This and `train_model` have no effect, but ML-Agents writes them to its configs.
     resume: bool = False
     force: bool = False
     train_model: bool = False
@@ -54,20 +63,26 @@ class CheckpointSettings:
 
     @property
     def folder(self) -> Path:
+        """The folder that this run writes to."""
         return Path(self.results_dir, self.run_id)
 
     @property
     def source_folder(self) -> Path | None:
+        """The folder of the run that `initialize_from` names, or None."""
         return None if self.initialize_from is None else Path(self.results_dir, self.initialize_from)
 
 
 @dataclass(frozen=True)
 class TorchSettings:
+    """The `torch_settings` section chooses the device that trains the networks."""
+
     device: str | None = None
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    """These are all the options of a run that can be given as flags as well as in the config."""
+
     env_settings: EnvSettings = field(default_factory=EnvSettings)
     engine_settings: EngineSettings = field(default_factory=EngineSettings)
     checkpoint_settings: CheckpointSettings = field(default_factory=CheckpointSettings)
@@ -75,7 +90,7 @@ class RunOptions:
     debug: bool = False
 
     def with_values(self, **values: Any) -> "RunOptions":
-        """Each key goes to the section that has it."""
+        """Return the options with these keys changed, each in the section that has it."""
         sections = {
             name: dataclasses.replace(section, **{key: values[key] for key in values if key in vars(section)})
             for name, section in vars(self).items()
@@ -84,7 +99,7 @@ class RunOptions:
         return RunOptions(**sections, debug=values.get("debug", self.debug))
 
     def with_flags(self, flags: Mapping[str, Any], errors: ConfigErrors) -> "RunOptions":
-        """A flag overrides the file, and None stands for a flag that was not given."""
+        """Return the options overridden by the flags, or raise ConfigError. None stands for a flag not given."""
         values = {}
         for flag, given in flags.items():
             if flag not in FLAGS:
@@ -108,7 +123,7 @@ class RunOptions:
 
 SECTIONS = tuple(vars(RunOptions()))
 _SPELLINGS = {"env_path": "env", "device": "torch_device"}
-# By a flag's name: its key, and its type.
+# This maps each flag's name to its key and its type.
 FLAGS: dict[str, tuple[str, Any]] = {"debug": ("debug", bool)} | {
     _SPELLINGS.get(key, key): (key, kind)
     for section in (EnvSettings, EngineSettings, CheckpointSettings, TorchSettings)
@@ -118,12 +133,13 @@ FLAGS: dict[str, tuple[str, Any]] = {"debug": ("debug", bool)} | {
 
 
 def _require_list(key: str, node: Node, errors: ConfigErrors) -> None:
-    """A whole command line would reach the player as one argument."""
+    """Report an `env_args` that is not a list, because a whole command line would reach the player as one argument."""
     if key == "env_args" and node.value is not None and not isinstance(node.value, list):
         errors.add(node.line, "env_args must be a list, such as [--level, '3'].")
 
 
 def bind_options(root: Node, errors: ConfigErrors) -> RunOptions:
+    """Return the options in a config's top-level sections, and add their mistakes to `errors`."""
     sections = {name: node for name, node in root.entries().items() if name in SECTIONS and node.value is not None}
     for key, node in sections.get("env_settings", Node(None)).entries().items():
         _require_list(key, node, errors)

@@ -1,4 +1,4 @@
-"""The `environment_parameters` section: constants, samplers and curricula, with ML-Agents' keys."""
+"""This module reads the `environment_parameters` section: constants, samplers and curricula, with ML-Agents' keys."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -10,17 +10,21 @@ from unity_bridge.config.binding import INVALID, bind, read_value
 from unity_bridge.config.document import ConfigErrors, Node
 
 SECTION = "environment_parameters"
-GROUP_MEASURE, ELO_MEASURE = "group_reward", "elo"  # ours alone
+GROUP_MEASURE, ELO_MEASURE = "group_reward", "elo"  # ML-Agents does not have these measures.
 
 
 @dataclass(frozen=True)
 class ParameterSampler:
+    """A sampler is the distribution from which Unity draws the values of an environment parameter."""
+
     sampler_type: ClassVar[str]
-    seed: int = -1  # takes it from the run's
+    seed: int = -1  # -1 derives the seed from the run's.
 
 
 @dataclass(frozen=True)
 class Constant(ParameterSampler):
+    """This sampler always gives the same value."""
+
     sampler_type = "constant"
     value: float = 0.0
 
@@ -30,6 +34,8 @@ class Constant(ParameterSampler):
 
 @dataclass(frozen=True)
 class Uniform(ParameterSampler):
+    """This sampler draws uniformly between a minimum and a maximum."""
+
     sampler_type = "uniform"
     min_value: float = 0.0
     max_value: float = 1.0
@@ -44,6 +50,8 @@ class Uniform(ParameterSampler):
 
 @dataclass(frozen=True)
 class Gaussian(ParameterSampler):
+    """This sampler draws from a normal distribution."""
+
     sampler_type = "gaussian"
     mean: float = 1.0
     st_dev: float = 1.0
@@ -54,6 +62,8 @@ class Gaussian(ParameterSampler):
 
 @dataclass(frozen=True)
 class MultiRangeUniform(ParameterSampler):
+    """This sampler draws uniformly from several intervals."""
+
     sampler_type = "multirangeuniform"
     intervals: list[list[float]] = field(default_factory=lambda: [[0.0, 1.0]])
 
@@ -70,6 +80,8 @@ _SAMPLERS = {each.sampler_type: each for each in (Uniform, Gaussian, MultiRangeU
 
 @dataclass(frozen=True)
 class CompletionCriteria:
+    """A lesson ends once this measure of one behaviour passes the threshold."""
+
     behavior: str
     measure: Literal["progress", "reward", "group_reward", "elo"] = "reward"
     min_lesson_length: int = 0
@@ -84,12 +96,14 @@ class CompletionCriteria:
 
 @dataclass(frozen=True)
 class Lesson:
+    """A lesson gives a parameter one sampler until its completion criteria are met."""
+
     value: ParameterSampler
     name: str
     completion_criteria: CompletionCriteria | None = None
 
 
-Curricula = Mapping[str, list[Lesson]]  # by parameter; one with no curriculum has a single lesson
+Curricula = Mapping[str, list[Lesson]]  # A parameter with no curriculum has a single lesson.
 
 
 def _warn_of_other_keys(node: Node, known: tuple[str, ...], errors: ConfigErrors) -> None:
@@ -111,7 +125,8 @@ def _sampler(name: str, node: Node, errors: ConfigErrors) -> Any:
 def _lesson(parameter: str, node: Node, is_last: bool, errors: ConfigErrors) -> Any:
     value = node.entries().get("value")
     sampler = INVALID if value is None else _sampler(parameter, value, errors)
-    rest = node if value is None else Node(node.value | {"value": Node({})}, node.line)  # its class depends on it
+    # The value was bound above, because its class depends on its sampler_type.
+    rest = node if value is None else Node(node.value | {"value": Node({})}, node.line)
     if (lesson := bind(rest, Lesson, "a lesson", errors)) is INVALID:
         return INVALID
     if lesson.completion_criteria is None and not is_last:
@@ -133,7 +148,7 @@ def _curriculum(name: str, node: Node, errors: ConfigErrors) -> list[Any]:
 
 
 def bind_parameters(node: Node, errors: ConfigErrors) -> Curricula:
-    """Those that have no error."""
+    """Return the lessons of each valid parameter by its name, and add the mistakes of the others to `errors`."""
     if node.value is not None and not isinstance(node.value, dict):
         errors.add(node.line, f"{SECTION} must be a section of indented 'key: value' lines.")
     curricula = {name: _curriculum(name, each, errors) for name, each in node.entries().items()}
@@ -141,11 +156,12 @@ def bind_parameters(node: Node, errors: ConfigErrors) -> Curricula:
 
 
 def criteria_of(curricula: Curricula) -> list[CompletionCriteria]:
+    """Return the completion criteria of all lessons of all parameters."""
     return [each.completion_criteria for lessons in curricula.values() for each in lessons if each.completion_criteria]
 
 
 def seeded(curricula: Curricula, run_seed: int) -> Curricula:
-    """Samplers with no seed of their own count up from the run's, as in ML-Agents."""
+    """Return the curricula with a seed for each sampler that has none, counting up from the run's as ML-Agents does."""
     seeds = iter(range(run_seed, 2**63))
 
     def with_seed(lesson: Lesson) -> Lesson:
@@ -157,7 +173,7 @@ def seeded(curricula: Curricula, run_seed: int) -> Curricula:
 
 
 def as_section(curricula: Curricula) -> dict[str, Any] | None:
-    """In the form that ML-Agents writes to configuration.yaml."""
+    """Return the curricula in the form that ML-Agents writes to configuration.yaml, or None if there are none."""
 
     def plain(lesson: Lesson) -> dict[str, Any]:
         values = dataclasses.asdict(lesson)

@@ -1,4 +1,4 @@
-"""The keys under `reward_signals`."""
+"""This module declares the keys under `reward_signals`."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,20 @@ from unity_bridge.common.settings import setting
 
 @dataclass(frozen=True)
 class ExtrinsicSettings:
+    """These settings give the discount and the weight of the scene's own reward."""
+
     gamma: float = setting(0.99, "Discount per decision.", at_least=0, at_most=1)
     strength: float = setting(1.0, "Weight of the scene's reward.")
 
     def doubts(self) -> dict[str, str]:
+        """Return a warning by key for each value that is unusual but trains."""
         return doubts_of_strength(self.strength)
 
 
 @dataclass(frozen=True)
 class RewardSignals:
+    """These are the rewards that a behaviour maximises. If none is named, the scene's own reward is used."""
+
     extrinsic: ExtrinsicSettings | None = setting(
         None, "The scene's own reward. As in ML-Agents, it is off if only other signals are named."
     )
@@ -33,9 +38,11 @@ class RewardSignals:
             object.__setattr__(self, EXTRINSIC, ExtrinsicSettings())
 
     def learned(self) -> dict[str, LearnedRewardSettings]:
+        """Return the settings of the learned rewards that are turned on, by name."""
         named = {"gail": self.gail, "curiosity": self.curiosity, "rnd": self.rnd}
         return {name: settings for name, settings in named.items() if settings is not None}
 
     def signals(self) -> tuple[Signal, ...]:
+        """Return the name, discount and strength of each reward that is turned on, the scene's own first."""
         scene = [Signal(EXTRINSIC, self.extrinsic.gamma, self.extrinsic.strength)] if self.extrinsic else []
         return (*scene, *(settings.signal(name) for name, settings in self.learned().items()))

@@ -1,4 +1,4 @@
-"""A whole config file: the bridge's behaviours, its own section, the run's options, and the rest for the host."""
+"""This module reads a whole config: the behaviours, the `bridge` section, the run's options and the curricula."""
 
 import dataclasses
 import logging
@@ -24,7 +24,8 @@ from unity_bridge.metrics.run_metrics import WandbSettings
 log = logging.getLogger(__name__)
 
 DEFAULTS = "default_settings"
-EQUIVALENTS = {"ppo": "bridge_ppo", "sac": "bridge_sac", "poca": "bridge_mappo"}  # of the stock trainers
+# This maps each stock trainer to the bridge trainer that replaces it.
+EQUIVALENTS = {"ppo": "bridge_ppo", "sac": "bridge_sac", "poca": "bridge_mappo"}
 STOCK_TYPES = tuple(EQUIVALENTS)
 HOST_SECTIONS = (*options.SECTIONS, parameters.SECTION)
 SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
@@ -32,7 +33,7 @@ SECTIONS = ("behaviors", DEFAULTS, "bridge", *HOST_SECTIONS)
 
 @dataclass(frozen=True)
 class BridgeSettings:
-    """The top-level `bridge:` section."""
+    """These are the keys of the top-level `bridge:` section, which ML-Agents does not have."""
 
     wandb: WandbSettings | bool | None = setting(
         None, "Turns W&B on. `false` turns it off whatever the environment says."
@@ -46,7 +47,7 @@ class BridgeSettings:
         True, "At the end, candidates play off for `<Behavior>-best.onnx`. `false` keeps no candidates."
     )
     stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
-    silence: list[str] | None = setting(None, "The codes of [findings](not-learning.md) that are not to be told.")
+    silence: list[str] | None = setting(None, "The codes of [findings](not-learning.md) that are not reported.")
     lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
     cluster: ClusterSettings | None = setting(None, "Runs the players on a Ray cluster.")
 
@@ -57,56 +58,71 @@ class BridgeSettings:
 
     @property
     def evaluates(self) -> EvaluationSettings | None:
+        """The settings of evaluation during training, or None if it is off."""
         return EvaluationSettings() if self.evaluation is True else self.evaluation or None
 
     @property
     def plays_off(self) -> PlayoffSettings | None:
+        """The settings of the final play-off, or None if it is off."""
         return PlayoffSettings() if self.playoff is True else self.playoff or None
 
     def stop_rule(self, behavior: str) -> StopRule:
+        """Return the conditions that end this behaviour's training early. All are None if there is no `stop`."""
         return (self.stop or StopSettings()).rule_for(behavior)
 
 
 @dataclass(frozen=True)
 class RunConfig:
-    """In both dicts a key of None stands for `default_settings`, which are merged into each behaviour already."""
+    """This is a config file that has been read and checked.
+
+    `ours` holds the behaviours with bridge trainers, and `stock` the others as they were written. In both, the key None
+    stands for `default_settings`, which are already merged into each behaviour. `options` and `parameters` are read
+    only if the file has a bridge trainer. `root` is kept so that later errors can name their lines.
+    """
 
     source: str
     bridge: BridgeSettings
     ours: dict[str | None, BehaviorSettings]
     stock: dict[str | None, dict[str, Any]]
-    options: RunOptions  # this and the next are read only if the file has a bridge trainer
+    options: RunOptions
     parameters: Curricula
-    root: Node = field(compare=False, repr=False)  # for the lines of later errors
+    root: Node = field(compare=False, repr=False)
 
     @property
     def asynchronous(self) -> bool:
+        """Whether some behaviour's trainer learns in worker processes, as A3C does."""
         return any(agent_types()[settings.trainer_type].asynchronous for settings in self.ours.values())
 
     @property
     def threaded(self) -> bool:
+        """Whether every behaviour with a bridge trainer lets Unity run during updates."""
         return all(settings.threaded for settings in self.ours.values())
 
     @property
     def last_stage(self) -> int:
-        """How many lessons the curricula have to get through, in total."""
+        """The total number of lesson changes after which every curriculum is in its last lesson."""
         return sum(len(lessons) - 1 for lessons in self.parameters.values())
 
     def made_deterministic(self) -> "RunConfig":
+        """Return the config with every bridge trainer taking its likeliest actions."""
         return dataclasses.replace(self, ours={name: each.made_deterministic() for name, each in self.ours.items()})
 
     def as_dict(self) -> dict[str, Any]:
-        """With every default written out. Stock behaviours are left to the host."""
+        """Return the config with every default written out. Stock behaviours are left for ML-Agents to write."""
         behaviors = {name: settings.as_dict() for name, settings in self.ours.items()}
         values = {DEFAULTS: behaviors.pop(None, None), "behaviors": behaviors, **dataclasses.asdict(self.options)}
         values[parameters.SECTION] = parameters.as_section(self.parameters)
         return values | ({"bridge": dataclasses.asdict(self.bridge)} if self.bridge != BridgeSettings() else {})
 
     def line_of(self, behavior: str | None, key: str) -> int:
+        """Return the line of a behaviour's key, or that of the behaviour if the key is not written."""
         return _line(behavior_nodes(self.root)[behavior], key)
 
     def conflicts(self, circumstances: Mapping[str, str]) -> list[tuple[int, str]]:
-        """`circumstances` are features that the file does not tell, such as the loop, each with a detail or ""."""
+        """Return the line and the message of each combination of features that cannot work.
+
+        `circumstances` maps features that the file does not show, such as the host loop, to a detail or "".
+        """
         run = {feature: Use(detail=detail) for feature, detail in circumstances.items()}
         for key in ("evaluation", "stop", "lockstep", "cluster"):
             if getattr(self.bridge, key):
@@ -127,20 +143,24 @@ class RunConfig:
         return list(compatibility.conflicts_in(run, behaviors))
 
     def require_compatible(self, circumstances: Mapping[str, str]) -> None:
+        """Raise a ConfigError that lists the `conflicts` under these circumstances, if there are any."""
         errors = ConfigErrors(self.source)
         for conflict in self.conflicts(circumstances):
             errors.add(*conflict)
         errors.raise_if_any()
 
     def warn_of_mistyped_names(self, new: Collection[str], met: Collection[str]) -> None:
-        """Of `new` behaviours that fall to the defaults, while a name like theirs has not been `met` in the scene."""
+        """Warn of each `new` behaviour that gets the defaults although the config has a similar name.
+
+        `met` holds all behaviours that the scene has shown so far. Their names cannot be misspellings.
+        """
         named = {*self.ours, *self.stock}
         unused = sorted(name for name in named if name is not None and name not in met)
         for behavior in sorted(set(new) - named) if None in named else ():
             if near := nearest(behavior, unused):
                 log.warning(
                     "The scene's behaviour '%s' trains on %s. %s has settings for '%s', which no agent has so far. "
-                    "If that is a slip, stop and write '%s' there.",
+                    "If that is a typo, stop and write '%s' there.",
                     behavior,
                     DEFAULTS,
                     self.source,
@@ -149,6 +169,7 @@ class RunConfig:
                 )
 
     def settings_for(self, behavior: str) -> BehaviorSettings:
+        """Return a behaviour's own settings or else the defaults, and raise ConfigError if there are neither."""
         settings = self.ours.get(behavior) or self.ours.get(None)
         if settings is None:
             named = [name for name in (*self.ours, *self.stock) if name is not None]
@@ -168,11 +189,15 @@ def _line(node: Node, *keys: str) -> int:
 
 
 def has_bridge_trainer(root: Node) -> bool:
+    """Tell whether any behaviour of a config, or its `default_settings`, asks for a bridge trainer."""
     return any(map(is_for_bridge, behavior_nodes(root).values()))
 
 
 def behavior_nodes(root: Node) -> dict[str | None, Node]:
-    """Each behaviour over the defaults. Hyperparameters carry over only between equal trainer types."""
+    """Return each behaviour's section with `default_settings` merged in, and those defaults under the key None.
+
+    Hyperparameters are inherited only from defaults of the same trainer type.
+    """
     defaults = root.entries().get(DEFAULTS, Node(None))
     nodes: dict[str | None, Node] = {} if defaults.value is None else {None: defaults}
     for name, own in root.entries().get("behaviors", Node(None)).entries().items():
@@ -185,7 +210,10 @@ def behavior_nodes(root: Node) -> dict[str | None, Node]:
 
 
 def is_outdated(root: Node) -> bool:
-    """Up to 0.16 behaviours stood at the top, and up to 0.18 lessons and samplers had sections of their own."""
+    """Tell whether a config has one of the formats from before ML-Agents 1.0.
+
+    Up to 0.16, behaviours stood at the top level. Up to 0.18, lessons and samplers had sections of their own.
+    """
     sections = root.entries()
     if "behaviors" in sections:
         return "curriculum" in sections or "parameter_randomization" in sections
@@ -211,7 +239,7 @@ def _check_sections(root: Node, errors: ConfigErrors) -> None:
 
 
 def _bind_behaviors(root: Node, errors: ConfigErrors, stock_types: Collection[str]) -> tuple[dict, dict]:
-    """Ours, and the stock ones as they were written."""
+    """Return the settings of the behaviours with bridge trainers, and the stock behaviours as they were written."""
     ours, stock = {}, {}
     for name, node in behavior_nodes(root).items():
         if not isinstance(node.value, dict):
@@ -222,12 +250,13 @@ def _bind_behaviors(root: Node, errors: ConfigErrors, stock_types: Collection[st
         else:
             stock[name] = node.plain()
     if ours and None in stock and "trainer_type" not in stock[None]:
-        del stock[None]  # defaults that name no trainer are there to share keys; the host would read a stock PPO
+        # Defaults that name no trainer only share keys, but ML-Agents would read them as a stock PPO.
+        del stock[None]
     return ours, stock
 
 
 def _check_behavior_names(config: RunConfig, errors: ConfigErrors) -> None:
-    """Those that stop rules and lessons refer to."""
+    """Check that the behaviours which stop rules and lessons name exist, and have the trainers that they need."""
     names = [name for name in behavior_nodes(config.root) if name is not None]
     ours = [name for name in names if name not in config.stock]
     for name in (config.bridge.stop and config.bridge.stop.behaviors) or ():
@@ -255,7 +284,10 @@ def bind_config(
     stock_types: Collection[str] = STOCK_TYPES,
     check_the_rest: Callable[[RunConfig], None] = lambda config: None,
 ) -> RunConfig:
-    """Raises ConfigError with every error. `check_the_rest` adds those of the parts that the host reads."""
+    """Return the checked config and log its warnings, or raise a ConfigError that lists all its errors.
+
+    `check_the_rest` adds the errors of the parts that ML-Agents reads.
+    """
     _check_sections(root, errors)
     bridge = root.entries().get("bridge", Node(None)).with_bare("evaluation", "playoff", "cluster")
     settings = bind(bridge, BridgeSettings, "bridge", errors)

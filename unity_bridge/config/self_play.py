@@ -1,4 +1,4 @@
-"""The keys under `self_play`."""
+"""This module declares the keys under `self_play`."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from unity_bridge.common.settings import setting
 
 @dataclass(frozen=True)
 class SelfPlaySettings:
+    """These settings say when snapshots are saved, how opponents are drawn, and when another team learns."""
+
     save_steps: int = setting(20_000, "Learned decisions between snapshots.", at_least=1)
     team_change: int | None = setting(
         None, "Learned decisions until another team learns. Unset, five times `save_steps`.", at_least=1
@@ -20,4 +22,5 @@ class SelfPlaySettings:
 
     @property
     def steps_per_team(self) -> int:
+        """The number of decisions that one team learns from before the next team's turn."""
         return self.team_change or 5 * self.save_steps

@@ -1,4 +1,4 @@
-"""The one reader of a run's configuration.yaml. The file may be missing, edited or a stranger's."""
+"""This module is the one reader of a run's configuration.yaml, which may be missing, edited or downloaded."""
 
 import contextlib
 from pathlib import Path
@@ -25,7 +25,7 @@ def stored_sections(run_folder: Path) -> dict[str, dict[str, Any]]:
 
 
 def stored_behavior(behavior_folder: Path) -> dict[str, Any]:
-    """Return the settings of the behaviour that has this folder, or nothing if its run does not tell."""
+    """Return the settings of the behaviour that has this folder, or nothing if its run stored none."""
     sections = stored_sections(behavior_folder.parent)
     by_folder = {safe_name(name): each for name, each in sections.get("behaviors", {}).items()}
     own = by_folder.get(behavior_folder.name) or sections.get("default_settings")

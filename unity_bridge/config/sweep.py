@@ -1,4 +1,4 @@
-"""A sweep file, and the config of each of its trials."""
+"""This module reads a sweep file, and builds the config of each of its trials."""
 
 import itertools
 import math
@@ -30,12 +30,16 @@ RANGES = ("uniform", "log_uniform", "integer")
 
 @dataclass(frozen=True)
 class EarlyStopping:
+    """These settings say when poor trials are stopped, and how many continue."""
+
     after_steps: int = setting(help="No trial is stopped before this many decisions.", at_least=1)
     keep_one_in: int = setting(2, "There, and at each multiple of this later, only the best go on.", at_least=2)
 
 
 @dataclass(frozen=True)
 class SweepSettings:
+    """These are the keys of a sweep file, apart from its `parameters`."""
+
     config: str = setting(help="The config that each trial changes, relative to this file.")
     env: str = setting(help="A build, `mock:<scene>` or `gym:<id>`.")
     flags: list[str] | None = setting(None, "Further flags of `mlagents-learn`, such as `[--no-graphics]`.")
@@ -52,7 +56,7 @@ class SweepSettings:
         "The canonical tag that stops trials early. Unless it is a reward, it also ranks them.",
     )
     episodes: int = setting(
-        50, "How many a model plays, if it has no score that compares.", at_least=1, at_most=100_000
+        50, "Episodes that a trial's model plays, if it has no comparable score.", at_least=1, at_most=100_000
     )
     goal: Literal["max", "min"] = setting("max", "Which way is better.")
     behavior: str | None = setting(None, "Whose metric counts. Unset, the config's first.")
@@ -73,7 +77,7 @@ class SweepSettings:
 
 @dataclass(frozen=True)
 class Parameter:
-    """Either `choices` or a range."""
+    """A swept parameter has either a list of `choices`, or a range of some `kind` from `low` to `high`."""
 
     line: int
     choices: tuple[Node, ...] = ()
@@ -82,18 +86,24 @@ class Parameter:
     high: float = 0
 
     def node(self, drawn: float) -> Node:
-        """What was drawn is a number of the range, or the index of a choice."""
+        """Return the config value for `drawn`, which is a number in the range or the index of a choice."""
         if self.choices:
             return self.choices[int(drawn)]
         value = int(drawn) if self.kind == "integer" else float(f"{drawn:.4g}")
         return Node(value, self.line, str(value))
 
     def corners(self) -> list[float]:
+        """Return the draws that are checked before the sweep starts: every choice, or both ends of the range."""
         return list(range(len(self.choices))) if self.choices else [self.low, self.high]
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """This is a sweep file that has been read, together with the `base` config that its trials change.
+
+    A trial is given to its methods as `drawn`, which maps each swept key to a number or to the index of a choice.
+    """
+
     path: Path
     settings: SweepSettings
     parameters: Mapping[str, Parameter]
@@ -101,10 +111,12 @@ class Sweep:
 
     @property
     def config_path(self) -> Path:
+        """The path of the base config."""
         return self.path.parent / self.settings.config
 
     @property
     def behavior(self) -> str | None:
+        """The behaviour whose metric counts: the one that the sweep names, or else the config's first."""
         return self.settings.behavior or next(filter(None, behavior_nodes(self.base)), None)
 
     @property
@@ -126,6 +138,7 @@ class Sweep:
 
     @property
     def trial_count(self) -> int:
+        """The number of training runs in the whole sweep."""
         return self.config_count * self.seed_count
 
     @property
@@ -158,7 +171,7 @@ class Sweep:
         return as_section(bind_parameters(section, ConfigErrors("the config"))) or {}
 
     def _keys_touching(self, path: str) -> list[str]:
-        """The swept keys that lie under this dotted path, or replace a section around it."""
+        """Return the swept keys that lie under this dotted path, or replace a section around it."""
         return [key for key in self.parameters if f"{key}.".startswith(f"{path}.") or path.startswith(f"{key}.")]
 
     def config_id(self, drawn: Mapping[str, float]) -> str:
@@ -170,10 +183,15 @@ class Sweep:
         return repr([drawn[key] for key in self._keys_touching(ENVIRONMENT)])
 
     def shown(self, drawn: Mapping[str, float]) -> dict[str, Any]:
+        """Return a trial's value for each swept key, as the user would write it."""
         return {key: each.node(drawn[key]).plain() for key, each in self.parameters.items()}
 
     def trial_config(self, drawn: Mapping[str, float]) -> Node:
-        """A key is a dotted path: from the top of the config, or else from each behaviour."""
+        """Return the base config with a trial's values set.
+
+        A key is a dotted path. It starts at the top of the config if it names a section, and otherwise in each
+        behaviour.
+        """
         root, behaviors = (
             self.base,
             [[DEFAULTS] if name is None else ["behaviors", name] for name in behavior_nodes(self.base)],
@@ -190,11 +208,14 @@ class Sweep:
         return root
 
     def trial_text(self, drawn: Mapping[str, float]) -> str:
+        """Return a trial's config as YAML."""
         return yaml.safe_dump(self.trial_config(drawn).plain(), sort_keys=False, allow_unicode=True)
 
     def corner_cases(self) -> list[list[dict[str, float]]]:
-        """Each choice and each end of a range, with each agent. Two settings may clash only in some combinations, so
-        each case comes in two forms: beside the other parameters' first values, and beside their last.
+        """Return pairs of trials that cover every choice and both ends of every range, with every trainer type.
+
+        Two settings may clash only in some combinations. So one trial of a pair has the other parameters at their first
+        values, and one has them at their last.
         """
         corners = {key: parameter.corners() for key, parameter in self.parameters.items()}
         singles = [{key: corner} for key in corners for corner in corners[key]]
@@ -209,7 +230,7 @@ def _with(node: Node, path: list[str], value: Node) -> Node:
 
 
 def _known_to(trainer_type: str, hyperparameters: Node) -> Node:
-    """Without the keys that only other agents have. A key that no agent has stays, to be named as a mistake."""
+    """Remove the keys that only other trainers have. A key that no trainer has stays, to be reported as a mistake."""
     agents = {name: keys_of(agent.Settings) for name, agent in agent_types().items()}
     if trainer_type not in agents:
         return hyperparameters
@@ -243,6 +264,7 @@ def _parameter(key: str, node: Node, search: str, errors: ConfigErrors) -> Param
 
 
 def read_sweep(path: Path) -> Sweep:
+    """Read a sweep file and its base config, or raise a ConfigError that lists the mistakes."""
     errors = ConfigErrors(str(path))
     root = parse(read_text(path), errors)
     entries = dict(root.entries())

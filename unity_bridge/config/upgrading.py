@@ -1,4 +1,4 @@
-"""Configs from before ML-Agents 1.0 in today's format. Tests hold what they mean equal to its own converter's."""
+"""This module converts configs from before ML-Agents 1.0. Tests compare its results with ML-Agents' converter's."""
 
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ _BEHAVIOR = (
     "reward_signals behavioral_cloning self_play max_steps time_horizon summary_freq keep_checkpoints "
     "checkpoint_interval threaded init_path"
 )
-_RESAMPLING = "resampling-interval"  # samplers now draw whenever the scene asks
+_RESAMPLING = "resampling-interval"  # This key is dropped, because samplers now draw whenever the scene asks.
 
 
 def _picked(old: dict[str, Any], keys: str) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _picked(old: dict[str, Any], keys: str) -> dict[str, Any]:
 
 def _behavior(old: dict[str, Any]) -> dict[str, Any]:
     hyperparameters, network = _picked(old, _HYPERPARAMETERS[old["trainer"]]), _picked(old, _NETWORK)
-    if old["trainer"] == "ppo" and "learning_rate_schedule" in old:  # which these two would now follow
+    if old["trainer"] == "ppo" and "learning_rate_schedule" in old:  # Today these two would follow that schedule.
         hyperparameters |= {"beta_schedule": "linear", "epsilon_schedule": "linear"}
     if old.get("use_recurrent"):
         network["memory"] = _picked(old, _MEMORY)
@@ -58,7 +58,7 @@ def _lessons(behavior: str, old: dict[str, Any], values: list[Any]) -> list[dict
 
 
 def _parameters(samplers: dict[str, Any], curricula: dict[str, Any]) -> dict[str, Any]:
-    """Where a parameter stands twice, the first holds."""
+    """Merge old samplers and curricula into `environment_parameters`. A parameter's first definition wins."""
     parameters = {name: _sampler(old) for name, old in samplers.items() if name != _RESAMPLING}
     for behavior, old in curricula.items():
         for name, values in old["parameters"].items():
@@ -71,6 +71,7 @@ def _read(path: Path | None) -> Any:
 
 
 def upgraded(path: Path, curriculum: Path | None, sampler: Path | None) -> str:
+    """Return an old config as YAML in today's format, with its curriculum and sampler files merged in."""
     root = parse(read_text(path), ConfigErrors(str(path)))
     if not is_outdated(root):
         raise ConfigError(f"{path} is not in one of the old formats. `unity-bridge check` tells whether it can be run.")

@@ -1,4 +1,4 @@
-"""The canonical metric schema, and the means to record, write and read it."""
+"""This package defines the canonical metric schema, and records, writes and reads metrics in it."""
 
 from unity_bridge.metrics import schema
 from unity_bridge.metrics.logger import MetricsLogger

@@ -1,4 +1,4 @@
-"""What an image sensor saw, as a GIF."""
+"""This module turns the frames of an image sensor into an animated GIF."""
 
 import colorsys
 import io
@@ -13,7 +13,7 @@ FRAME_MILLISECONDS = 150
 
 
 def _in_colour(frames: np.ndarray, is_camera: bool) -> np.ndarray:
-    """Of a stacked camera, the newest picture. Each channel of a grid has a colour of its own."""
+    """Return RGB frames. A stacked camera shows its newest picture, and each channel of a grid gets its own colour."""
     channels = frames.shape[1]
     if is_camera:
         return (frames[:, -3:] if channels % 3 == 0 else frames[:, -1:].repeat(3, axis=1)).transpose(0, 2, 3, 1)
@@ -22,13 +22,13 @@ def _in_colour(frames: np.ndarray, is_camera: bool) -> np.ndarray:
 
 
 def clip_of(frames: np.ndarray, is_camera: bool) -> Clip:
-    """`frames` is [time, channels, height, width], with a camera's values from 0 to 1."""
+    """Return a GIF of `frames`, whose shape is [time, channels, height, width]. A camera's values are from 0 to 1."""
     pixels = (_in_colour(frames, is_camera).clip(0, 1) * 255).round().astype(np.uint8)
     count, height, width, _ = pixels.shape
     longest = max(height, width)
     zoom = min(max(SMALLEST_SIDE // longest, 1), LARGEST_SIDE / longest)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
-    # As one picture, so that the frames share a palette and do not flicker.
+    # The frames are quantised as one picture, so that they share a palette and do not flicker.
     strip = Image.fromarray(pixels.reshape(-1, width, 3)).quantize(method=Image.Quantize.FASTOCTREE)
     first, *rest = (
         strip.crop((0, each * height, width, (each + 1) * height)).resize(size, Image.Resampling.NEAREST)

@@ -1,4 +1,4 @@
-"""Reading, writing and trimming TensorBoard's event files."""
+"""This module reads, writes and trims TensorBoard's event files."""
 
 import contextlib
 import functools
@@ -23,11 +23,12 @@ from unity_bridge.metrics.sink import Histogram, Row
 log = logging.getLogger(__name__)
 
 PREFIX = "events.out.tfevents."
-MAX_RECORD_BYTES = 2**28  # far above any summary or clip
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4  # a length and its checksum; the payload's checksum
+MAX_RECORD_BYTES = 2**28  # This is far larger than any summary or clip.
+_HEADER_BYTES, _FOOTER_BYTES = 12, 4  # The header is a length and its checksum; the footer is the data's checksum.
 
 
 def event_files(folder: Path) -> list[Path]:
+    """Return the event files that lie directly in the folder, sorted by name. A missing folder has none."""
     if not folder.is_dir():
         return []
     return sorted(path for path in folder.iterdir() if path.name.startswith(PREFIX) and path.is_file())
@@ -35,7 +36,7 @@ def event_files(folder: Path) -> list[Path]:
 
 @functools.lru_cache(maxsize=4096)
 def _body_size(header: bytes) -> int | None:
-    """The number of bytes that follow this header, or None if it is damaged."""
+    """Return the number of bytes that follow this header, or None if the header is damaged."""
     length, checksum = struct.unpack("<QI", header)
     is_sound = 0 < length <= MAX_RECORD_BYTES and checksum == masked_crc32c(header[:8])
     return length + _FOOTER_BYTES if is_sound else None
@@ -51,7 +52,10 @@ def require_readable(path: Path) -> None:
 
 
 def _records(path: Path) -> Iterator[tuple[Event, bytes]]:
-    """Each event with its framed bytes. TensorBoard's own reader checks every byte in Python: minutes on a long run."""
+    """Yield each event with its bytes as stored, and stop with a warning at the first damaged record.
+
+    TensorBoard's own reader computes every checksum in Python, which takes minutes on a long run.
+    """
     left, fault = path.stat().st_size, "ends in a cut-off record"
     with path.open("rb") as file:
         while left > _HEADER_BYTES and len(header := file.read(_HEADER_BYTES)) == _HEADER_BYTES:
@@ -73,7 +77,7 @@ def _records(path: Path) -> Iterator[tuple[Event, bytes]]:
 
 
 def _scalar_in(tensor: TensorProto) -> float | None:
-    """None if it is not one number. Its shape is checked first, because `make_ndarray` fills any that it is given."""
+    """Return the tensor's one number, or None. The shape is checked first, as `make_ndarray` allocates any shape."""
     with contextlib.suppress(ValueError, TypeError, KeyError):
         if all(axis.size == 1 for axis in tensor.tensor_shape.dim):
             return float(make_ndarray(tensor).item())
@@ -81,7 +85,7 @@ def _scalar_in(tensor: TensorProto) -> float | None:
 
 
 def read_rows(path: Path) -> tuple[float | None, list[Row]]:
-    """When the file was begun, and one row for each run of events at one step."""
+    """Return the time of the file's first event, and one row for each series of events at the same step."""
     begun = None
     rows: list[Row] = []
     for event, _ in _records(path):
@@ -110,14 +114,17 @@ def _framed(event: Event) -> bytes:
 
 
 def encode_start(wall_time: float) -> bytes:
+    """Return the record that begins an event file."""
     return _framed(Event(wall_time=wall_time, file_version="brain.Event:2"))
 
 
 def encode_summary(summary: Summary, step: int) -> bytes:
+    """Return the record of a summary at this step, stamped with the current time."""
     return _framed(Event(wall_time=time.time(), step=step, summary=summary))
 
 
 def encode_row(row: Row) -> bytes:
+    """Return one record that holds all scalars and histograms of the row."""
     event = Event(wall_time=row.wall_time, step=row.step)
     for tag, number in row.scalars.items():
         event.summary.value.add(tag=tag, simple_value=number)

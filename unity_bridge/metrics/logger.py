@@ -1,4 +1,4 @@
-"""The one way in which collectors, learners and workers record numbers, after RLlib's class of the same name."""
+"""Collectors, learners and workers record numbers with `MetricsLogger`, which follows RLlib's class of that name."""
 
 import logging
 import math
@@ -20,13 +20,13 @@ _UNSET: Any = object()
 
 
 class Packet(dict[str, Any]):
-    """What `reduce()` returns: the results as a nested dict, and for `merge()` what is new since the last packet."""
+    """A packet is the nested dict of results from `reduce()`. It also carries the new values that `merge()` needs."""
 
     news: dict[_Path, tuple[tuple[Any, ...], tuple[Any, ...]]]
 
 
 class _Series:
-    """One key. `unsent` holds what no parent has seen, so that no value is ever merged or windowed twice."""
+    """A series holds one key's values. `unsent` holds those that no parent has seen, so that none is merged twice."""
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
@@ -62,7 +62,7 @@ def _new_rule(given: Mapping[str, Any]) -> Rule:
 
 
 class MetricsLogger:
-    """Each node keeps its own. `reduce()` hands a small picklable packet upward, and the parent merges it.
+    """This logger accumulates values by key. `reduce()` returns them as a picklable packet for a parent to merge.
 
     A key's settings are fixed by its first call; later calls may repeat them or leave them out.
 
@@ -80,10 +80,11 @@ class MetricsLogger:
         self._lock = threading.RLock()
 
     def log_value(self, key: Key, value: Any, **settings: Any) -> None:
+        """Record one value under the key. A number that is not finite is counted and left out."""
         self.log_values(key, (value,), **settings)
 
     def log_values(self, key: Key, values: Iterable[Any], **settings: Any) -> None:
-        """Like `log_value` for each of `values`."""
+        """Record several values under the key, as `log_value` would one by one."""
         path = _path(key)
         with self._lock:
             series = self._series_for(path, settings)
@@ -92,6 +93,7 @@ class MetricsLogger:
             series.unsent.add(kept)
 
     def log_dict(self, mapping: Mapping[Any, Any], *, key: Key | None = None, **settings: Any) -> None:
+        """Record each value of a nested mapping under its own path, below `key` if one is given."""
         prefix = () if key is None else _path(key)
         for name, value in mapping.items():
             if isinstance(value, Mapping):
@@ -109,7 +111,10 @@ class MetricsLogger:
             self.log_value(key, time.perf_counter() - start, **settings)
 
     def peek(self, key: Key | None = None, default: Any = _UNSET) -> Any:
-        """A key's result, or the nested results under it, changing nothing. A key with no values now gives None."""
+        """Return a key's result, or the nested results under it, without clearing anything.
+
+        A key that has no values at present gives None, and an unknown key raises KeyError, unless there is a `default`.
+        """
         prefix = () if key is None else _path(key)
         with self._lock:
             found: Any = self._results(prefix)
@@ -126,7 +131,10 @@ class MetricsLogger:
             return found
 
     def reduce(self) -> Packet:
-        """End the window. Keys with no values are left out: never 0, never NaN."""
+        """Return all results as a packet, and clear the keys that have `clear_on_reduce`.
+
+        A key with no values is left out, and is never reported as 0 or NaN.
+        """
         with self._lock:
             packet = Packet(self._results(()))
             packet.news = {}
@@ -150,12 +158,13 @@ class MetricsLogger:
                     series.unsent.absorb(state)
 
     def get_state(self) -> dict[str, Any]:
-        """Plain types only, apart from the items of keys with `reduce=None`."""
+        """Return the state for a checkpoint. It has only plain types, apart from items logged with `reduce=None`."""
         with self._lock:
             rows = [(path, tuple(s.rule), s.held.state(), s.unsent.state()) for path, s in self._series.items()]
             return {"series": rows}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
+        """Replace all keys and their values with those from `get_state`."""
         with self._lock:
             self._series = {}
             for path, rule, held, unsent in state["series"]:
@@ -189,7 +198,7 @@ class MetricsLogger:
         return finite
 
     def _results(self, prefix: _Path) -> dict[str, Any]:
-        """Nested results of the keys under `prefix`, or of the key whose throughput it names."""
+        """Return the nested results of the keys under `prefix`, or of the key whose throughput it names."""
         results: dict[str, Any] = {}
         seconds = time.perf_counter() - self._since
         for path, series in self._series.items():

@@ -1,4 +1,4 @@
-"""The few charts that matter. TensorBoard's overview and the report both draw these."""
+"""This module lists the most useful charts. TensorBoard's overview and the report both draw them."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,8 @@ from unity_bridge.metrics import schema
 
 
 class Chart(NamedTuple):
+    """A chart draws one tag. `reading` tells the user how to interpret it."""
+
     section: str
     title: str
     tag: str

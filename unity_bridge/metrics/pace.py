@@ -1,4 +1,4 @@
-"""How fast a run goes, where its time goes, and what would help."""
+"""This module measures how fast a run is and where its time goes, and advises on the bottleneck."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -26,11 +26,14 @@ _PACED_ADVICE = (
 )
 
 TimeSpent = Callable[[], Mapping[str, float]]
-_Mark = tuple[int, float, Mapping[str, float]]  # the step, the clock and the time spent
+_Mark = tuple[int, float, Mapping[str, float]]  # A mark holds the step, the clock and the seconds by activity.
 
 
 class Pace:
-    """`time_spent` gives the run's seconds so far by activity. They cover all behaviours, which share one loop."""
+    """This measures a behaviour's steps per second, and each activity's share of the time.
+
+    `time_spent` returns the run's seconds so far by activity. They cover all behaviours, which share one loop.
+    """
 
     def __init__(self, step: int, time_spent: TimeSpent) -> None:
         self._time_spent = time_spent
@@ -48,17 +51,25 @@ class Pace:
         return (last_step - step) / seconds, shares
 
     def end_window(self, step: int) -> dict[str, float]:
+        """Return the speed and the shares of time since the last summary by tag, and start a new window."""
         earlier, self._last = self._last, self._mark(step)
         self._end = self._last
         speed, shares = self._between(earlier, self._last)
         return {schema.DIAG_STEPS_PER_SECOND: speed} | {SHARE_TAGS[name]: share for name, share in shares.items()}
 
     def include_time_since(self) -> None:
-        """In the closing line. An evaluation follows the end of its window, and the last has no next one."""
+        """Count the time since the last summary in the closing line.
+
+        An evaluation runs after its window has ended, so the last one would otherwise not be counted.
+        """
         self._end = self._mark(self._last[0])
 
     def closing_line(self, advises: bool, overhead_advice: str | None = None, paces_itself: bool = False) -> str:
-        """Describe the run's speed. `overhead_advice` is for when more time goes unmeasured than to any activity."""
+        """Describe the whole run's speed and, if `advises`, say how to relieve its bottleneck.
+
+        `overhead_advice` is given when more time is unmeasured than goes to any one activity. `paces_itself` means that
+        the trainer chooses its own number of updates per step.
+        """
         speed, measured = self._between(self._first, self._end)
         shares = {name: measured.get(name, 0.0) for name in SHARE_TAGS}
         slowest = max(shares, key=shares.__getitem__)

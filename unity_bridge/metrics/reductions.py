@@ -1,4 +1,4 @@
-"""The accumulators behind `MetricsLogger`. They merge exactly, and none grows with the length of a run."""
+"""This module holds the accumulators of `MetricsLogger`. They merge exactly, and their size is bounded."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ MAX_PERCENTILE_VALUES = 100_000
 
 
 class Rule(NamedTuple):
-    """A key's settings."""
+    """A rule holds the settings of one key, which `MetricsLogger` describes."""
 
     reduce: str | None
     window: int | None
@@ -22,23 +22,25 @@ class Rule(NamedTuple):
 
 
 class Accumulator:
-    """Values as a count and a running result or, where the rule needs them one by one, as a bounded list."""
+    """This keeps a count and a running result of some values, and the latest values if the rule needs them."""
 
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         self.count = 0
-        self.total = 0.0  # of all values, whatever the window: for means, sums and throughput
-        self.extreme = 0.0  # the minimum, the maximum or the last value
+        self.total = 0.0  # This sums all values whatever the window, for means, sums and throughput.
+        self.extreme = 0.0  # This is the minimum, the maximum or the last value, as the rule asks.
         limit = rule.window or {None: MAX_ITEMS, "percentiles": MAX_PERCENTILE_VALUES}.get(rule.reduce)
         self.items: deque[Any] | None = deque(maxlen=limit) if limit else None
 
     def add(self, values: Sequence[Any]) -> None:
+        """Include these values."""
         if self.rule.reduce is None:
             self.absorb((len(values), 0.0, 0.0, values))
         elif values:
             self.absorb((len(values), sum(values), self._pick(values), values))
 
     def absorb(self, state: Sequence[Any]) -> None:
+        """Include the values of another accumulator, given as its `state()`."""
         count, total, extreme, items = state
         if not count:
             return
@@ -49,9 +51,11 @@ class Accumulator:
             self.items.extend(items)
 
     def state(self) -> tuple[int, float, float, list[Any]]:
+        """Return the count, the total, the extreme and the kept values, as plain types."""
         return self.count, self.total, self.extreme, list(self.items or ())
 
     def result(self) -> Any:
+        """Return the values reduced by the rule. There must be at least one."""
         reduce = self.rule.reduce
         if reduce is None:
             return list(self.items or ())

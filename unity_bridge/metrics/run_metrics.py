@@ -1,4 +1,4 @@
-"""The metrics of one `mlagents-learn` run: a writer per behaviour, carried on across resumes."""
+"""This module keeps one metric writer per behaviour of a run, and continues their curves after a resume."""
 
 import contextlib
 import json
@@ -24,7 +24,8 @@ from unity_bridge.metrics.writer import MetricsContractError, MetricWriter
 
 log = logging.getLogger(__name__)
 
-# Below the behaviour's folder: the host deletes foreign event files there, and TensorBoard follows one file a folder.
+# Our event files need a subfolder of the behaviour's: ML-Agents deletes event files that it finds in the behaviour's
+# own, and TensorBoard follows only one file per folder.
 CANONICAL_FOLDER = "canonical"
 NAMES_FILE = "names.json"
 WANDB_FILE = "wandb.json"
@@ -32,11 +33,13 @@ DIAGNOSIS_FILE = "diagnosis.json"
 HIDDEN_PATH = "(a local path)"
 _UPLOAD_KEYS = {ModelFile: "model", Clip: "clips", Lines: "findings"}
 _PATH_KEY = re.compile(r"(^|[._])(path|dir|directory|folder|file)s?$")
-_PATH_START = re.compile(r"([A-Za-z]:|~[^/\\]*|\.{0,2})[/\\]")  # on any system, since a config may come from another
+_PATH_START = re.compile(r"([A-Za-z]:|~[^/\\]*|\.{0,2})[/\\]")  # This matches any system's paths, as configs travel.
 
 
 @dataclass(frozen=True)
 class WandbSettings:
+    """The keys under `bridge: wandb` name the W&B run, and say what is uploaded."""
+
     project: str | None = setting(None, "The W&B project. Otherwise `WANDB_PROJECT`, else the trainer type.")
     entity: str | None = setting(None, "The team or user that owns the project.")
     run_name: str | None = setting(None, "The run's name. Otherwise `<run-id>/<behaviour>`.")
@@ -60,7 +63,7 @@ def _without_paths(key: str, value: Any) -> Any:
 
 
 class _ResumedFiles:
-    """Trims the earlier event files at the first new point, the first moment at which its step is known."""
+    """This sink trims a resumed run's earlier event files when the first new point shows where training continues."""
 
     def __init__(self, paths: list[Path]) -> None:
         self._paths = paths
@@ -69,7 +72,7 @@ class _ResumedFiles:
         paths, self._paths = self._paths, []
         try:
             drop_from_step(paths, row.step)
-        except (BridgeError, OSError) as error:  # on Windows, TensorBoard may hold the file
+        except (BridgeError, OSError) as error:  # On Windows, TensorBoard may hold the file open.
             log.warning("The curves keep the steps that are now trained again. %s", error)
 
     def close(self) -> None:
@@ -77,7 +80,7 @@ class _ResumedFiles:
 
 
 class _ContinuedWandbRun:
-    """Keeps the run's id for `--resume`. W&B cannot take points back, so steps that it has are not sent again."""
+    """This sink keeps the W&B run's id for `--resume`. W&B cannot delete points, so no step is sent twice."""
 
     def __init__(self, run: WandbRun, file: Path, upload: Collection[str]) -> None:
         self._file, self._upload = file, upload
@@ -98,7 +101,7 @@ class _ContinuedWandbRun:
         self._sink = WandbSink(run)
 
     def _remember(self) -> None:
-        with contextlib.suppress(BridgeError):  # nothing to do with W&B may stop training
+        with contextlib.suppress(BridgeError):  # A failure that concerns only W&B must not stop training.
             write_atomically(self._file, json.dumps(self._state))
 
     def write(self, row: Row) -> None:
@@ -116,6 +119,8 @@ class _ContinuedWandbRun:
 
 
 class RunMetrics:
+    """This opens and closes each behaviour's writer to TensorBoard and, if that is turned on, to W&B."""
+
     def __init__(
         self,
         folder: Path,
@@ -133,7 +138,7 @@ class RunMetrics:
         self._writers: dict[str, MetricWriter] = {}
         self._displays: dict[str, list[TensorBoardSink | _ContinuedWandbRun]] = {}
         self._names: dict[str, UserNames] = {}
-        # Listed now, before the host's writer opens a new file among them.
+        # The files are listed now, before ML-Agents' writer opens a new one among them.
         self._earlier_files = {
             child.name: event_files(child) + event_files(child / CANONICAL_FOLDER)
             for child in (folder.iterdir() if resume and folder.is_dir() else ())
@@ -153,17 +158,20 @@ class RunMetrics:
                 )
 
     def folder_of(self, behavior: str) -> Path:
+        """Return the behaviour's folder within the run's."""
         return self._folder / safe_name(behavior)
 
     def _canonical(self, behavior: str) -> Path:
         return self.folder_of(behavior) / CANONICAL_FOLDER
 
     def user_names(self, behavior: str) -> UserNames:
+        """Return the table that gives tags to the behaviour's own statistics. It is stored with the run."""
         if behavior not in self._names:
             self._names[behavior] = UserNames(self._canonical(behavior) / NAMES_FILE)
         return self._names[behavior]
 
     def open(self, behavior: str, algo: str, config: Mapping[str, Any]) -> MetricWriter:
+        """Create and return the behaviour's writer, and record `config` as its hyperparameters."""
         sinks: list[Sink] = []
         displays = self._displays[behavior] = []
         if not self._silent:
@@ -177,12 +185,12 @@ class RunMetrics:
         return writer
 
     def show(self, behavior: str, tag: str, shown: Shown, step: int) -> None:
-        """What is not a number, and so has no place in the schema."""
+        """Send text, a clip or a model file to the behaviour's dashboards. Its tag is not checked by the schema."""
         for display in self._displays[behavior]:
             display.show(tag, shown, step)
 
     def _wandb_run(self, behavior: str, algo: str, config: Mapping[str, Any]) -> WandbRun:
-        """Each behaviour is a W&B run, as it is a TensorBoard run: it keeps the plain tags and its own axis."""
+        """Describe a behaviour's W&B run. Each has its own, as in TensorBoard, with plain tags and its own steps."""
         chosen, run_id, settings = self._wandb, self._run_id, flattened(config)
         if not (describes_machine := "machine" in (chosen.upload or ())):
             run_id = PureWindowsPath(run_id).name if _PATH_START.match(run_id) else run_id
@@ -201,14 +209,15 @@ class RunMetrics:
         )
 
     def check_contract(self, behavior: str) -> None:
-        """A warning, not an error: a run too short to finish an episode has still done its work."""
+        """Warn if the behaviour lacks a mandatory tag. That is no error, as a short run may finish no episode."""
         try:
             self._writers[behavior].assert_contract_satisfied()
         except MetricsContractError as error:
             log.warning("%s: %s Episodes are reported only once they end.", behavior, error)
 
     def close(self) -> None:
-        # Side by side, so that a slow W&B costs one time-out and not one per behaviour.
+        """Flush and close all writers."""
+        # They close in parallel, so that a slow W&B costs one time-out and not one per behaviour.
         closing = [threading.Thread(target=writer.close, daemon=True) for writer in self._writers.values()]
         for thread in closing:
             thread.start()

@@ -1,4 +1,4 @@
-"""The canonical metric schema: one name per quantity, on one axis, `env_step`.
+"""The canonical metric schema has one name per quantity, and one axis, `env_step`.
 
 The tiers and the algorithms' classes are TensorAeroSpace's documented schema. The tags marked
 "Unity Bridge" are our additions for what ML-Agents reports beyond it.
@@ -39,7 +39,7 @@ LOSS_ENTROPY = _common("loss/entropy", "The entropy term as it enters the loss")
 LOSS_VALUE = _common("loss/value", "A separate value loss: DDPG's critic, stock SAC's V")
 LOSS_POLICY = _common("loss/policy", "Actor loss of SAC, DSAC and DDPG")
 TRAIN_REPLAY_SIZE = _common("train/replay_size", "Transitions in replay")
-POLICY_ENTROPY = _common("policy/entropy", "Of the unsquashed policy: mean over continuous actions, sum over branches")
+POLICY_ENTROPY = _common("policy/entropy", "Before squashing: mean over continuous actions, sum over branches")
 POLICY_ACTION_STD = _common("policy/action_std", "Deviation of the unsquashed continuous actions")
 POLICY_ACTION_ABS_MEAN = _common("policy/action_abs_mean", "Mean size of the continuous actions in Unity's range")
 VALUE_MEAN = _common("value/mean", "Mean value estimate of the scene's reward")
@@ -92,6 +92,8 @@ DIAG_EVALUATING_SHARE = _ours("diagnostics/evaluating_share", "Share of the wind
 
 
 class PPO:
+    """These tags describe PPO's updates and the spread of its episode rewards."""
+
     APPROX_KL = _of("PPO", "diagnostics/approx_kl", "Estimated KL divergence from the acting policy")
     CLIP_FRACTION = _of("PPO", "diagnostics/clip_fraction", "Share of ratios outside the clip range")
     EXPLAINED_VARIANCE = _of(
@@ -104,6 +106,8 @@ class PPO:
 
 
 class SAC:
+    """These tags describe SAC's two critics and its entropy temperature."""
+
     LOSS_Q1 = _of("SAC", "loss/q1", "Loss of the first critic")
     LOSS_Q2 = _of("SAC", "loss/q2", "Loss of the second critic")
     LOSS_ALPHA = _of("SAC", "loss/alpha", "Loss of the temperature")
@@ -113,16 +117,22 @@ class SAC:
 
 
 class DSAC(SAC):
+    """DSAC has SAC's tags, and two for the losses that keep its actions smooth."""
+
     CAPS_SPATIAL = _of("DSAC", "loss/caps_spatial", "Change of the policy's mean under a perturbed state")
     CAPS_TEMPORAL = _of("DSAC", "loss/caps_temporal", "Change of the policy's mean to the next state")
 
 
 class AUTO(SAC):
+    """`bridge_auto` has SAC's tags, and two for its discount and its critics' range."""
+
     GAMMA = _ours("train/gamma", "The discount of `bridge_auto`")
     CLIPPED_TARGETS = _ours("diagnostics/clipped_targets", "Share of its critics' targets that fell off their scale")
 
 
 class DQN:
+    """These tags describe DQN's Q values, exploration, replay and target network."""
+
     LOSS_Q = _of("DQN", "loss/q", "Q-learning loss")
     Q_PRED_SA_MEAN = _of("DQN", "value/q_pred_mean", "Mean Q of the replayed actions")
     Q_TARGET_SA_MEAN = _of("DQN", "value/q_target_mean", "Mean Q target")
@@ -136,6 +146,8 @@ class DDPG:
 
 
 class A2C:
+    """These tags describe A2C's advantages, values and entropy bonus."""
+
     ADVANTAGE_MEAN = _of("A2C", "value/advantage_mean", "Mean advantage")
     ADVANTAGE_STD = _of("A2C", "value/advantage_std", "Deviation of the advantages")
     ADVANTAGE_NORMALIZED_MEAN = _of("A2C", "value/advantage_normalized_mean", "Mean advantage after normalisation")
@@ -144,6 +156,8 @@ class A2C:
 
 
 class ADP:
+    """These tags describe the adaptive critics, which are methods of adaptive dynamic programming."""
+
     DHP_PHASE_EPISODE = _of("ADP", "train/dhp_phase_episode", "Episodes finished in the current critic or actor phase")
     LOSS_ACTOR_HDP = _of("ADP", "loss/actor_hdp", "Actor loss of HDP")
     LOSS_ACTOR_GDHP = _of("ADP", "loss/actor_adgdhp", "Actor loss of ADDHP and ADGDHP")
@@ -153,12 +167,16 @@ class ADP:
 
 
 class ADHDP:
+    """These tags show which of ADHDP's networks is learning, and how often its actions saturate."""
+
     DO_CRITIC = _of("ADHDP", "train/do_critic", "1 while the critic learns")
     DO_ACTOR = _of("ADHDP", "train/do_actor", "1 while the actor learns")
     ACTION_SAT_FRAC = _of("ADHDP", "policy/action_sat_frac", "Share of actions at or past 0.98 of the bound")
 
 
 class GAIL:
+    """These tags describe how well GAIL's discriminator tells the policy from the demonstrations."""
+
     LOSS_DISCRIMINATOR = _of("GAIL", "loss/discriminator", "Loss of the discriminator")
     LOSS_GENERATOR = _of("GAIL", "loss/generator", "The policy's loss against the discriminator")
     EXPERT_ACCURACY = _of("GAIL", "diagnostics/expert_accuracy", "Share of expert steps classed as expert")

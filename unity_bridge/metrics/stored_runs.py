@@ -1,4 +1,4 @@
-"""Finished runs, from any trainer or ML-Agents version, read into the canonical schema."""
+"""This module reads finished runs, from any trainer or ML-Agents version, into the canonical schema."""
 
 import math
 import os
@@ -19,14 +19,14 @@ _STOCK_HISTOGRAM = "_hist"
 
 
 class Segment(NamedTuple):
-    """What one start of the trainer wrote, less the steps that a later one trained again."""
+    """A segment holds the rows from one start of the trainer, without the steps that a later start trained again."""
 
     begun: float
     rows: list[Row]
 
 
 def behavior_folders(run: Path) -> list[Path]:
-    """Every folder at or below `run` that holds one behaviour's events, whatever the layout."""
+    """Return every folder at or below `run` that holds one behaviour's events, or raise BridgeError if none does."""
     if not run.is_dir():
         raise BridgeError(f"{run} is not a folder. Give a run's folder, such as results/first.")
     found = set()
@@ -48,7 +48,7 @@ def behavior_folders(run: Path) -> list[Path]:
 def _segments(files: list[Path]) -> list[Segment]:
     read = [Segment(begun, rows) for begun, rows in map(read_rows, files) if begun is not None]
     read.sort(key=lambda segment: segment.begun)
-    # From the end: a point stands only if nothing written later went back to its step.
+    # Going backwards, a point is kept only if nothing that was written later went back to its step.
     limit = math.inf
     for segment in reversed(read):
         kept: list[Row] = []
@@ -96,7 +96,7 @@ def _written_live(folder: Path) -> list[Path]:
 
 
 def _read_parts(folder: Path) -> tuple[list[Segment], list[Segment]]:
-    """The steps that only the host recorded, translated; and those that the plugin recorded as they happened."""
+    """Return the translated segments that only ML-Agents recorded, and those that this plugin recorded itself."""
     live = _segments(_written_live(folder))
     first_live = live[0].rows[0].step if live else math.inf
     stock = _segments(event_files(folder) or ([] if live else event_files(folder / CANONICAL_FOLDER)))
@@ -105,12 +105,13 @@ def _read_parts(folder: Path) -> tuple[list[Segment], list[Segment]]:
 
 
 def read_behavior(folder: Path) -> list[Segment]:
+    """Return a behaviour's curves under canonical tags, as segments in the order in which they were trained."""
     translated, live = _read_parts(folder)
     return translated + live
 
 
 def rows_with_seconds(segments: list[Segment]) -> Iterator[tuple[Row, float]]:
-    """Each row with the training time up to it. The pauses between resumes do not count."""
+    """Yield each row with the seconds of training up to it. The pauses between resumes do not count."""
     before = 0.0
     for begun, rows in segments:
         for row in rows:
@@ -119,7 +120,7 @@ def rows_with_seconds(segments: list[Segment]) -> Iterator[tuple[Row, float]]:
 
 
 def translate_run(run: Path, out: Path | None = None) -> list[tuple[Path, list[Segment]]]:
-    """Write each behaviour's canonical events beside the originals, or under `out`. Returns where, and what."""
+    """Write each behaviour's canonical events beside the originals or under `out`, and return folders and segments."""
     results = []
     for folder in behavior_folders(run):
         target = (folder if out is None else out / folder.relative_to(run)) / CANONICAL_FOLDER

@@ -1,4 +1,4 @@
-"""The registry of tags, and the rules that a tag must follow."""
+"""This module holds the registry of tags, and the rules that a tag must follow."""
 
 import re
 from typing import NamedTuple
@@ -17,6 +17,8 @@ _PARAMETER = re.compile(rf"(weights|grads)/({'|'.join(PARAMETER_GROUPS)})/\S+")
 
 
 class TagInfo(NamedTuple):
+    """This describes a registered tag. Tier 1 is mandatory, tier 2 is common, and tier 3 belongs to one algorithm."""
+
     tier: int
     owner: str
     meaning: str
@@ -39,10 +41,12 @@ def register_tag(tag: str, meaning: str = "", *, tier: int = 3, owner: str = "")
 
 
 def member(family: str, name: str) -> str:
+    """Return the tag that a family such as `train/lesson/<name>` has for this name."""
     return f"{family.removesuffix(FAMILY_SUFFIX)}/{name}"
 
 
 def for_worker(tag: str, worker: int) -> str:
+    """Return the tag under which one worker reports its own value."""
     return f"{tag}/worker_{worker}"
 
 
@@ -54,7 +58,7 @@ def _is_known(tag: str) -> bool:
 
 
 def base_tag(tag: str) -> str | None:
-    """The schema's tag without a worker suffix, or None if the schema does not have it."""
+    """Return the tag without its worker suffix, or None if the schema does not have it."""
     if _is_known(tag):
         return tag
     base = _WORKER.sub("", tag)
@@ -62,12 +66,14 @@ def base_tag(tag: str) -> str | None:
 
 
 def check_scalar_tag(tag: str) -> None:
+    """Raise a ValueError that suggests the nearest tag, unless the schema has this one."""
     if base_tag(tag) is None:
         hint = did_you_mean(_WORKER.sub("", tag), REGISTRY, cutoff=0.0)
         raise ValueError(f"Unknown metric tag '{tag}'.{hint} register_tag() adds a tag of your own.")
 
 
 def check_histogram_tag(tag: str) -> None:
+    """Raise ValueError unless the tag names a parameter's weights or gradients, or a known scalar's histogram."""
     of_scalar = tag.endswith(HISTOGRAM_SUFFIX) and _is_known(tag.removesuffix(HISTOGRAM_SUFFIX))
     if not of_scalar and not _PARAMETER.fullmatch(tag):
         raise ValueError(

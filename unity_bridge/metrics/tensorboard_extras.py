@@ -1,4 +1,4 @@
-"""TensorBoard's summaries other than numbers: the overview's layout, hyperparameters, text and clips."""
+"""This module builds TensorBoard's summaries other than numbers: the overview, hyperparameters, text and clips."""
 
 import re
 from collections.abc import Mapping
@@ -18,22 +18,24 @@ OPEN_SECTIONS = 2
 
 
 def overview_layout() -> Any:
+    """Return the layout of the overview's charts for TensorBoard's Custom Scalars tab."""
     layout = layout_pb2.Layout()
     for place, section in enumerate(dict.fromkeys(chart.section for chart in CHARTS)):
         category = layout.category.add(title=section, closed=place >= OPEN_SECTIONS)
         for chart in (each for each in CHARTS if each.section == section):
-            category.chart.add(title=chart.title).multiline.tag.append(f"{chart.tag}$")  # a pattern
+            category.chart.add(title=chart.title).multiline.tag.append(f"{chart.tag}$")  # It is a regular expression.
     return layout
 
 
 def overview_summary() -> Summary:
+    """Return the overview's layout as a summary that can be written to an event file."""
     tensor = make_tensor_proto(overview_layout().SerializeToString(), dtype="string")
     about = metadata.create_summary_metadata()
     return Summary(value=[Summary.Value(tag=metadata.CONFIG_SUMMARY_TAG, metadata=about, tensor=tensor)])
 
 
 def hyperparameters_summary(config: Mapping[str, Any], trial: str) -> Summary:
-    """Without a trial's name, runs with equal settings would become one averaged row."""
+    """Return a run's row for the HParams tab. Without `trial`, runs with equal settings would be averaged into one."""
     values = {
         key: x if isinstance(x, bool | int | float) else str(x) for key, x in flattened(config).items() if x is not None
     }
@@ -41,6 +43,7 @@ def hyperparameters_summary(config: Mapping[str, Any], trial: str) -> Summary:
 
 
 def summary_of(tag: str, shown: Lines | Clip) -> Summary:
+    """Return a clip as an image summary, or lines as a text summary."""
     if isinstance(shown, Clip):
         image = Summary.Image(height=shown.height, width=shown.width, encoded_image_string=shown.gif)
         return Summary(value=[Summary.Value(tag=tag, image=image)])
@@ -48,5 +51,5 @@ def summary_of(tag: str, shown: Lines | Clip) -> Summary:
 
 
 def _as_text(text: str) -> str:
-    """So that Markdown makes nothing of a scene's names."""
+    """Escape the text, so that Markdown shows a scene's names as they are."""
     return re.sub(r"[^\w ,.']|_", lambda match: f"&#{ord(match[0])};", text)

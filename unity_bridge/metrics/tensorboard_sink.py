@@ -1,4 +1,4 @@
-"""Rows into a TensorBoard event file."""
+"""This module writes rows into a TensorBoard event file."""
 
 import contextlib
 import logging
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class TensorBoardSink:
-    """Each row reaches the file as it is written, so a killed run keeps its curves. A full disk costs only points."""
+    """This sink writes each row to a new event file at once, so that a killed run keeps its curves."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -28,18 +28,21 @@ class TensorBoardSink:
         self.append(encode_start(now))
 
     def write(self, row: Row) -> None:
+        """Append the row's scalars and histograms to the file."""
         self.append(encode_row(row))
 
     def show(self, tag: str, shown: Shown, step: int) -> None:
+        """Append text or a clip to the file. A model file is ignored, because TensorBoard cannot show it."""
         if not isinstance(shown, ModelFile):
             self.append(encode_summary(extras.summary_of(tag, shown), step))
 
     def describe(self, config: Mapping[str, Any], name: str) -> None:
-        """Fills the overview and the table of hyperparameters."""
+        """Write the overview's layout, and the settings for the table of hyperparameters."""
         for summary in (extras.overview_summary(), extras.hyperparameters_summary(config, name)):
             self.append(encode_summary(summary, 0))
 
     def append(self, records: bytes) -> None:
+        """Write encoded records. If the disk is full, they are dropped with one warning and training continues."""
         if self._file.closed:
             return
         try:
@@ -48,7 +51,7 @@ class TensorBoardSink:
                 written += self._file.write(records[written:])
             self._whole += written
         except OSError as error:
-            with contextlib.suppress(OSError):  # nothing after a half-written record could be read
+            with contextlib.suppress(OSError):  # Nothing after a half-written record could be read.
                 self._file.truncate(self._file.seek(self._whole))
             if not self._warned:
                 self._warned = True
@@ -60,4 +63,5 @@ class TensorBoardSink:
                 )
 
     def close(self) -> None:
+        """Close the file. Anything that is written afterwards is dropped."""
         self._file.close()

@@ -1,4 +1,4 @@
-"""ML-Agents' statistics in the canonical schema. The same table serves live runs and finished ones."""
+"""This module translates ML-Agents' statistics into the canonical schema, for both live and finished runs."""
 
 import math
 import re
@@ -49,7 +49,7 @@ SAC_NAMES = {
     POLICY_LOSS: schema.LOSS_POLICY,
     VALUE_LOSS: schema.LOSS_VALUE,
     "Policy/Extrinsic Value": schema.VALUE_MEAN,
-    "Policy/Entropy Coeff": schema.SAC.ALPHA_VALUE,  # before hybrid actions
+    "Policy/Entropy Coeff": schema.SAC.ALPHA_VALUE,  # ML-Agents used this name before it had hybrid actions.
 }
 _PER_SIGNAL = re.compile(r"Policy/(Extrinsic|Curiosity|Gail|GAIL|Rnd|RND) (Reward|Value( Estimate)?|Baseline Estimate)")
 _SIGNAL_FAMILIES = {
@@ -61,13 +61,13 @@ _SIGNAL_FAMILIES = {
 
 
 def signal_names(signal: str) -> dict[str, str]:
-    """ML-Agents' names for the statistics of one reward signal, and their tags."""
+    """Map ML-Agents' names for the statistics of one reward signal to their tags."""
     kinds = ("Reward", "Value Estimate")
     return {f"Policy/{signal.capitalize()} {kind}": tags.member(_SIGNAL_FAMILIES[kind], signal) for kind in kinds}
 
 
 class Translator:
-    """For one behaviour. SAC reports other quantities than PPO and POCA under the same two loss names."""
+    """This translates one behaviour's statistics. It must know of SAC, whose loss names mean other quantities."""
 
     def __init__(self, *, sac: bool, names: UserNames | None = None) -> None:
         self._table = {**CURRENT_NAMES, **SAC_NAMES} if sac else dict(CURRENT_NAMES)
@@ -75,22 +75,24 @@ class Translator:
         self._has_continuous_actions = True
 
     def without_continuous_actions(self) -> None:
-        """The branches' temperature is then the only one."""
+        """Report the discrete actions' temperature as `policy/alpha`, because it is the only one."""
         self._has_continuous_actions = False
         self._table[DISCRETE_ALPHA] = schema.SAC.ALPHA_VALUE
 
     def tag(self, key: str) -> str:
+        """Return the tag for one of ML-Agents' names. An unknown name counts as the scene's own statistic."""
         if key in self._table:
             return self._table[key]
         if key.startswith(LESSON_PREFIX):
             return self._names.tag(schema.TRAIN_LESSON, key.removeprefix(LESSON_PREFIX))
-        if key == "Environment/Lesson":  # before each parameter had a curriculum of its own
+        if key == "Environment/Lesson":  # Old versions had one curriculum for all parameters.
             return self._names.tag(schema.TRAIN_LESSON, "all")
         if match := _PER_SIGNAL.fullmatch(key):
             return self._names.tag(_SIGNAL_FAMILIES[match[2]], match[1].lower())
         return self._names.tag(schema.DIAG_ENV, key)
 
     def scalars(self, stats: Mapping[str, float], step: int) -> dict[str, float]:
+        """Return one summary's values by tag, together with the total steps and the reward per step."""
         if math.isnan(stats.get(CONTINUOUS_ALPHA, 0.0)):
             self.without_continuous_actions()
         unused = set(NOT_STATISTICS)
@@ -98,10 +100,10 @@ class Translator:
             unused.add(CONTINUOUS_ALPHA)
         if math.isnan(stats.get(DISCRETE_ALPHA, 0.0)):
             unused.add(DISCRETE_ALPHA)
-        # Sorted, so that of two names with one spelling the same one gets the plain tag in every run.
+        # If two names have the same snake case, sorting gives the plain tag to the same one in every run.
         scalars = {self.tag(key): float(stats[key]) for key in sorted(stats) if key not in unused}
         if LENGTH in stats:
-            scalars[schema.ROLLOUT_EPISODE_LENGTH] += 1  # the host leaves out an episode's last decision
+            scalars[schema.ROLLOUT_EPISODE_LENGTH] += 1  # ML-Agents leaves out an episode's last decision.
             if REWARD in stats:
                 reward = stats[REWARD] + stats.get(GROUP_REWARD, 0.0)
                 scalars[schema.ROLLOUT_REWARD_PER_STEP] = reward / scalars[schema.ROLLOUT_EPISODE_LENGTH]

@@ -1,4 +1,4 @@
-"""Users' names for statistics and parameters, as tags."""
+"""This module turns users' names for statistics and parameters into tags."""
 
 import contextlib
 import json
@@ -16,12 +16,13 @@ MAX_LENGTH = 100
 
 
 def snake_case(text: str) -> str:
+    """Return the text as lowercase words joined by underscores, cut to MAX_LENGTH characters."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", text[: 10 * MAX_LENGTH])
     return re.sub(r"[\W_]+", "_", words.lower()).strip("_")[:MAX_LENGTH]
 
 
 class UserNames:
-    """Gives each name a tag of its own. `file` remembers who got which, so that a resumed run continues each curve."""
+    """This gives each name a distinct tag, and stores the tags in `file` so that a resumed run keeps its curves."""
 
     def __init__(self, file: Path | None = None) -> None:
         self._file = file
@@ -33,6 +34,7 @@ class UserNames:
                 log.warning("%s is damaged, so the scene's statistics are named afresh.", file)
 
     def tag(self, family: str, name: str) -> str:
+        """Return the name's tag in this family. A hash is appended if another name has the same snake case."""
         taken = self._families.setdefault(family, {})
         if name not in taken:
             word = snake_case(name)
@@ -40,6 +42,6 @@ class UserNames:
                 word = f"{word or 'stat'}_{short_hash(name)}"
             taken[name] = word
             if self._file is not None:
-                with contextlib.suppress(BridgeError):  # the next name tries again
+                with contextlib.suppress(BridgeError):  # The next new name writes the file again.
                     write_atomically(self._file, json.dumps(self._families, indent=1))
         return tags.member(family, taken[name])

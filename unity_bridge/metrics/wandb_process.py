@@ -1,6 +1,6 @@
-"""The only code that imports wandb. It reads JSON lines from `WandbSink`: the run's arguments, then the rows.
+"""This process is the only code that imports wandb. It reads the run's arguments and then its rows as JSON lines.
 
-With `--settings` it prints what W&B is set to, and connects to nothing.
+With `--settings` it prints W&B's mode and whether it has a key, and connects to nothing.
 """
 
 import base64
@@ -41,11 +41,11 @@ def _start(wandb: Any, arguments: dict[str, Any]) -> Any:
 
 
 def _has_key(wandb: Any) -> bool:
-    if not hasattr(wandb, "api"):  # W&B has deprecated it in favour of this call, which older versions lack
+    if not hasattr(wandb, "api"):  # W&B has deprecated `api` in favour of this call, which older versions lack.
         return wandb.login(prompt=False, verify=False)
     try:
         return bool(wandb.api.api_key)
-    except wandb.errors.AuthenticationError:  # a malformed key, which `wandb.init` will explain to the user
+    except wandb.errors.AuthenticationError:  # The key is malformed, which `wandb.init` will explain to the user.
         return True
 
 
@@ -94,7 +94,7 @@ def _serve() -> None:
 
 if __name__ == "__main__":
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.pop("WANDB_PROJECT", None)  # it comes among the arguments, without the characters that W&B refuses
+    os.environ.pop("WANDB_PROJECT", None)  # The project comes as an argument, without characters that W&B refuses.
     try:
         _print_settings() if "--settings" in sys.argv else _serve()
     except Exception as failure:

@@ -1,4 +1,4 @@
-"""Whether W&B may upload. Its own settings decide, which `wandb offline`, `disabled` and `login --host` write."""
+"""This module asks W&B whether it may upload, so that `wandb offline`, `disabled` and `login --host` are obeyed."""
 
 import json
 import logging
@@ -14,7 +14,7 @@ _LOCAL_MODES = ("offline", "dryrun", "disabled")
 
 
 def switched_on_by_environment() -> str | None:
-    """The variable that asks for W&B, if one does."""
+    """Return the name of the environment variable that turns W&B on, or None if none is set."""
     return next((name for name in ("WANDB_PROJECT", "WANDB_API_KEY") if os.environ.get(name, "").strip()), None)
 
 
@@ -25,8 +25,8 @@ def _settings() -> dict[str, Any]:
 
 
 def choose_mode() -> str:
-    """With no key it asks on a terminal, and elsewhere warns and goes offline."""
-    if (mode := os.environ.get("WANDB_MODE", "").strip()) in _LOCAL_MODES:  # it outranks W&B's files
+    """Return the mode for W&B to run in. Without a key, ask for one on a terminal, or else warn and go offline."""
+    if (mode := os.environ.get("WANDB_MODE", "").strip()) in _LOCAL_MODES:  # The variable overrides W&B's files.
         return mode
     try:
         settings = _settings()

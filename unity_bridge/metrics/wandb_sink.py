@@ -1,4 +1,4 @@
-"""Rows into Weights & Biases, through a process of its own, so that W&B can never stop or stall training."""
+"""This module sends rows to Weights & Biases through a separate process, so that W&B cannot stall training."""
 
 import base64
 import contextlib
@@ -27,7 +27,7 @@ _MAX_NAME, _MAX_TAG = 128, 64
 
 @dataclass
 class WandbRun:
-    """The arguments of `wandb.init`, made safe for it."""
+    """These are the arguments of `wandb.init`, shortened and cleaned so that W&B accepts them."""
 
     project: str
     name: str
@@ -38,7 +38,7 @@ class WandbRun:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     dir: str | None = None
     mode: str | None = None
-    describes_machine: bool = False  # not an argument: it chooses W&B's settings
+    describes_machine: bool = False  # This is not passed on. It lets W&B record details of the machine.
 
     def __post_init__(self) -> None:
         self.project = re.sub(r"[/\\#?%:]", "_", self.project)[:_MAX_NAME]
@@ -49,6 +49,8 @@ class WandbRun:
 
 
 class WandbSink:
+    """This sink starts a process for one W&B run, and feeds it from a queue without ever waiting for it."""
+
     def __init__(self, run: WandbRun) -> None:
         self._folder = Path(run.dir or os.environ.get("WANDB_DIR") or ".") / "wandb"
         self._lines: queue.Queue[str | None] = queue.Queue()
@@ -64,10 +66,12 @@ class WandbSink:
         threading.Thread(target=self._forward, name="wandb-sink", daemon=True).start()
 
     def write(self, row: Row) -> None:
+        """Queue the row. It is dropped with one warning if W&B has failed or is far behind."""
         histograms = {tag: (each.counts, each.edges) for tag, each in row.histograms.items()}
         self._send([row.step, row.scalars, histograms])
 
     def show(self, tag: str, shown: Shown, step: int) -> None:
+        """Queue text, a clip or a model file for upload."""
         content: dict[str, Any]
         if isinstance(shown, Lines):
             content = {"lines": shown.lines}
@@ -101,6 +105,7 @@ class WandbSink:
             log.warning(message)
 
     def close(self) -> None:
+        """Give W&B up to CLOSE_SECONDS to finish, and then end its process."""
         self._lines.put(None)
         try:
             if self._process.wait(CLOSE_SECONDS):

@@ -1,4 +1,4 @@
-"""The one door through which metrics reach TensorBoard and W&B."""
+"""All metrics reach TensorBoard and W&B through `MetricWriter`."""
 
 import atexit
 import logging
@@ -19,7 +19,7 @@ from unity_bridge.metrics.wandb_sink import WandbRun, WandbSink
 
 log = logging.getLogger(__name__)
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)  # TensorBoard would store anything larger as infinite
+_FLOAT32_MAX = float(np.finfo(np.float32).max)  # TensorBoard would store anything larger as infinite.
 
 
 class MetricsContractError(AssertionError):
@@ -27,7 +27,7 @@ class MetricsContractError(AssertionError):
 
 
 class MetricWriter:
-    """Checks tags against the schema, and sends one row per step to each sink.
+    """This writer checks tags against the schema, and sends one row per step to each sink.
 
     TensorBoard is on when a folder is given. W&B is on when a project is given, or `WANDB_PROJECT` or
     `WANDB_API_KEY` is set. `sinks` replaces both choices. A row goes out when the step changes or on `flush()`.
@@ -58,7 +58,7 @@ class MetricWriter:
         self._sinks = list(sinks or ())
         folder = log_dir if log_dir is not None else tb_log_dir
         if sinks is None and folder is not None:
-            from unity_bridge.metrics.tensorboard_sink import TensorBoardSink  # TensorBoard is slow to import
+            from unity_bridge.metrics.tensorboard_sink import TensorBoardSink  # TensorBoard is slow to import.
 
             self._sinks.append(TensorBoardSink(Path(folder)))
         if sinks is None and (wandb_project or switched_on_by_environment()):
@@ -75,6 +75,10 @@ class MetricWriter:
         atexit.register(self.close)
 
     def add_scalar(self, tag: str, value: Any, env_step: int) -> None:
+        """Write a number at this step. One that is not finite is counted and left out.
+
+        If the writer is `strict`, a tag that the schema lacks raises ValueError.
+        """
         if self.strict:
             tags.check_scalar_tag(tag)
         number = float(value.detach() if hasattr(value, "detach") else value)
@@ -85,6 +89,7 @@ class MetricWriter:
         self._written.add(tags.base_tag(tag) or tag)
 
     def add_histogram(self, tag: str, values: Any, env_step: int) -> None:
+        """Write a histogram of the finite values in an array or a tensor."""
         if self.strict:
             tags.check_histogram_tag(tag)
         if hasattr(values, "detach"):
@@ -105,6 +110,7 @@ class MetricWriter:
         terminated: bool | None = None,
         truncated: bool | None = None,
     ) -> None:
+        """Write a finished episode's reward and length, the total steps and, if given, how the episode ended."""
         self.add_scalar(schema.ROLLOUT_EPISODE_REWARD, reward, env_step)
         self.add_scalar(schema.ROLLOUT_EPISODE_LENGTH, length, env_step)
         self.add_scalar(schema.ROLLOUT_TOTAL_STEPS, env_step, env_step)
@@ -114,6 +120,7 @@ class MetricWriter:
             self.add_scalar(schema.DIAG_TRUNCATED_COUNT, truncated, env_step)
 
     def assert_contract_satisfied(self) -> None:
+        """Raise MetricsContractError if any mandatory tag has never been written."""
         required = list(schema.MANDATORY)
         if any(tag.startswith("eval/") for tag in self._written):
             required += schema.MANDATORY_WITH_EVALUATION
@@ -122,12 +129,14 @@ class MetricWriter:
             raise MetricsContractError(f"{self.algo or 'The run'} never wrote {', '.join(missing)}.")
 
     def flush(self) -> None:
+        """Send the values of the current step to the sinks."""
         row, self._row = self._row, None
         if row is not None:
             for sink in self._sinks:
                 sink.write(row)
 
     def close(self) -> None:
+        """Flush, and close the sinks. This also happens when Python exits, and a second call does nothing."""
         if not self._closed:
             self.flush()
             self._closed = True
