@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +22,5 @@ def run(arguments: argparse.Namespace) -> None:
     text, new = upgraded(arguments.old, arguments.curriculum, arguments.sampler), arguments.new
     if new.is_file():
         raise BridgeError(f"{new} exists. Name a new file.")
-    try:
-        new.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise BridgeError(f"Could not write {new}: {error.strerror}.") from error
+    write_atomically(new, text)
     print(new)

@@ -35,7 +35,7 @@ def logging_to_console() -> Iterator[logging.Logger]:
 def log_to(stream: TextIO, level: int = logging.INFO) -> None:
     """Send all our log lines to this stream for the rest of the process, as a command does."""
     for each in (sys.stdout, sys.stderr):
-        if isinstance(each, io.TextIOWrapper):  # a user's name that the locale cannot encode must not end a run
+        if isinstance(each, io.TextIOWrapper):  # A user's text that the locale cannot encode must not end a run.
             each.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("unity_bridge")
     logger.handlers, logger.propagate = [_handler(stream)], False

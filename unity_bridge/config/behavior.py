@@ -147,7 +147,7 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     """Return the settings of a behaviour's section, or add its mistakes to `errors` and return None."""
     trainer_type, entries = (
         trainer_type_of(node),
-        dict(with_demos_found(node, Path(errors.source)).with_bare("self_play").entries()),
+        dict(with_demos_found(node, Path(errors.source)).with_empty_sections("self_play").entries()),
     )
     line = entries["trainer_type"].line
     if trainer_type not in agent_types():
@@ -179,7 +179,7 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
 
 def _signals(node: Node) -> Node:
     entries = {}
-    for name, signal in node.with_bare(*node.entries()).entries().items():
+    for name, signal in node.with_empty_sections(*node.entries()).entries().items():
         if name == EXTRINSIC and signal.entries():
             # ML-Agents writes this into every configuration.yaml, though the scene's reward has no network.
             signal = Node({k: entry for k, entry in signal.entries().items() if k != "network_settings"}, signal.line)

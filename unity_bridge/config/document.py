@@ -74,7 +74,7 @@ class Node:
         is_list = isinstance(self.value, list)
         return Node([node.without_lines() for node in self.value] if is_list else self.value, text=self.text)
 
-    def with_bare(self, *keys: str) -> "Node":
+    def with_empty_sections(self, *keys: str) -> "Node":
         """Return the section with each of these keys as an empty section, if nothing follows its colon.
 
         A bare `key:` thus asks for that section's defaults, and only `key: null` turns the section off.
@@ -158,10 +158,10 @@ def read_text(path: Path) -> str:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
         text = content.decode("cp1252", "replace")  # what Windows editors call ANSI
-    return _without_pasted(re.sub(r"\r\n?", "\n", text))
+    return _clean_pasted_spaces(re.sub(r"\r\n?", "\n", text))
 
 
-def _without_pasted(text: str) -> str:
+def _clean_pasted_spaces(text: str) -> str:
     """Replace unusual spaces and remove zero-width characters, except within quotes."""
     cleaned = text.translate(_PASTED)
     if cleaned == text:

@@ -289,9 +289,9 @@ def bind_config(
     `check_the_rest` adds the errors of the parts that ML-Agents reads.
     """
     _check_sections(root, errors)
-    bridge = root.entries().get("bridge", Node(None)).with_bare("evaluation", "playoff", "cluster")
+    bridge = root.entries().get("bridge", Node(None)).with_empty_sections("evaluation", "playoff", "cluster")
     settings = bind(bridge, BridgeSettings, "bridge", errors)
-    own = root if has_bridge_trainer(root) else Node({})  # stock trainers get their sections exactly as typed
+    own = root if has_bridge_trainer(root) else Node({})  # Stock trainers get their sections exactly as typed.
     ours, stock = _bind_behaviors(root, errors, stock_types)
     config = RunConfig(
         errors.source,

@@ -22,7 +22,7 @@ _UNSET: Any = object()
 class Packet(dict[str, Any]):
     """A packet is the nested dict of results from `reduce()`. It also carries the new values that `merge()` needs."""
 
-    news: dict[_Path, tuple[tuple[Any, ...], tuple[Any, ...]]]
+    new_values: dict[_Path, tuple[tuple[Any, ...], tuple[Any, ...]]]
 
 
 class _Series:
@@ -137,10 +137,10 @@ class MetricsLogger:
         """
         with self._lock:
             packet = Packet(self._results(()))
-            packet.news = {}
+            packet.new_values = {}
             for path, series in self._series.items():
                 if series.unsent.count:
-                    packet.news[path] = (tuple(series.rule), series.unsent.state())
+                    packet.new_values[path] = (tuple(series.rule), series.unsent.state())
                     series.unsent = Accumulator(series.rule)
                     if series.rule.clear_on_reduce:
                         series.held = Accumulator(series.rule)
@@ -152,7 +152,7 @@ class MetricsLogger:
         prefix = () if key is None else _path(key)
         with self._lock:
             for packet in [packets] if isinstance(packets, Packet) else packets:
-                for path, (rule, state) in packet.news.items():
+                for path, (rule, state) in packet.new_values.items():
                     series = self._series_for(prefix + path, Rule(*rule)._asdict())
                     series.held.absorb(state)
                     series.unsent.absorb(state)

@@ -15,7 +15,7 @@ from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name, write_atomically
 from unity_bridge.common.settings import flattened, setting
 from unity_bridge.metrics.event_files import drop_from_step, event_files
-from unity_bridge.metrics.sink import Clip, Lines, ModelFile, Row, Shown, Sink
+from unity_bridge.metrics.sink import Clip, Lines, Media, ModelFile, Row, Sink
 from unity_bridge.metrics.tensorboard_sink import TensorBoardSink
 from unity_bridge.metrics.user_names import UserNames
 from unity_bridge.metrics.wandb_settings import choose_mode, switched_on_by_environment
@@ -110,9 +110,9 @@ class _ContinuedWandbRun:
             self._state["step"] = row.step
             self._remember()
 
-    def show(self, tag: str, shown: Shown, step: int) -> None:
-        if _UPLOAD_KEYS[type(shown)] in self._upload:
-            self._sink.show(tag, shown, step)
+    def show(self, tag: str, media: Media, step: int) -> None:
+        if _UPLOAD_KEYS[type(media)] in self._upload:
+            self._sink.show(tag, media, step)
 
     def close(self) -> None:
         self._sink.close()
@@ -184,10 +184,10 @@ class RunMetrics:
         writer = self._writers[behavior] = MetricWriter(algo=algo, sinks=[*sinks, *displays])
         return writer
 
-    def show(self, behavior: str, tag: str, shown: Shown, step: int) -> None:
+    def show(self, behavior: str, tag: str, media: Media, step: int) -> None:
         """Send text, a clip or a model file to the behaviour's dashboards. Its tag is not checked by the schema."""
         for display in self._displays[behavior]:
-            display.show(tag, shown, step)
+            display.show(tag, media, step)
 
     def _wandb_run(self, behavior: str, algo: str, config: Mapping[str, Any]) -> WandbRun:
         """Describe a behaviour's W&B run. Each has its own, as in TensorBoard, with plain tags and its own steps."""

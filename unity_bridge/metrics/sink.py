@@ -56,7 +56,7 @@ class ModelFile(NamedTuple):
     description: str
 
 
-Shown = Lines | Clip | ModelFile
+Media = Lines | Clip | ModelFile
 
 
 class Sink(Protocol):

@@ -42,12 +42,12 @@ def hyperparameters_summary(config: Mapping[str, Any], trial: str) -> Summary:
     return hparams_pb(values, trial)
 
 
-def summary_of(tag: str, shown: Lines | Clip) -> Summary:
+def summary_of(tag: str, media: Lines | Clip) -> Summary:
     """Return a clip as an image summary, or lines as a text summary."""
-    if isinstance(shown, Clip):
-        image = Summary.Image(height=shown.height, width=shown.width, encoded_image_string=shown.gif)
+    if isinstance(media, Clip):
+        image = Summary.Image(height=media.height, width=media.width, encoded_image_string=media.gif)
         return Summary(value=[Summary.Value(tag=tag, image=image)])
-    return text_pb(tag, "\n\n".join(f"**{label}:** {_as_text(text)}" for label, text in shown.lines))
+    return text_pb(tag, "\n\n".join(f"**{label}:** {_as_text(text)}" for label, text in media.lines))
 
 
 def _as_text(text: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 from unity_bridge.metrics import tensorboard_extras as extras
 from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start, encode_summary
-from unity_bridge.metrics.sink import ModelFile, Row, Shown
+from unity_bridge.metrics.sink import Media, ModelFile, Row
 
 log = logging.getLogger(__name__)
 
@@ -24,17 +24,17 @@ class TensorBoardSink:
         # TensorBoard reads a folder's files in the order of their names.
         self._path = folder / f"{PREFIX}{now:017.6f}.{uuid.uuid4().hex[:8]}"
         self._file = self._path.open("xb", buffering=0)
-        self._whole, self._warned = 0, False
+        self._complete_bytes, self._warned = 0, False
         self.append(encode_start(now))
 
     def write(self, row: Row) -> None:
         """Append the row's scalars and histograms to the file."""
         self.append(encode_row(row))
 
-    def show(self, tag: str, shown: Shown, step: int) -> None:
+    def show(self, tag: str, media: Media, step: int) -> None:
         """Append text or a clip to the file. A model file is ignored, because TensorBoard cannot show it."""
-        if not isinstance(shown, ModelFile):
-            self.append(encode_summary(extras.summary_of(tag, shown), step))
+        if not isinstance(media, ModelFile):
+            self.append(encode_summary(extras.summary_of(tag, media), step))
 
     def describe(self, config: Mapping[str, Any], name: str) -> None:
         """Write the overview's layout, and the settings for the table of hyperparameters."""
@@ -49,10 +49,10 @@ class TensorBoardSink:
             written = 0
             while written < len(records):
                 written += self._file.write(records[written:])
-            self._whole += written
+            self._complete_bytes += written
         except OSError as error:
             with contextlib.suppress(OSError):  # Nothing after a half-written record could be read.
-                self._file.truncate(self._file.seek(self._whole))
+                self._file.truncate(self._file.seek(self._complete_bytes))
             if not self._warned:
                 self._warned = True
                 log.warning(

@@ -65,10 +65,10 @@ def _show(wandb: Any, run: Any, message: dict[str, Any]) -> None:
         run.log_artifact(artifact)
         return
     if "gif" in message:
-        shown = wandb.Video(io.BytesIO(base64.b64decode(message["gif"])), format="gif")
+        media = wandb.Video(io.BytesIO(base64.b64decode(message["gif"])), format="gif")
     else:
-        shown = wandb.Table(columns=["level", "message"], data=message["lines"])
-    run.log({"env_step": message["step"], message["tag"]: shown})
+        media = wandb.Table(columns=["level", "message"], data=message["lines"])
+    run.log({"env_step": message["step"], message["tag"]: media})
 
 
 def _serve() -> None:

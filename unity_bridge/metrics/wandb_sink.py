@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.common.settings import flattened
-from unity_bridge.metrics.sink import Clip, Lines, Row, Shown
+from unity_bridge.metrics.sink import Clip, Lines, Media, Row
 
 log = logging.getLogger(__name__)
 
@@ -70,15 +70,15 @@ class WandbSink:
         histograms = {tag: (each.counts, each.edges) for tag, each in row.histograms.items()}
         self._send([row.step, row.scalars, histograms])
 
-    def show(self, tag: str, shown: Shown, step: int) -> None:
+    def show(self, tag: str, media: Media, step: int) -> None:
         """Queue text, a clip or a model file for upload."""
         content: dict[str, Any]
-        if isinstance(shown, Lines):
-            content = {"lines": shown.lines}
-        elif isinstance(shown, Clip):
-            content = {"gif": base64.b64encode(shown.gif).decode("ascii")}
+        if isinstance(media, Lines):
+            content = {"lines": media.lines}
+        elif isinstance(media, Clip):
+            content = {"gif": base64.b64encode(media.gif).decode("ascii")}
         else:
-            content = {"model": str(shown.path.resolve()), "description": shown.description}
+            content = {"model": str(media.path.resolve()), "description": media.description}
         self._send({"step": step, "tag": tag, **content})
 
     def _send(self, message: Any) -> None:
