@@ -230,15 +230,19 @@ def test_any_config_gives_settings_or_a_clear_error(tmp_path):
     assert FUZZ_ROUNDS / 50 < passed < FUZZ_ROUNDS / 2
 
 
-def test_init_offers_auto_first_and_still_writes_ppo(tmp_path, monkeypatch, capsys):
+def test_init_writes_only_auto_unless_told_otherwise(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     main(["init", "--behavior", "Mine"])
-    printed = capsys.readouterr()
-    assert (printed.out, "Try auto.yaml first" in printed.err) == ("ppo.yaml\n", True)
-    auto, ppo = (
-        yaml.safe_load((tmp_path / name).read_bytes())["behaviors"]["Mine"] for name in ("auto.yaml", "ppo.yaml")
-    )
-    assert (auto, ppo["trainer_type"]) == ({"trainer_type": "bridge_auto", "max_steps": 200_000}, "bridge_ppo")
+    assert (capsys.readouterr().out, [path.name for path in tmp_path.iterdir()]) == ("auto.yaml\n", ["auto.yaml"])
+    written = yaml.safe_load((tmp_path / "auto.yaml").read_bytes())["behaviors"]
+    assert written == {"Mine": {"trainer_type": "bridge_auto", "max_steps": 200_000}}
     (tmp_path / "auto.yaml").write_bytes(b"mine")
-    main(["init", "--force"])
+    with pytest.raises(SystemExit, match="--force"):
+        main(["init"])
     assert (tmp_path / "auto.yaml").read_bytes() == b"mine"
+
+
+def test_init_takes_ppo_for_a_scene_with_no_sample_for_auto(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["init", "--scene", "Basic"])
+    assert yaml.safe_load((tmp_path / "ppo.yaml").read_bytes())["behaviors"]["Basic"]["trainer_type"] == "bridge_ppo"

@@ -10,7 +10,7 @@ from unity_bridge.metrics import MetricsContractError, MetricWriter, schema
 
 
 def test_scalars_and_histograms_reach_tensorboard(tmp_path):
-    with MetricWriter(tb_log_dir=tmp_path) as writer:
+    with MetricWriter(log_dir=tmp_path) as writer:
         writer.add_scalar(schema.LOSS_ACTOR, torch.tensor(0.5, requires_grad=True), 10)
         writer.add_scalar(schema.LOSS_ACTOR, 0.25, 10)
         writer.add_scalar("loss/actor/worker_3", 2, 20)

@@ -50,7 +50,7 @@ def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _further(report: "EvaluationReport") -> list[str]:
+def _other_scores(report: "EvaluationReport") -> list[str]:
     values = {name: getattr(report, name) for name in ("mean_group_reward", "wins", "draws", "losses")}
     return [f"{name} {value:.6g}" for name, value in (values | report.scene_stats).items() if value is not None]
 
@@ -70,5 +70,5 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"{report.behavior}, {report.episodes} episodes" + ("" if is_one else " each, the best first"))
         interval = " (95% interval {:.4g} to {:.4g})".format(*report.interval) if report.interval else ""
         parts = [f"mean_reward {report.mean_reward:.4g}{interval}", f"mean_length {report.mean_length:.1f}"]
-        parts += _further(report)
+        parts += _other_scores(report)
         print("\n".join(parts) if is_one else f"{path}: {', '.join(parts)}")

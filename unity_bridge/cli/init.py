@@ -2,24 +2,19 @@
 
 import argparse
 import json
-import logging
 import re
 from pathlib import Path
 
 from unity_bridge.common.errors import BridgeError, did_you_mean
 from unity_bridge.common.files import write_atomically
 
-log = logging.getLogger(__name__)
-
 AUTO, AUTO_STEPS = "auto", 200_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flags that choose the sample, the behaviour's name and the file to write."""
-    parser.add_argument(
-        "--agent", help="auto, which needs no tuning; ppo; sac; and so on. Without it, both auto.yaml and ppo.yaml"
-    )
-    parser.add_argument("--behavior", "--behaviour", metavar="NAME", help="as in Unity's Behavior Parameters")
+    parser.add_argument("--agent", help="ppo, sac and so on; default: auto, which chooses its own settings")
+    parser.add_argument("--behavior", metavar="NAME", help="as in Unity's Behavior Parameters")
     parser.add_argument("--scene", help="the mock scene whose sample to start from (default: the first that has one)")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: <agent>.yaml")
     parser.add_argument("--force", action="store_true", help="overwrite the file")
@@ -40,15 +35,7 @@ def _choose(name: str, options: dict[str, Path], what: str) -> Path:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    # Scripts count on ppo.yaml, and on its name being all that is printed.
-    out = _write(arguments.agent or "ppo", arguments)
-    if not (arguments.agent or arguments.out or arguments.scene or Path(f"{AUTO}.yaml").exists()):
-        log.info("Try %s first: it needs no tuning. For a very fast scene, there is also:", _write(AUTO, arguments))
-    print(out)
-
-
-def _write(asked_for: str, arguments: argparse.Namespace) -> Path:
-    agent = asked_for.lower().removeprefix("bridge_")
+    """Write the sample, with any demonstrations that it needs, and print its path."""
     scenes = {folder.name: folder for folder in sorted(samples_folder().iterdir())}
     if arguments.scene:
         scenes = {"": _choose(arguments.scene.lower(), scenes, f"the scene '{arguments.scene}'")}
@@ -56,13 +43,15 @@ def _write(asked_for: str, arguments: argparse.Namespace) -> Path:
     for path in (path for scene in scenes.values() for path in sorted(scene.glob("*.yaml"))):
         agents.setdefault(path.stem, path)
     agents = dict(sorted(agents.items(), key=lambda item: item[0] != AUTO))
+    asked_for = arguments.agent or (AUTO if AUTO in agents else "ppo")  # Only some scenes have a sample for auto.
+    agent = asked_for.lower().removeprefix("bridge_")
     sample = _choose(agent, agents, f"the trainer '{asked_for}'{f' on {arguments.scene}' if arguments.scene else ''}")
     text = sample.read_text("utf-8")
     old = re.findall(r"^behaviors:\n  (\S+):$", text, re.MULTILINE)[0]
     if arguments.behavior and arguments.behavior != old:
-        name = json.dumps(arguments.behavior, ensure_ascii=False)  # a JSON string is a YAML string, whatever it holds
+        name = json.dumps(arguments.behavior, ensure_ascii=False)  # Any JSON string is also a YAML string.
         text = text.replace(f"\n  {old}:\n", f"\n  {name}:\n").replace(f" behavior: {old}\n", f" behavior: {name}\n")
-        if agent == AUTO:  # a sample that was asked for by its scene stays as it is
+        if agent == AUTO:  # With --scene, the sample keeps its own max_steps.
             text = text if arguments.scene else re.sub(r"max_steps: \d+", f"max_steps: {AUTO_STEPS}", text)
         else:
             advice = "Most scenes need a larger max_steps, and do better with a larger buffer_size."
@@ -74,4 +63,4 @@ def _write(asked_for: str, arguments: argparse.Namespace) -> Path:
         if not out.with_name(name).exists():
             write_atomically(out.with_name(name), sample.with_name(name).read_bytes())
     write_atomically(out, text)
-    return out
+    print(out)

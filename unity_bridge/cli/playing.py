@@ -9,7 +9,7 @@ def add_playing_arguments(parser: argparse.ArgumentParser, episodes: int) -> Non
     parser.add_argument("--env", metavar="BUILD_OR_MOCK", help="a build, mock:<scene> or gym:<id>; default: the Editor")
     parser.add_argument("--episodes", type=int, default=episodes, metavar="N", help=f"default: {episodes}")
     parser.add_argument("--deterministic", action="store_true", help="take the most likely actions")
-    parser.add_argument("--behavior", "--behaviour", metavar="NAME", help="default: the first one that the model fits")
+    parser.add_argument("--behavior", metavar="NAME", help="default: the first one that the model fits")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--base-port", type=int, help="default: any free port")
     parser.add_argument("--no-graphics", action="store_true")

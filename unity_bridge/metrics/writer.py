@@ -44,11 +44,8 @@ class MetricWriter:
         wandb_run_name: str | None = None,
         wandb_tags: Sequence[str] | None = None,
         wandb_config: Mapping[str, Any] | None = None,
-        tb_log_dir: str | os.PathLike[str] | None = None,
         sinks: Sequence[Sink] | None = None,
     ) -> None:
-        if log_dir is not None and tb_log_dir is not None and Path(log_dir) != Path(tb_log_dir):
-            raise ValueError("log_dir and tb_log_dir are two names for one folder. Give only one of them.")
         self.algo = algo
         self.strict = strict
         self.non_finite: Counter[str] = Counter()
@@ -56,11 +53,10 @@ class MetricWriter:
         self._row: Row | None = None
         self._closed = False
         self._sinks = list(sinks or ())
-        folder = log_dir if log_dir is not None else tb_log_dir
-        if sinks is None and folder is not None:
+        if sinks is None and log_dir is not None:
             from unity_bridge.metrics.tensorboard_sink import TensorBoardSink  # TensorBoard is slow to import.
 
-            self._sinks.append(TensorBoardSink(Path(folder)))
+            self._sinks.append(TensorBoardSink(Path(log_dir)))
         if sinks is None and (wandb_project or switched_on_by_environment()):
             label = algo or "unity-bridge"
             run = WandbRun(
