@@ -45,12 +45,15 @@ def test_other_spellings_mean_the_same(old, new):
     assert read_config(BASE.replace(old, new)) == read_config(BASE)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
-def test_other_ways_of_saving_mean_the_same(tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("mark", "encoding"), [("", "utf-8"), ("", "cp1252"), *(("\ufeff", f"utf-{x}") for x in ("8", "16-le", "16-be"))]
+)
+def test_other_ways_of_saving_mean_the_same(tmp_path, mark, encoding):
+    text = BASE.replace("Ball", "Bär€")
     (tmp_path / "c.yaml").write_bytes(
-        BASE.replace("\n", "\r\n").replace("    max", "\xa0\xa0\xa0\xa0max").encode(encoding)
+        (mark + text).replace("\n", "\r\n").replace("    max", "\xa0\xa0\xa0\xa0max").encode(encoding)
     )
-    assert read_config(read_text(tmp_path / "c.yaml")) == read_config(BASE)
+    assert read_config(read_text(tmp_path / "c.yaml")) == read_config(text)
 
 
 @pytest.mark.parametrize(
@@ -186,3 +189,19 @@ def test_init_writes_each_sample_under_any_behaviour_name(tmp_path, path):
     )
     with pytest.raises(SystemExit, match="--force"):
         main(arguments)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [(b"", "is empty"), (b"\xef\xbb\xbf", "is empty"), (BASE.encode("utf-16-be"), "save the file as UTF-8")],
+)
+def test_a_file_that_gives_no_text_says_what_to_do(tmp_path, content, expected):
+    (tmp_path / "c.yaml").write_bytes(content)
+    assert expected in mistake(read_text(tmp_path / "c.yaml"))
+
+
+@pytest.mark.parametrize("encoding", ["shift_jis", "gbk", "cp1251"])
+def test_a_comment_in_another_code_page_does_no_harm(tmp_path, encoding):
+    comment = "настройки" if encoding == "cp1251" else "学習の設定、速度"
+    (tmp_path / "c.yaml").write_bytes(BASE.replace("café", comment).encode(encoding))
+    assert read_config(read_text(tmp_path / "c.yaml")) == read_config(BASE)

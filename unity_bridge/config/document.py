@@ -1,7 +1,6 @@
 """This module reads a YAML file into a tree in which every value knows its line."""
 
 import contextlib
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from bs4 import UnicodeDammit
 
 from unity_bridge.common.errors import ConfigError
 
@@ -17,6 +17,9 @@ MAX_VALUES = 100_000  # The values are counted after aliases are expanded.
 MAX_DEPTH = 32
 MAX_REPORTED = 30
 
+# A file with no byte order mark is tried in this order. Windows editors call cp1252 ANSI. Mac Roman gives every
+# byte a character that YAML allows, so a comment in some other code page does no harm.
+_ENCODINGS = ["utf-8", "cp1252", "mac-roman"]
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 # Text that is pasted from a web page may hold unusual spaces and zero-width characters.
@@ -154,10 +157,8 @@ def read_text(path: Path) -> str:
         raise ConfigError(f"Cannot read the config file {path.resolve()}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path} is over {MAX_BYTES // 1024} KiB, the limit for a config. Is it the right file?")
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", "replace")  # what Windows editors call ANSI
+    # Given no bytes at all, UnicodeDammit would warn that it could not decode them.
+    text = UnicodeDammit(content or b"\n", user_encodings=_ENCODINGS).unicode_markup or ""
     return _clean_pasted_spaces(re.sub(r"\r\n?", "\n", text))
 
 
@@ -204,7 +205,7 @@ def parse(text: str, errors: ConfigErrors) -> Node:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise refuse(
-            line, f"the character U+{error.character:04X} is not allowed in YAML. Is this a text file?"
+            line, f"the character U+{error.character:04X} is not allowed in YAML. Remove it, or save the file as UTF-8."
         ) from error
     except RecursionError as error:
         raise refuse(1, f"values are nested more than {MAX_DEPTH} deep.") from error
