@@ -16,10 +16,13 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the models to play, their opponent, and the scene with its parameters and lessons."""
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL.onnx|RUN", help="several, or a run, are ranked")
     parser.add_argument("--json", action="store_true")
-    parser.add_argument("--opponent", type=Path, metavar="MODEL.onnx", help="it plays the other teams")
-    parser.add_argument("--parameter", action="append", default=[], metavar="NAME=VALUE", help="of the environment")
+    parser.add_argument("--opponent", type=Path, metavar="MODEL.onnx", help="the model that plays the other teams")
+    parser.add_argument(
+        "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set an environment parameter"
+    )
     parser.add_argument(
         "--lesson", action="append", default=[], metavar="[PARAMETER=]LESSON", help="by its name or number in the run"
     )
@@ -27,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """A run's folder brings its scene along, if that is safe to start."""
+    """Return `evaluate`'s keywords. Without --env, a run is played in its own scene, if that is safe to start."""
     from unity_bridge.checkpoints.stored_run import StoredRun
 
     first, keywords = arguments.models[0], playing_keywords(arguments)
@@ -47,12 +50,13 @@ def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _further(report: "EvaluationReport") -> list[str]:
+def _other_scores(report: "EvaluationReport") -> list[str]:
     values = {name: getattr(report, name) for name in ("mean_group_reward", "wins", "draws", "losses")}
     return [f"{name} {value:.6g}" for name, value in (values | report.scene_stats).items() if value is not None]
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Play the models and print their scores, the best first."""
     from unity_bridge.api.ranking import entries_of, rank
 
     ranked = rank(entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments))
@@ -66,5 +70,5 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"{report.behavior}, {report.episodes} episodes" + ("" if is_one else " each, the best first"))
         interval = " (95% interval {:.4g} to {:.4g})".format(*report.interval) if report.interval else ""
         parts = [f"mean_reward {report.mean_reward:.4g}{interval}", f"mean_length {report.mean_length:.1f}"]
-        parts += _further(report)
+        parts += _other_scores(report)
         print("\n".join(parts) if is_one else f"{path}: {', '.join(parts)}")

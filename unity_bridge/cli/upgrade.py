@@ -4,9 +4,11 @@ import argparse
 from pathlib import Path
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.common.files import write_atomically
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the old and the new config, and the old curriculum and sampler files."""
     parser.add_argument("old", type=Path, metavar="OLD.yaml")
     parser.add_argument("new", type=Path, metavar="NEW.yaml")
     parser.add_argument("--curriculum", type=Path, metavar="FILE", help="if the lessons had a file of their own")
@@ -14,13 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Write the converted config to a new file, and print its path."""
     from unity_bridge.config.upgrading import upgraded
 
     text, new = upgraded(arguments.old, arguments.curriculum, arguments.sampler), arguments.new
     if new.is_file():
         raise BridgeError(f"{new} exists. Name a new file.")
-    try:
-        new.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise BridgeError(f"Could not write {new}: {error.strerror}.") from error
+    write_atomically(new, text)
     print(new)
