@@ -24,7 +24,7 @@ from unity_bridge.cli import (
 )
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.mock.catalog import MockError
+from unity_bridge.mock.errors import MockError
 
 _COMMANDS = {
     "init": init,
