@@ -1,1 +1,1 @@
-"""A3C's processes, as an adapter around the Runner. The algorithm itself is in `agents/a3c.py`."""
+"""Runs A3C's worker processes, as an adapter around the Runner. The algorithm itself is in `agents/a3c.py`."""

@@ -1,4 +1,4 @@
-"""The Learner of a run whose gradient steps are made by A3C's workers."""
+"""Defines the Learner of a run whose gradient steps are made by A3C's workers."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""A3C's Sampler: a process per player learns, and the Runner's only counts, reports and saves."""
+"""Connects the Runner to A3C's workers. The workers learn, and the main process only counts, reports and saves."""
 
 import contextlib
 import dataclasses
@@ -28,6 +28,8 @@ _EXIT_SECONDS = 15.0
 
 
 class A3CSampler(Sampler):
+    """Starts one worker process per player, shares the agents with the workers, and yields what they have collected."""
+
     def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learners: Mapping[str, Learner]) -> None:
         self._learners, self._processes = learners, list[Any]()
         self._workers: dict[Connection, int] = {}
@@ -48,6 +50,10 @@ class A3CSampler(Sampler):
             raise
 
     def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
+        """Yield a batch for each worker that has reported.
+
+        Workers choose their own batch size, so `wanted` is unused.
+        """
         for worker in cast(list[Connection], wait(list(self._workers), _POLL_SECONDS)):
             try:
                 message = worker.recv()
@@ -92,16 +98,18 @@ class A3CSampler(Sampler):
         )
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        """Send new environment parameters to every worker, which also resets its scene if `reset` is set."""
         for worker in self._workers:
             self._send(worker, NewParameters(parameters, reset))
 
     def _send(self, worker: Connection, message: Any) -> None:
-        with contextlib.suppress(ConnectionError):  # its end is noticed at the next turn
+        with contextlib.suppress(ConnectionError):  # The next call of `sample` notices that the worker has ended.
             worker.send(message)
 
     def close(self) -> None:
+        """Stop the workers, and kill any that has not exited in time."""
         for worker in self._workers:
-            worker.close()  # it then dismisses its player, as it would if we were killed
+            worker.close()  # The worker then closes its player, as it would if this process were killed.
         deadline = time.monotonic() + _EXIT_SECONDS
         for process in self._processes:
             process.join(max(deadline - time.monotonic(), 0))

@@ -1,4 +1,4 @@
-"""One of A3C's processes: its own player, its own copy of each agent, and gradients applied to the shared ones."""
+"""Runs one A3C worker, which has its own player and its own copy of each agent, and updates the shared agents."""
 
 import contextlib
 import dataclasses
@@ -36,7 +36,7 @@ from unity_bridge.wire.players import EditorStopped, LaunchOptions, Players
 
 
 class Shared(NamedTuple):
-    """To a worker that has met a behaviour. Every tensor in it is in shared memory."""
+    """Holds what a worker is sent when it first meets a behaviour. Every tensor in it is in shared memory."""
 
     agent: OnPolicyAgent
     auxiliaries: Auxiliaries
@@ -44,12 +44,14 @@ class Shared(NamedTuple):
 
 
 class NewParameters(NamedTuple):
+    """Tells a worker to send new environment parameters to its player, and whether to reset the scene."""
+
     parameters: bytes
     reset: bool
 
 
 class Segment(NamedTuple):
-    """What a worker did for one behaviour. Its observations keep only the vector sensors, for the normaliser."""
+    """Reports what a worker did for one behaviour. Only vector observations are kept, which the normaliser needs."""
 
     data: Transitions
     updates: int
@@ -58,6 +60,8 @@ class Segment(NamedTuple):
 
 
 class Work(NamedTuple):
+    """Reports one round of collecting and learning to the main process, with a segment per behaviour."""
+
     segments: dict[str, Segment]
     scene_stats: Packet
     seconds: dict[str, float]
@@ -71,25 +75,28 @@ def _scales(agent: OnPolicyAgent, auxiliaries: Auxiliaries) -> list[Tensor]:
 
 
 class _Local:
+    """Holds a worker's own copy of one behaviour's agent, whose optimisers apply its gradients to the shared weights."""
+
     def __init__(self, shared: Shared, requested_device: str | None, random: np.random.Generator) -> None:
         self._shared = shared
         blueprint = shared.agent.blueprint
         device = devices.choose_device(requested_device, devices.is_heavy(blueprint.spec, blueprint.network))
-        partners = iter(optimizers_in(shared.agent, shared.auxiliaries))  # in the order in which they were made
+        # The shared optimisers come in the order in which they were made, so each is paired with its local copy.
+        partners = iter(optimizers_in(shared.agent, shared.auxiliaries))
 
         def optimizer(parameters: Iterable[nn.Parameter], max_grad_norm: float) -> SharedAdam:
             return SharedAdam(parameters, max_grad_norm, next(partners))
 
         self._agent = type(shared.agent)(dataclasses.replace(blueprint, device=device, make_optimizer=optimizer))
         auxiliaries = Auxiliaries(self._agent, shared.auxiliaries.plan)
-        with torch.no_grad():  # for the weights that no optimiser holds
+        with torch.no_grad():  # This copies the weights that no optimiser holds.
             for own, theirs in zip(auxiliaries.parameters(), shared.auxiliaries.parameters(), strict=True):
                 own.copy_(theirs)
         self._tensors = self._agent.actor.tensors()
         self._scales = list(
             zip(_scales(self._agent, auxiliaries), _scales(shared.agent, shared.auxiliaries), strict=True)
         )
-        for name, part in self._agent.named_modules():  # so that a resumed run keeps its units
+        for name, part in self._agent.named_modules():  # The scales are copied so that a resumed run keeps its units.
             if isinstance(part, RunningScale):
                 part.load_state_dict(shared.agent.get_submodule(name).state_dict())
         self._copy_scales()
@@ -155,8 +162,11 @@ class _Worker:
 
 
 def work(parent: Connection, launch: LaunchOptions, parameters: bytes, device: str | None, log_level: int) -> None:
-    """Until the parent closes the pipe, or is gone. An error that a user can fix is sent to it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent saves first, and then stops us
+    """Collect and learn until the parent closes the pipe or ends.
+
+    An error that a user can fix is sent to the parent.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl+C the parent saves first, and then stops the workers.
     log_to(sys.stdout, log_level or logging.INFO)
     torch.set_num_threads(1)
     torch.set_default_device(None)

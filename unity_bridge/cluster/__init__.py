@@ -1,1 +1,1 @@
-"""Ray: players on other machines, and sweeps. Nothing else imports it."""
+"""Uses Ray to run players on other machines, and to run sweeps. No other package imports Ray."""

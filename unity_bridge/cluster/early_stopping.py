@@ -1,6 +1,7 @@
-"""Asynchronous successive halving (Li et al., 2020), for trials that differ in seed, lesson or scene.
+"""Stops poor trials by asynchronous successive halving (Li et al., 2020), comparing only trials that are alike.
 
-Ray Tune's own scheduler compares every trial with every other, and ends a trial before its model can be scored.
+Trials may differ in seed, lesson or scene. Ray Tune's own scheduler compares every trial with every other, and ends a
+trial before its model can be scored.
 """
 
 import math
@@ -16,11 +17,11 @@ class SuccessiveHalving:
 
     def __init__(self, settings: EarlyStopping) -> None:
         self._settings = settings
-        self._values: dict[tuple[int, Hashable], list[float]] = {}  # by rung and conditions
-        self._stops: dict[tuple[int, Hashable], bool] = {}  # by rung and config
+        self._values: dict[tuple[int, Hashable], list[float]] = {}  # The key is a rung and the conditions.
+        self._stops: dict[tuple[int, Hashable], bool] = {}  # The key is a rung and a config.
 
     def should_stop(self, config: Hashable, conditions: Hashable, step: int, value: float) -> bool:
-        """Whether `value`, where more is better, is poor among those that reached this rung in equal `conditions`.
+        """Tell whether `value` is poor among those that reached this rung in equal `conditions`. Higher is better.
 
         The first of a config's seeds to reach a rung decides for all, so that all are trained equally long.
         """

@@ -1,4 +1,4 @@
-"""One machine of a Ray cluster.
+"""Runs this machine as a node of a Ray cluster.
 
 `ray start` is not used. Its head asks the clouds' metadata addresses where it runs, opens a port for Ray Client, and
 accepts anyone unless a token was made beforehand.
@@ -51,11 +51,11 @@ def run_node(address: str, is_head: bool, cpus: int | None) -> None:
     try:
         parameters = _head_parameters(address) if is_head else _worker_parameters(address)
         with no_api_server():
-            # Its processes end with this one, however that ends.
+            # The reaper ends the node's processes when this one ends, even if it is killed.
             node = Node(RayParams(num_cpus=cpus, **parameters), head=is_head, shutdown_at_exit=True, spawn_reaper=True)
     except BridgeError:
         raise
-    except Exception as error:  # Ray raises many kinds
+    except Exception as error:  # Ray raises many kinds of exception.
         raise BridgeError(f"This node could not {'start' if is_head else 'join'} {address}: {error}") from error
     log.info("This machine is %s of the cluster at %s. Ctrl+C ends it.", "the head" if is_head else "a node", address)
     with contextlib.suppress(KeyboardInterrupt):

@@ -1,4 +1,4 @@
-"""How a sweep's trials ended, and which config won."""
+"""Describes how a sweep's trials ended, and picks the config that won."""
 
 import math
 import statistics
@@ -9,17 +9,17 @@ from unity_bridge.config.sweep import SEED, Sweep
 
 
 class Outcome(NamedTuple):
-    """The result of one trial."""
+    """Holds the result of one trial. `drawn` has the parameter values that the search gave it."""
 
     name: str
     drawn: dict[str, Any]
-    state: str  # finished, stopped or failed
-    score: float | None  # its model's, if the sweep ranks models and this one could be played
-    metric: float | None  # at the end of its training curve
+    state: str  # This is "finished", "stopped" or "failed".
+    score: float | None  # This is the model's score, if the sweep ranks models and this one could be played.
+    metric: float | None  # This is the sweep's metric at the end of the training curve.
 
 
 class Winner(NamedTuple):
-    """The trials of the best config, and their means. `score` is None if it won by its training curves."""
+    """Holds the trials of the best config, and their means. `score` is None if it won by its training curves."""
 
     trials: list[Outcome]
     score: float | None
@@ -29,8 +29,8 @@ class Winner(NamedTuple):
 def best_of(outcomes: list[Outcome], sweep: Sweep) -> Winner | None:
     """Return the config with the best mean over its seeds, or None if every trial failed.
 
-    Models' scores compare however long each was trained. Training curves do not, so they only break ties and order
-    the unscored, and there a config that finished beats one that was stopped.
+    Models' scores are comparable however long each was trained. Training curves are not, so they only break ties and
+    order the configs without a score. Among those, a config that finished beats one that was stopped.
     """
     by_config: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
@@ -44,7 +44,7 @@ def best_of(outcomes: list[Outcome], sweep: Sweep) -> Winner | None:
 
     def rank(config: Winner) -> tuple[float, ...]:
         is_scored = config.score is not None
-        # A mean that lacks a seed may lack the worst one.
+        # A config with more seeds ranks higher, because a missing seed may have been the worst one.
         seeds = {each.drawn.get(SEED) for each in config.trials if each.score is not None or not is_scored}
         return (
             is_scored,

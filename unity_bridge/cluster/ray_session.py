@@ -1,4 +1,4 @@
-"""Starting Ray or joining it, with nothing switched on that was not asked for."""
+"""Starts Ray or joins a cluster, with nothing switched on that the user did not ask for."""
 
 import contextlib
 import importlib.util
@@ -30,23 +30,29 @@ def _is_on_loopback(address: str) -> bool:
 
 
 def prepare_ray(address: str, *also_needed: str) -> None:
-    """Before Ray is imported, which is when it reads these."""
+    """Check that Ray is installed, and set its environment variables. Ray reads them on import, so call this first."""
     if missing := [name for name in ("ray", *also_needed) if importlib.util.find_spec(name) is None]:
         raise BridgeError(
             f'This needs {missing[0]}, from an optional extra. Install it: uv pip install "unity-bridge[cluster]" '
             "(in a checkout: uv sync --extra cluster)."
         )
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")  # or `uv run` would have it copy the working folder
-    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")  # or it would hide the GPU from a sweep's trials
-    os.environ.setdefault("RAY_worker_niceness", "0")  # or players and trials would yield to every other program
-    if _is_on_loopback(address):  # or on Linux, Ray would put the machine's network address in its place
+    # Otherwise `uv run` would make Ray copy the working folder.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    # Otherwise Ray would hide the GPU from a sweep's trials.
+    os.environ.setdefault("RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO", "0")
+    # Otherwise players and trials would yield the CPU to every other program.
+    os.environ.setdefault("RAY_worker_niceness", "0")
+    # On Linux, Ray would otherwise replace a loopback address with the machine's network address.
+    if _is_on_loopback(address):
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 
 
 def no_api_server() -> contextlib.AbstractContextManager[object]:
-    """With the dashboard off, a head node still starts that process for its usage statistics. With those off too, it
-    still asks the clouds' metadata addresses where it is. No public option leaves it out.
+    """Return a context in which a head node does not start Ray's API server.
+
+    With the dashboard off, Ray still starts that process for its usage statistics. With those off too, the process
+    still asks the clouds' metadata addresses where it runs. No public option leaves it out.
     """
     from unittest import mock
 
@@ -56,7 +62,7 @@ def no_api_server() -> contextlib.AbstractContextManager[object]:
 
 
 def _address_on_this_machine() -> str:
-    """Given `auto` itself, Ray would use a stored token even with a cluster that has none."""
+    """Resolve `auto` to HOST:PORT. Given `auto` itself, Ray would send a stored token even to a cluster without one."""
     from ray._private import ray_constants, services
 
     try:
@@ -68,15 +74,17 @@ def _address_on_this_machine() -> str:
     if not is_host_and_port(address):
         raise BridgeError(f"With address: auto, RAY_ADDRESS must be HOST:PORT or unset. It is '{address}'.")
     if _is_on_loopback(address):
-        ray_constants.ENABLE_RAY_CLUSTER = False  # as in `prepare_ray`, but Ray has read that variable by now
+        # `prepare_ray` does this with a variable, but Ray has read its variables by now.
+        ray_constants.ENABLE_RAY_CLUSTER = False
     return address
 
 
 def _refuses_us(address: str) -> bool:
+    """Tell whether the cluster rejects this process for a missing or wrong token."""
     import ray
 
     try:
-        # With no cluster id, Ray would keep retrying. A made-up one is refused at once, but after a wrong token.
+        # With no cluster id, Ray would keep retrying. A made-up id is refused at once, after the token is checked.
         ray._raylet.GcsClient(address, cluster_id=ray.ClusterID.from_random().hex()).internal_kv_exists(b"", None, 5)
     except ray.exceptions.RayError as error:
         return "InvalidAuthToken" in str(error)
@@ -111,7 +119,10 @@ def prepare_to_join(address: str, seconds: float) -> None:
 
 @contextlib.contextmanager
 def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = False) -> Iterator[None]:
-    """A local Ray has at least `cpus`, so that all that was asked of it can run."""
+    """Start or join Ray for the length of a `with` block.
+
+    A local Ray gets at least `cpus`, so that all that was asked of it can run. A cluster has `seconds` to answer.
+    """
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
@@ -128,11 +139,12 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
                 )
         else:
             ray.init(address, **quiet)
-    except Exception as error:  # of many kinds: another version, no node on this machine, no dashboard installed
+    # Ray raises many kinds: for another version, no node on this machine, or no dashboard installed.
+    except Exception as error:
         raise BridgeError(
             f"Ray could not be {'started' if address == LOCAL else f'joined at {address}'}: {error}"
         ) from error
-    if callable(on_sigterm):  # Ray's own would exit in the middle of an update
+    if callable(on_sigterm):  # Ray's own handler would exit in the middle of an update.
         signal.signal(signal.SIGTERM, on_sigterm)
     try:
         yield

@@ -1,4 +1,4 @@
-"""What runs on a node: a Collector, with players and policies of its own."""
+"""Runs a Collector on a node of a Ray cluster, with players and policies of its own."""
 
 import contextlib
 import dataclasses
@@ -26,16 +26,21 @@ from unity_bridge.wire.builds import find_build
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.ports import any_free_ports
 
-EPISODES_PER_PLAYER = 2**40  # so that no two collectors number an episode alike
+EPISODES_PER_PLAYER = 2**40  # Each player has its own range of episode ids, so that collectors never share one.
 
 
 class Request(NamedTuple):
+    """Asks a remote collector for its next batch, and brings it any new weights and environment parameters."""
+
     wanted: Mapping[str, int]
-    weights: Mapping[str, tuple[int, list[np.ndarray]]]  # with their version, where that is new to this collector
-    parameters: tuple[bytes, bool] | None  # and whether to reset
+    # Each behaviour's weights come with their version, and only if this collector lacks that version.
+    weights: Mapping[str, tuple[int, list[np.ndarray]]]
+    parameters: tuple[bytes, bool] | None  # The flag says whether to reset the scene.
 
 
 class Response(NamedTuple):
+    """Holds a remote collector's batch or error, its log messages with their levels, and its machine's name."""
+
     batch: SampleBatch | None
     messages: list[tuple[int, str]]
     error: BridgeError | None
@@ -43,6 +48,11 @@ class Response(NamedTuple):
 
 
 class RemoteCollector:
+    """Collects experience as a Ray actor.
+
+    Its players start at the first request, so that their errors are sent back.
+    """
+
     def __init__(
         self, launch: LaunchOptions, config: RunConfig, agents: Mapping[str, type[Agent]], parameters: bytes
     ) -> None:
@@ -72,7 +82,7 @@ class RemoteCollector:
         return Collector(players, lambda spec, team: self._policies[spec.name], parameters=self._parameters)
 
     def _new_policy(self, spec: BehaviorSpec) -> TorchPolicy:
-        """Its weights come with the next request, before it first acts."""
+        """Build a policy for a new behaviour. Its weights come with the next request, before it first acts."""
         settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
         agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
         return TorchPolicy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
@@ -89,6 +99,7 @@ class RemoteCollector:
         return batch._replace(transitions=numbered)
 
     def collect(self, request: Request) -> Response:
+        """Collect one batch, and return it, or the error that prevented it, with all that was logged meanwhile."""
         batch = error = None
         try:
             batch = self._batch(request)
@@ -99,4 +110,5 @@ class RemoteCollector:
         return Response(batch, messages, error, socket.gethostname())
 
     def close(self) -> None:
+        """Close the players and remove their temporary folder."""
         self._closing.close()

@@ -1,4 +1,4 @@
-"""A Sampler whose Collectors are on a Ray cluster. Each always has one request to work on."""
+"""Collects experience on a Ray cluster. Each remote collector always has one request to work on."""
 
 import contextlib
 import dataclasses
@@ -24,38 +24,43 @@ from unity_bridge.wire.players import LaunchOptions
 
 log = logging.getLogger(__name__)
 
-RECEIVING = "receiving"  # in timers.json: all that the learner's process does for a batch but its updates
+# In timers.json, this is all the time that the learner's process spends on a batch, apart from updates.
+RECEIVING = "receiving"
 SMALLEST_BATCH = 128
 _POLL_SECONDS = 0.2
 _EXIT_SECONDS = 15.0
-_IMPORT_SECONDS = 60.0  # beyond --timeout-wait, for a new process to load torch
-_PLAYER_NUMBERS = 4096  # as many as an agent's id has room for
+_IMPORT_SECONDS = 60.0  # A new process gets this long, on top of --timeout-wait, to load torch.
+_PLAYER_NUMBERS = 4096  # An agent's id has room for this many player numbers.
 
 
 @dataclass
 class _Worker:
-    """One of the run's collectors, whichever process fills it now."""
+    """Tracks one of the run's collectors, across the processes that replace each other in that place."""
 
     number: int
     actor: Any = None
-    node: str = ""  # once it has answered
+    node: str = ""  # This is empty until the collector has answered.
     deadline: float = math.inf
     replacements: int = 0
-    versions: dict[str, int] = field(default_factory=dict)  # of the weights that it has, by behaviour
-    parameters: tuple[bytes, bool] | None = None  # that it has yet to be sent
+    # These are the versions of the weights that it has, by behaviour.
+    versions: dict[str, int] = field(default_factory=dict)
+    parameters: tuple[bytes, bool] | None = None  # These wait to be sent with the next request.
 
     def __str__(self) -> str:
         return f"Collector {self.number}" + (f" on {self.node}" if self.node else "")
 
 
 class RaySampler(Sampler):
+    """Starts collectors on a Ray cluster, sends them new weights, and replaces those that die or stop answering."""
+
     def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learners: Mapping[str, Learner]) -> None:
         settings = run.config.bridge.cluster
         assert settings is not None
         self.max_lag = settings.max_policy_lag
         self._run, self._launch, self._settings = run, launch, settings
         self._parameters, self._learners = parameters, learners
-        self._players_started = len(launch.numbers) + 1 if run.config.bridge.evaluates else 0  # past evaluation's
+        # The numbers start after those of the evaluation's player.
+        self._players_started = len(launch.numbers) + 1 if run.config.bridge.evaluates else 0
         self._workers = [_Worker(number) for number in range(settings.collectors)]
         self._pending: dict[Any, _Worker] = {}
         self._specs: dict[str, BehaviorSpec] = {}
@@ -72,6 +77,7 @@ class RaySampler(Sampler):
             self._closing = stack.pop_all()
 
     def close(self) -> None:
+        """Close the collectors' players, and disconnect from Ray."""
         self._closing.close()
 
     def _close_workers(self) -> None:
@@ -79,7 +85,7 @@ class RaySampler(Sampler):
             ray.wait(closing, num_returns=len(closing), timeout=_EXIT_SECONDS)
 
     def _start(self, worker: _Worker) -> None:
-        """A new process gets new player numbers, so its seeds, episodes and teams are none of the old one's."""
+        """Start a collector's process. It gets new player numbers, so its seeds, episodes and teams are new too."""
         launch, count = self._launch, len(self._launch.numbers)
         numbers = [(self._players_started + index) % _PLAYER_NUMBERS for index in range(count)]
         self._players_started += count
@@ -104,7 +110,7 @@ class RaySampler(Sampler):
                 self._weights[name] = (version, [tensor.numpy(force=True).copy() for tensor in tensors])
             if worker.versions[name] != version:
                 worker.versions[name], weights[name] = version, self._weights[name]
-        # All together bring about one rollout, or as much as makes a message worth its cost.
+        # The collectors together bring about one rollout, unless a batch would be too small to be worth a message.
         working = sum(bool(each.node) for each in self._workers) or 1
         wanted = {
             name: max(learner.lead // (2 * working), SMALLEST_BATCH)
@@ -116,7 +122,8 @@ class RaySampler(Sampler):
         worker.deadline = self._launch.deadline() + _IMPORT_SECONDS
 
     def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
-        # Those that have waited longest come first, so none starves while the learner is the bottleneck.
+        """Yield a batch if a collector has one ready. The Learners set the batches' sizes, so `wanted` is unused."""
+        # The collector that has waited longest comes first, so none starves while the learner is the bottleneck.
         ready, _ = ray.wait(list(self._pending), timeout=_POLL_SECONDS, fetch_local=False)
         for future in ready:
             worker, start, updating = self._pending.pop(future), time.perf_counter(), self._seconds_updating()
@@ -129,7 +136,7 @@ class RaySampler(Sampler):
             ) as error:
                 self._replace(worker, f"has died ({str(error).strip().splitlines()[-1][:200]})")
             else:
-                was_known = bool(self._learners)  # or else the time goes to starting up
+                was_known = bool(self._learners)  # Before the first Learner exists, the time counts as start-up.
                 yield from self._accept(worker, response)
                 spent = time.perf_counter() - start - (self._seconds_updating() - updating)
                 self._run.seconds.log_value(RECEIVING, spent * was_known, reduce="lifetime_sum")
@@ -139,6 +146,7 @@ class RaySampler(Sampler):
         return self._run.time_spent().get(pace.UPDATING, 0.0)
 
     def _watch(self) -> None:
+        """Replace collectors that have missed their deadline, and report those that still wait for free CPUs."""
         for future, worker in list(self._pending.items()):
             if time.monotonic() < worker.deadline or ray.wait([future], timeout=0, fetch_local=False)[0]:
                 continue
@@ -187,6 +195,7 @@ class RaySampler(Sampler):
         self._workers.remove(worker)
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
+        """Keep new environment parameters for each collector's next request. A reset that is still due is kept too."""
         self._parameters = parameters
         for worker in self._workers:
             worker.parameters = (parameters, reset or bool(worker.parameters and worker.parameters[1]))

@@ -1,4 +1,4 @@
-"""A sweep on Ray Tune."""
+"""Runs a sweep on Ray Tune."""
 
 import json
 import logging
@@ -36,7 +36,7 @@ def search_space(sweep: Sweep) -> dict[str, Any]:
     """Return the parameters as Ray Tune takes them. A list of seeds is never searched: each config gets them all."""
     space = {key: _domain(each, sweep.search == "grid" or key == SEED) for key, each in sweep.parameters.items()}
     if sweep.search == "optuna" and SEED in space:
-        del space[SEED]  # Optuna takes no grid, so the Repeater counts through the seeds
+        del space[SEED]  # Optuna takes no grid, so the Repeater counts through the seeds.
     return space
 
 
@@ -50,7 +50,8 @@ def optuna_searcher(sweep: Sweep, seed: int | None = None) -> ConcurrencyLimiter
     from ray.tune.search.optuna import OptunaSearch
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    warnings.filterwarnings("ignore", "Mean of empty slice")  # the Repeater's, when no seed of a config has a score
+    # The Repeater warns so when no seed of a config has a score.
+    warnings.filterwarnings("ignore", "Mean of empty slice")
     # Optuna's own default is 10 random draws, which would be all of a small sweep.
     sampler = optuna.samplers.TPESampler(n_startup_trials=min(max(sweep.config_count // 3, 2), 10), seed=seed)
     # Configs that start together cannot learn from each other.
@@ -79,7 +80,10 @@ def _name(trial: Any) -> str:
 
 
 class _Steward(tune.Callback):
-    """Writes each trial's config, stops poor trials, and tells how the trials go."""
+    """Writes each trial's config, stops poor trials, and logs how the trials go.
+
+    Tune pickles it into a sweep's folder, so a new name for this class would keep stored sweeps from resuming.
+    """
 
     def __init__(self, sweep: Sweep, plan: Plan) -> None:
         self._sweep, self._plan = sweep, plan
@@ -116,9 +120,10 @@ class _Steward(tune.Callback):
 
 
 def search(sweep: Sweep, folder: Path, resume: bool, scoring_command: list[str] | None) -> list[Outcome]:
-    """Run all trials. Raises KeyboardInterrupt after Ctrl+C, once all has been saved."""
-    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # the older one can be silenced
-    os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="2")  # a trial has its own logs
+    """Run all trials and return their outcomes. After Ctrl+C, save the sweep and raise KeyboardInterrupt."""
+    os.environ["RAY_AIR_NEW_OUTPUT"] = "0"  # Only Tune's older console output can be silenced.
+    # Tune's loggers are off because each trial writes its own logs.
+    os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="2")
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     folder, settings = folder.resolve(), sweep.settings
     run = (settings.env, settings.flags or [], sweep.behavior or "", settings.metric)
@@ -146,5 +151,5 @@ def _outcome(result: Any, plan: Plan) -> Outcome:
     name, score = Path(result.path).name, (result.metrics or {}).get(SCORE, math.nan)
     state = "failed" if result.error else "finished" if plan.has_finished(name) else "stopped"
     is_scored = plan.scoring_command is not None and not math.isnan(score)
-    drawn = _drawn(result.config or {})  # Tune has none for a trial whose process never started
+    drawn = _drawn(result.config or {})  # Tune has no config for a trial whose process never started.
     return Outcome(name, drawn, state, score if is_scored else None, plan.final_metric(name))

@@ -1,6 +1,6 @@
-"""One trial of a sweep: an ordinary run, whose curve is passed on to Ray Tune as it grows, and then its model's score.
+"""Runs one trial of a sweep as an ordinary run, and reports its curve and then its model's score to Ray Tune.
 
-Its process only watches other processes, so this file imports nothing that loads torch.
+The trial's process only watches other processes, so this file imports nothing that loads torch.
 """
 
 import contextlib
@@ -25,24 +25,24 @@ from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
 from unity_bridge.wire.ports import free_port_range
 from unity_bridge.wire.watchdog import Watchdog
 
-SCORE = "score"  # what ranks a trial: NaN until it has ended, and if its model could not be played
-_LAST_POINTS = 3  # a curve's result is the mean of this many, as one summary is noisy
+SCORE = "score"  # This ranks a trial. It is NaN until the trial has ended, and if its model could not be played.
+_LAST_POINTS = 3  # A curve's result is the mean of this many summaries, because a single one is noisy.
 _LESSON_TAG = tags.member(schema.TRAIN_LESSON, "")
 _POLL_SECONDS = 1.0
 _EXIT_SECONDS = 60.0
-_PORTS = 64  # tried free for each trial's players; `--num-envs` beyond it take their chance
+_PORTS = 64  # This many ports are checked to be free for a trial's players. Any further players' are not checked.
 
 
 class Point(NamedTuple):
-    """One summary of a trial's training."""
+    """Holds one summary of a trial's training."""
 
     step: int = 0
-    value: float = math.nan  # of the sweep's metric
+    value: float = math.nan  # This is the value of the sweep's metric.
     lessons: tuple[float, ...] = ()
 
 
 class Plan(NamedTuple):
-    """What all trials share. Each finds its config in `folder`, under its name."""
+    """Holds the settings that all trials share, and reads a trial's files, which lie in `folder` under its name."""
 
     folder: Path
     cwd: Path
@@ -50,7 +50,7 @@ class Plan(NamedTuple):
     flags: list[str]
     behavior: str
     metric: str
-    scoring_command: list[str] | None  # None if training curves rank the trials
+    scoring_command: list[str] | None  # This is None if training curves rank the trials.
     playoffs_compare: bool
 
     def event_files(self, trial: str) -> list[Path]:
@@ -84,9 +84,10 @@ class Plan(NamedTuple):
 
 
 class Trial(tune.Trainable):
-    """Trains in one process, and then scores the model in another unless the run's own score will do."""
+    """Trains in one child process, and then scores the model in another, unless the run's own score can be used."""
 
     def setup(self, config: dict[str, Any], plan: Plan) -> None:
+        """Prepare the trial when Tune creates it. Training starts at the first `step`."""
         self._plan, self._log = plan, plan.folder / f"{self.trial_name}.log"
         self._process: subprocess.Popen | None = None
         self._watchdog = Watchdog()
@@ -114,7 +115,7 @@ class Trial(tune.Trainable):
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=subprocess.STDOUT,
-                    # If Ctrl+C reached it, it would end well, and be taken for finished.
+                    # If Ctrl+C reached the child, it would exit with code 0 and be taken for finished.
                     start_new_session=True,
                     creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
                 )
@@ -132,7 +133,8 @@ class Trial(tune.Trainable):
     def _follow_training(self) -> bool:
         """Move on to the curve's next point, and tell whether training is over."""
         plan, name = self._plan, self.trial_name
-        if plan.stop_file(name).exists() and not plan.has_finished(name):  # a finished run keeps its play-off
+        # A run that has finished training is left to complete its play-off.
+        if plan.stop_file(name).exists() and not plan.has_finished(name):
             self._end_process()
             self._point = plan.curve(name)[-1]
             return True
@@ -151,7 +153,7 @@ class Trial(tune.Trainable):
         return is_over
 
     def _known_score(self) -> float | None:
-        """None if the model has to be played."""
+        """Return the trial's score if it is known from training, or None if the model has to be played."""
         plan, name = self._plan, self.trial_name
         if plan.scoring_command is None:
             return plan.final_metric(name)
@@ -159,7 +161,7 @@ class Trial(tune.Trainable):
         return record.model["score"] if record and record.model else None
 
     def _played_score(self) -> float | None:
-        """None while the model is playing, and NaN if it cannot be played."""
+        """Play the model and return its score: None while it is still playing, and NaN if it cannot be played."""
         plan, result = self._plan, self._plan.folder / f"{self.trial_name}.score"
         assert plan.scoring_command is not None
         code = self._poll([*plan.scoring_command, str(plan.folder / self.trial_name), str(result)])
@@ -168,7 +170,7 @@ class Trial(tune.Trainable):
         return math.nan if code else json.loads(result.read_bytes())
 
     def _end_process(self) -> None:
-        """A run saves before it ends."""
+        """Ask the child process to stop, give it time to save, and then kill it."""
         if self._process is not None:
             self._process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGTERM))
             with contextlib.suppress(subprocess.TimeoutExpired):
@@ -176,5 +178,6 @@ class Trial(tune.Trainable):
             self._process.kill()
 
     def cleanup(self) -> None:
+        """Stop the child process when Tune ends or interrupts the trial."""
         self._end_process()
         self._watchdog.close()

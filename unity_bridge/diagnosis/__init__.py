@@ -1,1 +1,1 @@
-"""Why a scene is not learning: the evidence, the checks on it, and the verdict on a run."""
+"""Finds out why a scene is not learning: it gathers evidence, runs checks on it, and gives a verdict on the run."""

@@ -1,4 +1,4 @@
-"""Actions that do nothing, and actions that the policy no longer varies."""
+"""Checks for actions that have no effect, and for actions that the policy no longer varies."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ AT_THE_BOUND, MOSTLY, ALWAYS = 0.98, 0.9, 0.99
 
 
 def check_actions(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
+    """Yield a sign if the scene ignores actions, and one for actions that are stuck on a single value."""
     yield from _ignored(evidence, setup)
     if evidence.actions is None:
         return
@@ -31,7 +32,7 @@ def _ignored(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
     effects, continuous = evidence.effects, evidence.spec.actions.continuous
     if False not in effects or setup.plays_itself:
         return
-    # In a quiz, an answer changes only the reward, and in a way that no simple test can see.
+    # In a scene that only asks a question, the answer changes only the reward, in a way that no simple test can see.
     is_embodied = evidence.episodes.mean_length >= LONG_EPISODE and not setup.has_memory
     if any(effects):
         idle = [index for index, effect in enumerate(effects) if effect is False]
@@ -46,8 +47,9 @@ def _ignored(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
             "Parameters."
         )
         yield (note if is_embodied else note_if_flat)("ignored-actions", text)
-    elif not all(each.is_constant.all() for each in evidence.sensors):  # which the sensors' check tells better
-        # A picture's change is too intricate for the test.
+    # If no observation ever changes, the sensor checks give better advice.
+    elif not all(each.is_constant.all() for each in evidence.sensors):
+        # The test can miss a change in an image, so only vector sensors justify a warning.
         moving = [each for each in evidence.sensors if each.changes_in_episodes]
         is_sure = is_embodied and evidence.reward_is_steady and all(each.sensor.kind == "vector" for each in moving)
         text = (

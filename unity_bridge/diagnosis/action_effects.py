@@ -1,8 +1,8 @@
-"""Whether each action changes anything, tested while the policy still acts at random.
+"""Tests whether each action changes anything, while the policy still acts at random.
 
-The part of an action that the observation does not explain is chance, so whatever it predicts, it has caused. An effect
-may average out, as driving forward does over all headings. So it is also sought in the size of each change, and in its
-product with what was observed.
+The part of an action that the observation does not explain is random, so whatever it predicts, it has caused. An effect
+may average out, as driving forward does over all headings. So the test also looks at the size of each change, and at
+its product with what was observed.
 """
 
 import math
@@ -16,21 +16,22 @@ from unity_bridge.experience.transitions import Transitions
 
 MOST_COLUMNS, MOST_CONTEXTS, MOST_CHOICES = 128, 24, 128
 FEWEST_ROWS, DELAY = 2000, 3
-FALSE_EFFECTS = 1e-4  # the chance, at most, that one test finds an effect where there is none
+FALSE_EFFECTS = 1e-4  # One test finds an effect where there is none with at most this probability.
 
 
 class Trials(NamedTuple):
-    """One row per decision, with the observations in few columns."""
+    """Holds one row per decision: what the agent saw and did, and what followed. Large sensors are reduced in size."""
 
     episode_id: np.ndarray
     step: np.ndarray
     seen: np.ndarray
     change: np.ndarray
     reward: np.ndarray
-    action: Actions  # in Unity's range
+    action: Actions  # The actions are in Unity's range.
 
     @classmethod
     def of(cls, spec: BehaviorSpec, data: Transitions, action: Actions) -> "Trials":
+        """Build the rows from transitions and from their actions as Unity received them."""
         sent = [values for values, sensor in zip(data.observations.sensors, spec.sensors, strict=True) if sensor.size]
         columns = np.concatenate([_few_columns(values) for values in sorted(sent, key=np.size)], axis=1)
         seen = columns[data.obs_index]
@@ -38,7 +39,7 @@ class Trials(NamedTuple):
 
 
 def _few_columns(values: np.ndarray) -> np.ndarray:
-    """Sums of neighbours, so that no value goes unseen."""
+    """Reduce a sensor to at most MOST_COLUMNS columns. Neighbouring values are summed, so that each still counts."""
     flat = values.reshape(len(values), -1)
     if flat.shape[1] > MOST_COLUMNS:
         starts = np.linspace(0, flat.shape[1], MOST_COLUMNS, endpoint=False).astype(int)
@@ -47,7 +48,7 @@ def _few_columns(values: np.ndarray) -> np.ndarray:
 
 
 def _standardised(columns: np.ndarray) -> np.ndarray:
-    """Without those that never vary."""
+    """Scale each column to mean 0 and deviation 1, and drop the columns that never vary."""
     varying = columns[:, columns.max(axis=0) > columns.min(axis=0)].astype(np.float64)
     return ((varying - varying.mean(axis=0)) / varying.std(axis=0)).astype(np.float32)
 
@@ -61,13 +62,19 @@ def _outcomes(trials: Trials) -> np.ndarray:
 
 
 def _predicts(causes: np.ndarray, outcomes: np.ndarray, squares: np.ndarray) -> bool:
-    """Each sum is measured against its own spread, so that a rare large change cannot fake an effect."""
+    """Tell whether any cause is significantly correlated with any outcome.
+
+    Each sum of products is divided by its own spread, so that a rare large change cannot fake an effect.
+    """
     scores = np.abs(causes.T @ outcomes) / np.sqrt(np.square(causes).T @ squares + 1e-6)
     return scores.size > 0 and bool(scores.max() > math.sqrt(2 * math.log(scores.size / FALSE_EFFECTS)))
 
 
 def effects(actions: ActionSpec, trials: Trials) -> list[bool | None]:
-    """For each continuous action, and then each branch. None is for one that was not tried enough to tell."""
+    """Tell for each continuous action, and then each discrete branch, whether it has an effect.
+
+    The answer is None for an action that was not tried often enough to tell.
+    """
     if len(trials.step) < FEWEST_ROWS or actions.continuous + actions.mask_size > MOST_CHOICES:
         return [None] * (actions.continuous + len(actions.branches))
     seen = np.column_stack([np.ones(len(trials.step), np.float32), _standardised(trials.seen)[:, :MOST_COLUMNS]])

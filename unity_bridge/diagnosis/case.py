@@ -1,4 +1,4 @@
-"""One behaviour's diagnosis as its run goes on: each finding is told once, and then the verdict."""
+"""Diagnoses one behaviour while it trains. Each finding is logged once, and the verdict is logged at the end."""
 
 import contextlib
 import dataclasses
@@ -27,13 +27,14 @@ FAULT = "its diagnosis has failed, and training goes on without it. Please repor
 
 
 def check_scene(evidence: Evidence, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
+    """Run all checks on raw experience. `is_fresh` says that the policy began this run untrained."""
     yield from check_sensors(evidence, setup)
     yield from check_episodes(evidence.episodes, setup, is_fresh)
     yield from check_actions(evidence, setup)
 
 
 class Findings:
-    """Turns signs into findings."""
+    """Collects the signs that are worth telling the user, without repeats and without the silenced codes."""
 
     def __init__(self, behavior: str, silenced: Collection[str] = ()) -> None:
         self.told: list[Finding] = []
@@ -41,7 +42,10 @@ class Findings:
         self._known: set[tuple] = set()
 
     def add(self, signs: Iterable[Sign], verdict: Verdict) -> list[Finding]:
-        """Returns the new ones. A hint would only distract from a mistake that has been found."""
+        """Turn signs into findings, and return the new findings.
+
+        Hints that wait for a flat reward are dropped once there is a warning, as they would distract from it.
+        """
         before = len(self.told)
         for sign in sorted(signs, key=lambda sign: sign.level != "warning"):
             key = sign.code, sign.level, sign.subject
@@ -54,7 +58,11 @@ class Findings:
 
 
 class Case:
-    """Without `evidence`, as for a stock trainer, it goes by the statistics alone."""
+    """Runs the checks on one behaviour as its data arrives, logs the findings, and keeps `diagnosis.json` up to date.
+
+    The caller sets `evidence` if it has raw experience. Without that, as for a stock trainer, only the summaries are
+    checked.
+    """
 
     def __init__(
         self, behavior: str, setup: Setup, first_step: int, metrics: RunMetrics, silenced: Collection[str] = ()
@@ -72,11 +80,12 @@ class Case:
 
     @property
     def is_fresh(self) -> bool:
+        """True if the policy began this run untrained, so that its first actions are random."""
         return not self._first_step and not self.setup.is_warm
 
     @contextlib.contextmanager
     def _contained(self) -> Iterator[None]:
-        """A fault in a check must not end a night's training."""
+        """Log any exception and stop checking, because a bug in a check must not end a night's training."""
         try:
             yield
         except Exception:
@@ -84,14 +93,17 @@ class Case:
             self._has_failed = True
 
     def add_window(self, step: int, scalars: dict[str, float]) -> None:
+        """Add one summary. Judge and check the curves again if the step count has grown by a fifth."""
         self._windows.append(Window(step, dict(scalars)))
-        if step >= 1.2 * self._judged_at and not self._has_failed:  # each look takes in the whole curve
+        # Each check reads the whole curve, so checks become rarer as the run grows.
+        if step >= 1.2 * self._judged_at and not self._has_failed:
             with self._contained():
                 self._step = step
                 self._judge()
                 self._check()
 
     def add_batch(self, step: int, data: Transitions) -> None:
+        """Add transitions to the evidence, and run the checks if they complete a sample."""
         if self.evidence is not None and not self._has_failed:
             with self._contained():
                 if self.evidence.add(data):
@@ -101,7 +113,10 @@ class Case:
     def conclude(
         self, step: int, played: Sequence[float] | None = None, model: dict[str, Any] | None = None
     ) -> Verdict:
-        """Logs the verdict, after any last findings."""
+        """Run the last checks, then log, save and return the verdict.
+
+        `played` has the test episodes' rewards of the model to ship, and `model` describes that model.
+        """
         self._step, self._has_examined = step, self._has_examined or self.is_fresh
         with self._contained():
             self._judge(played)
@@ -119,7 +134,7 @@ class Case:
         return verdict
 
     def rename_model(self, model: dict[str, Any]) -> None:
-        """Of a finished run that was resumed only for its play-off."""
+        """Record another model to ship, when a finished run was resumed only for its play-off."""
         self._record.model = model
         self._save()
 
@@ -141,7 +156,7 @@ class Case:
         new = self._findings.add(self._signs(), self._verdict)
         for finding in new:
             log.log(logging.WARNING if finding.level == "warning" else logging.INFO, "%s", finding.message)
-        # A resumed run's scene may have been mended, so the old findings stand only until it has been looked at.
+        # The scene may have been fixed before a resume, so the old findings stand only until it is checked again.
         if self._has_examined or evidence is None:
             record.findings = list(self._findings.told)
         else:

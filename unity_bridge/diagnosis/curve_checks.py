@@ -1,4 +1,4 @@
-"""What a run's summaries show, whichever trainer wrote them."""
+"""Checks a run's summaries, whichever trainer wrote them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from unity_bridge.diagnosis.findings import Setup, Sign, note, note_if_flat
 from unity_bridge.diagnosis.verdict import Verdict, Window
 from unity_bridge.metrics import schema
 
-LASTING = 3  # summaries for which a sign must hold
+LASTING = 3  # A sign must hold for this many summaries in a row.
 FEWEST_ROLLOUTS = 20
 STEPS_WITHOUT_AN_END = 500_000
 
@@ -19,7 +19,7 @@ def _series(windows: Sequence[Window], tag: str) -> np.ndarray:
 
 
 def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterator[Sign]:
-    """For a stock trainer, whose raw experience we do not see."""
+    """Look for mistakes in rewards and episode endings from summaries alone, which is all that a stock trainer gives."""
     step, rewards = windows[-1].step, _series(windows, schema.ROLLOUT_EPISODE_REWARD)
     if not len(rewards):
         if step >= min(max(setup.max_steps / 2, 20_000), STEPS_WITHOUT_AN_END) and not setup.is_warm:
@@ -47,6 +47,8 @@ def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterat
 
 
 def check_curves(windows: Sequence[Window], verdict: Verdict, setup: Setup) -> Iterator[Sign]:
+    """Yield signs of trouble in learning itself, such as a collapse, too large updates or a loss of exploration."""
+
     def lately(tag: str) -> np.ndarray:
         values = _series(windows[-LASTING:], tag)
         return values if len(values) == LASTING else np.full(1, np.nan)

@@ -1,4 +1,4 @@
-"""Mistakes in how a scene pays, and in how its episodes end. Stock trainers' statistics can show the first three."""
+"""Checks a scene's rewards, and how its episodes end. The checks of stock trainers share the first three warnings."""
 
 from collections.abc import Iterator
 
@@ -9,12 +9,13 @@ from unity_bridge.diagnosis.findings import Setup, Sign, note_if_flat, warning
 
 EPISODES_UNPAID, DECISIONS_UNPAID = 50, 20_000
 EPISODES_ALIKE, DECISIONS_ALIKE = 100, 10_000
-LONGEST_USUAL, LONG = 5000, 500  # decisions. Unity's scenes have a Max Step of up to 5,000
+LONGEST_USUAL, LONG = 5000, 500  # These count decisions. Unity's scenes have a Max Step of up to 5,000.
 FEWEST_EPISODES = 50
 _SPARSE_ADVICE = "make the start easier with a curriculum, add demonstrations, or add the curiosity reward."
 
 
 def no_reward(decisions: int) -> Sign:
+    """Return the warning that every reward has been 0."""
     return warning(
         "no-reward",
         f"every reward has been 0 for {decisions:,} decisions, so there is nothing to learn from. Play the scene by "
@@ -23,6 +24,7 @@ def no_reward(decisions: int) -> Sign:
 
 
 def same_reward(reward: float, length: float, decisions: int) -> Sign:
+    """Return the warning that all episodes have had the same length and the same reward."""
     return warning(
         "same-reward",
         f"for {decisions:,} decisions, every episode has lasted {length:.0f} and earned {reward:.4g}, so no action is "
@@ -32,6 +34,7 @@ def same_reward(reward: float, length: float, decisions: int) -> Sign:
 
 
 def endless_episodes(how_long: str) -> Sign:
+    """Return the warning that no episode has ended. `how_long` completes that sentence."""
     return warning(
         "endless-episodes",
         f"no episode has ended {how_long}. An agent that is stuck then stays stuck, and no model can be scored. Set "
@@ -40,7 +43,11 @@ def endless_episodes(how_long: str) -> Sign:
 
 
 def check_episodes(episodes: Episodes, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
-    """A policy that is not fresh may have mastered the scene, and then its episodes can be endless, or all alike."""
+    """Yield signs of missing, constant or late rewards, and of episodes that end oddly or never.
+
+    Endless or identical episodes count only if the policy began untrained (`is_fresh`). A trained one may simply have
+    mastered the scene.
+    """
     count, decisions = len(episodes.first), episodes.decisions
     has_waited = decisions >= DECISIONS_UNPAID or count >= EPISODES_UNPAID or decisions >= setup.max_steps >= 2000
     if has_waited and episodes.is_seasoned and not (episodes.has_reward or setup.has_other_teacher):
@@ -52,7 +59,7 @@ def check_episodes(episodes: Episodes, setup: Setup, is_fresh: bool) -> Iterator
         return
     lengths, rewards, last_rewards, terminated = map(np.array, zip(*episodes.first, strict=True))
     if is_fresh and episodes.has_reward and not setup.has_other_teacher and not setup.plays_itself:
-        # An episode that a reset began may be a decision short, and lack that decision's pay.
+        # An episode that began at a reset may be one decision short, and lack that decision's reward.
         are_alike = np.ptp(lengths) <= 1 and np.ptp(rewards[lengths == lengths.max()]) <= 1e-4 * np.abs(rewards).max()
         if are_alike and count >= EPISODES_ALIKE and lengths.sum() >= DECISIONS_ALIKE:
             yield same_reward(float(np.median(rewards)), float(np.median(lengths)), int(lengths.sum()))

@@ -1,4 +1,4 @@
-"""What the first episodes of a run were like."""
+"""Gathers statistics of a run's first episodes, and the reward of the untrained policy."""
 
 import statistics
 from typing import NamedTuple
@@ -13,14 +13,16 @@ FEWEST_FOR_BASELINE, MOST_FOR_BASELINE, UNTAUGHT_DECISIONS = 10, 1000, 1000
 
 
 class Episode(NamedTuple):
+    """Describes one finished episode. `terminated` is False if it was interrupted, such as by Max Step."""
+
     length: int
-    reward: float  # its group's included
+    reward: float  # This includes the group's reward.
     last_reward: float
     terminated: bool
 
 
 class Baseline(NamedTuple):
-    """The reward of episodes that began before anything was learned."""
+    """Summarises the rewards of the episodes that began before anything was learned."""
 
     mean: float
     deviation: float
@@ -28,7 +30,10 @@ class Baseline(NamedTuple):
 
 
 class Episodes:
-    """It sees every batch, so each part stops working once its question is settled."""
+    """Keeps a run's first episodes, and counts its decisions.
+
+    It is given every batch, so it stops following episodes once it has enough of them.
+    """
 
     def __init__(self) -> None:
         self.first: list[Episode] = []
@@ -39,6 +44,7 @@ class Episodes:
         self._takes_baseline = True
 
     def add(self, data: Transitions) -> None:
+        """Count a batch's decisions, and note the episodes that begin or end in it."""
         self.has_reward = self.has_reward or bool(data.reward.any() or data.group.reward.any())
         if len(self.first) < MOST_EPISODES or self._untaught:
             self.longest = max(self.longest, int(data.step.max()) + 1)
@@ -47,7 +53,7 @@ class Episodes:
         self.decisions += data.size
 
     def _add_beginnings(self, data: Transitions) -> None:
-        # By their beginning, because those that end first are the short ones.
+        # The baseline's episodes are chosen as they begin, because those that end first are the short ones.
         for row in np.flatnonzero(data.step == 0).tolist():
             is_early = data.policy_version[row] == 0 or self.decisions + row < UNTAUGHT_DECISIONS
             self._takes_baseline &= self.begun < (MOST_FOR_BASELINE if is_early else FEWEST_FOR_BASELINE)
@@ -66,20 +72,23 @@ class Episodes:
                 self._untaught.remove(episode_id)
                 self._untaught_rewards.append(episode.reward)
         self.first += ended[: MOST_EPISODES - len(self.first)]
-        if len(self.first) == MOST_EPISODES and self.begun > 10 * MOST_EPISODES:  # a reset left those open
+        # The remaining episodes were cut off by a reset, and will never end.
+        if len(self.first) == MOST_EPISODES and self.begun > 10 * MOST_EPISODES:
             self._untaught.clear()
 
     @property
     def is_seasoned(self) -> bool:
-        """Whether the agents have been at it for long enough to have met the scene, however many they are."""
+        """True once each agent has acted for long enough to have met the scene, however many agents there are."""
         agents = max(self.begun - len(self.first), 1)
         return self.decisions >= 200 * agents or len(self.first) >= min(3 * agents, MOST_EPISODES)
 
     @property
     def mean_length(self) -> float:
+        """The mean length of the first episodes, or the longest so far if none has ended."""
         return statistics.fmean(each.length for each in self.first) if self.first else self.longest
 
     @property
     def baseline(self) -> Baseline | None:
+        """The untrained policy's reward, or None until two of its episodes have ended."""
         rewards = self._untaught_rewards
         return Baseline(float(np.mean(rewards)), float(np.std(rewards)), len(rewards)) if len(rewards) > 1 else None

@@ -1,4 +1,4 @@
-"""The raw experience that the checks look at: a stretch at the start of a run, and a shorter one now and then."""
+"""Samples the raw experience that the checks look at: a long sample as a run starts, and shorter ones later."""
 
 from collections import deque
 from collections.abc import Callable
@@ -22,14 +22,18 @@ ACTION_BINS, MOST_ACTIONS_LISTED = 10, 64
 
 
 class Evidence:
-    """`steps` is what the run has left. The effects of actions can be tested only if it `acts_at_random` at first."""
+    """Gathers one behaviour's episode statistics, sensor ranges and actions from samples of consecutive decisions.
+
+    `steps` is the number of steps that the run has left. The effects of actions are tested only if the policy
+    `acts_at_random` at first.
+    """
 
     def __init__(self, spec: BehaviorSpec, to_unity: Callable[[Actions], Actions], steps: int, acts_at_random: bool):
         self.spec, self.episodes = spec, Episodes()
         self.sensors = [SensorRange(index, sensor) for index, sensor in enumerate(spec.sensors) if sensor.size]
-        self.actions: Actions | None = None  # of the latest stretch, in Unity's range
+        self.actions: Actions | None = None  # These are the latest sample's actions, in Unity's range.
         self.effects: list[bool | None] = []
-        self.reward_is_steady = False  # most decisions of the first stretch were paid alike
+        self.reward_is_steady = False  # This is True if most decisions of the first sample had the same reward.
         self._to_unity, self._steps = to_unity, steps
         self._from, self._until = 0, FIRST_STRETCH
         self._rows_at_once = min(ROWS_AT_ONCE, VALUES_AT_ONCE // sum(each.size for each in spec.sensors))
@@ -39,7 +43,7 @@ class Evidence:
         self._trials: deque[Trials] = deque()
 
     def add(self, data: Transitions) -> bool:
-        """Returns whether a stretch has ended, so that there is something new to check."""
+        """Take a batch, and return True if it completed a sample, so that there is something new to check."""
         episodes = self.episodes
         episodes.add(data)
         if episodes.decisions <= self._from:
@@ -64,6 +68,7 @@ class Evidence:
                 self._trials.popleft()
 
     def end_stretch(self) -> None:
+        """Analyse the current sample, and schedule the next to end when the decisions have doubled, at the latest."""
         if self._waiting:
             self._take_in()
         if self._actions and (self.actions is None or sum(len(each.discrete) for each in self._actions) >= 500):
@@ -80,10 +85,11 @@ class Evidence:
         self._from = max(self._until - LATER_STRETCH, now)
 
     def sensors_as_dicts(self) -> list[dict[str, Any]]:
+        """Return the range of each sensor that has sent something, in the form that `diagnosis.json` stores."""
         return [each.as_dict() for each in self.sensors if each.rows]
 
     def action_shares(self) -> list[dict[str, Any]]:
-        """For a continuous action, over equal bins from -1 to 1; for a branch, over its choices."""
+        """Return a histogram of each action: over equal bins from -1 to 1, or over a discrete branch's choices."""
         if self.actions is None:
             return []
         continuous, discrete = (each.T[:MOST_ACTIONS_LISTED] for each in self.actions)

@@ -1,4 +1,4 @@
-"""What a check can find. A warning is a mistake that is all but certain; a note is a hint."""
+"""Defines what a check can find. A warning is a mistake that is all but certain, and a note is a hint."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -29,53 +29,62 @@ CODES = (
 
 
 class Sign(NamedTuple):
-    """What a check saw. Of one code, subject and level, only the first is told."""
+    """Describes something that a check saw. Only the first sign of each code, subject and level becomes a finding."""
 
     code: str
     level: Level
     text: str
     subject: object = None
-    only_if_flat: bool = False  # healthy scenes show it too, so it waits until the reward has failed to rise
+    # Healthy scenes show such a sign too, so it is held back until the reward has failed to rise.
+    only_if_flat: bool = False
 
 
 def warning(code: str, text: str, subject: object = None) -> Sign:
+    """Return a sign of a mistake that is all but certain."""
     return Sign(code, "warning", text, subject)
 
 
 def note(code: str, text: str, subject: object = None) -> Sign:
+    """Return a hint that is logged whether or not the run is learning."""
     return Sign(code, "note", text, subject)
 
 
 def note_if_flat(code: str, text: str, subject: object = None) -> Sign:
+    """Return a hint that is logged only if the reward fails to rise."""
     return Sign(code, "note", text, subject, only_if_flat=True)
 
 
 class Finding(NamedTuple):
+    """Holds a sign as it was reported to the user. `message` is the whole line of the log."""
+
     code: str
     level: Level
     behavior: str
-    message: str  # as it is logged
+    message: str  # It begins with the behaviour's name and ends with the code.
 
     @classmethod
     def of(cls, sign: Sign, behavior: str) -> "Finding":
+        """Make the finding that reports a sign for this behaviour."""
         return cls(sign.code, sign.level, behavior, f"{behavior}: {sign.text} [{sign.code}]")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What the checks need to know of a behaviour's settings."""
+    """Holds what the checks need to know of a behaviour's settings."""
 
     max_steps: int
     normalizes: bool = False
-    gamma: float | None = None  # None if the trainer chooses it
-    rollout_size: int | None = None  # on-policy, the decisions between updates
+    gamma: float | None = None  # This is None if the trainer chooses it.
+    rollout_size: int | None = None  # An on-policy trainer collects this many decisions between updates.
     has_memory: bool = False
-    has_other_teacher: bool = False  # demonstrations or a learned reward
+    has_other_teacher: bool = False  # It also learns from demonstrations or from a learned reward.
     plays_itself: bool = False
-    is_warm: bool = False  # it began with a trained model
-    image_faults: str = ""  # in words, how the images that it trains on differ from those of a model in Unity
+    is_warm: bool = False  # It began with a trained model.
+    # This says in words how the images that it trains on differ from those that its model gets in Unity.
+    image_faults: str = ""
 
 
 def listed(numbers: list[int], most: int = 6) -> str:
+    """Join numbers with commas for a message, and only count those beyond the first `most`."""
     shown = ", ".join(map(str, numbers[:most]))
     return shown if len(numbers) <= most else f"{shown} and {len(numbers) - most} more"

@@ -1,4 +1,4 @@
-"""`diagnosis.json`: what a run found out about one behaviour, kept beside its curves."""
+"""Reads and writes `diagnosis.json`, which holds what a run found out about one behaviour."""
 
 import dataclasses
 import json
@@ -19,27 +19,36 @@ FORMAT = 2  # Format 1 lacks `setup.image_faults`, whose default is right for it
 
 @dataclass
 class Record:
+    """Holds the content of `diagnosis.json`."""
+
     behavior: str
     setup: Setup
     baseline: Baseline | None = None
     findings: list[Finding] = field(default_factory=list)
     sensors: list[dict[str, Any]] = field(default_factory=list)
     actions: list[dict[str, Any]] = field(default_factory=list)
-    # Only of a run that has ended.
+    # The last two are set only once the run has ended.
     verdict: Verdict | None = None
-    model: dict[str, Any] | None = None  # `file`, from the run's folder; `score`, or None; and `description`
+    # The keys are `file` (relative to the run's folder), `score` (which may be None) and `description`.
+    model: dict[str, Any] | None = None
 
     def as_json(self) -> str:
+        """Return the text of the file, in the current format."""
         values = {"format": FORMAT, **vars(self), "setup": dataclasses.asdict(self.setup)}
         values |= {name: x._asdict() for name, x in (("baseline", self.baseline), ("verdict", self.verdict)) if x}
         return json.dumps(values | {"findings": [each._asdict() for each in self.findings]})
 
 
 def record_path(behavior_folder: Path) -> Path:
+    """Return the path of a behaviour's `diagnosis.json`, which lies beside its curves."""
     return behavior_folder / CANONICAL_FOLDER / DIAGNOSIS_FILE
 
 
 def read_record(behavior_folder: Path) -> Record | None:
+    """Read a behaviour's record.
+
+    Return None if it is missing, and also, with a warning, if it is damaged or too new.
+    """
     path = record_path(behavior_folder)
     if not path.is_file():
         return None

@@ -1,4 +1,4 @@
-"""Mistakes in what an agent observes."""
+"""Checks for mistakes in what an agent observes."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from unity_bridge.diagnosis.findings import Setup, Sign, listed, note_if_flat, w
 from unity_bridge.diagnosis.sensor_ranges import HUGE, LARGE, SensorRange
 
 FEWEST_ROWS, OFTEN = 1000, 0.01
-FEWEST_VALUES = 4  # a smaller sensor may be a few flags that are rarely set
+FEWEST_VALUES = 4  # A smaller sensor may be a few flags that are rarely set.
 _RAYS = re.compile(r"Ray|(?<![a-zA-Z])ray")
 _RAY_ADVICE = (
     "Check its Detectable Tags, Ray Layer Mask and Ray Length, that it moves with the agent, and that the rays do not "
@@ -19,6 +19,7 @@ _RAY_ADVICE = (
 
 
 def check_sensors(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
+    """Yield signs of sensors whose values are too large, never change, are blank or are padded with zeros."""
     for seen in evidence.sensors:
         if seen.rows >= FEWEST_ROWS:
             yield from _large_values(seen, setup)
@@ -63,10 +64,11 @@ def _stillness(seen: SensorRange, evidence: Evidence) -> Iterator[Sign]:
         text = f"sensor {sensor} has sent the same values for {seen.rows:,} decisions. {advice}"
         yield (warning if is_sure else note_if_flat)("frozen-sensor", text, seen.index)
     elif not seen.changes_in_episodes and evidence.episodes.mean_length >= 5:
-        # Any other sensor may well tell something that holds for a whole episode.
+        # A sensor without rays may rightly report something that holds for a whole episode.
         is_sure = has_rays and any(evidence.effects)
         text = f"sensor {sensor} has not changed during an episode in {seen.rows:,} decisions. {advice}"
-        if any(evidence.effects) or False not in evidence.effects:  # or else it is the agent that stands still
+        # If no action has an effect, the agent is standing still and the sensor is not at fault.
+        if any(evidence.effects) or False not in evidence.effects:
             yield (warning if is_sure else note_if_flat)("frozen-sensor", text, seen.index)
     elif "VectorSensor" in sensor.name and sensor.kind == "vector":
         used = np.flatnonzero(((seen.low != 0) | (seen.high != 0)).reshape(sensor.stacks, -1).any(axis=0))

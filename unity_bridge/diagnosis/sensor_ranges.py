@@ -1,4 +1,4 @@
-"""What one sensor has sent."""
+"""Tracks the range of the values that a sensor has sent."""
 
 from typing import Any
 
@@ -13,7 +13,10 @@ MOST_VALUES_LISTED = 256
 
 
 class SensorRange:
-    """Its arrays have the sensor's shape. The blank frames with which a stack begins an episode are left out."""
+    """Keeps the lowest and highest of each of a sensor's values, in arrays of the sensor's shape.
+
+    The blank frames with which a stacked sensor begins an episode are left out.
+    """
 
     def __init__(self, index: int, sensor: SensorSpec) -> None:
         self.index, self.sensor = index, sensor
@@ -22,6 +25,7 @@ class SensorRange:
         self.rows_past = dict.fromkeys((LARGE, HUGE), 0)
 
     def add(self, data: Transitions) -> None:
+        """Widen the ranges by a batch's observations, and note large values and changes within an episode."""
         full, sent = data.step >= self.sensor.stacks - 1, data.observations.sensors[self.index]
         if not full.any():
             return
@@ -29,7 +33,8 @@ class SensorRange:
         low, high = as_floats(values.min(axis=0)), as_floats(values.max(axis=0))
         self.rows, self.low, self.high = self.rows + len(values), np.minimum(self.low, low), np.maximum(self.high, high)
         if not self.changes_in_episodes:
-            goes_on = data.ending[full] == 0  # an episode's last observation may have been made after a reset
+            # An episode's last observation may have been made after a reset, so it is left out.
+            goes_on = data.ending[full] == 0
             self.changes_in_episodes = not np.array_equal(values[goes_on], sent[data.next_obs_index[full][goes_on]])
         if max(-low.min(), high.max()) > LARGE:
             sizes = np.abs(values).reshape(len(values), -1).max(axis=1)
@@ -37,9 +42,11 @@ class SensorRange:
 
     @property
     def is_constant(self) -> np.ndarray:
+        """A mask of the values that have never changed."""
         return self.low == self.high
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the ranges as `diagnosis.json` stores them. Only a vector sensor lists each value's own range."""
         sensor = self.sensor
         each = np.column_stack([self.low.ravel(), self.high.ravel()])[: MOST_VALUES_LISTED * (sensor.kind == "vector")]
         return {

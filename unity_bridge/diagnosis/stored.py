@@ -1,4 +1,4 @@
-"""What a diagnosis needs from a run's files, and from its settings as they are written there."""
+"""Reads what a diagnosis needs from a run's event files and stored settings."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,10 @@ from unity_bridge.metrics.stored_runs import read_behavior
 
 
 def read_windows(behavior_folder: Path) -> list[Window]:
-    """Older runs and stock ones have their episodes' number and spread only in a histogram, if at all."""
+    """Read a behaviour's summaries from its event files.
+
+    Stock runs and older ones have the number and spread of their episodes only in a histogram, if at all.
+    """
     by_step: dict[int, dict[str, float]] = {}
     for row in (row for segment in read_behavior(behavior_folder) for row in segment.rows):
         scalars = by_step.setdefault(row.step, {})
@@ -27,7 +30,7 @@ def read_windows(behavior_folder: Path) -> list[Window]:
 
 
 def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | None = None) -> Setup:
-    """From a behaviour's section of a config, stock or ours."""
+    """Pick the settings that the checks need from a behaviour's section of a config, for a stock or a bridge trainer."""
     own, network, signals = (
         settings.get(key) or {} for key in ("hyperparameters", "network_settings", "reward_signals")
     )

@@ -1,4 +1,4 @@
-"""Whether a run has learned, judged from its curve."""
+"""Judges from a run's learning curve whether it has learned."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,28 +12,34 @@ from unity_bridge.metrics import schema, tags
 
 Kind = Literal["learned", "still rising", "collapsed", "never learned", "too early to tell", "wrong images"]
 PARTS, LATELY = 10, 0.4
-SURE, LIKELY = 3.0, 2.0  # standard errors
-LEAST_GAIN = 0.15  # of the deviation of untrained episodes: over very many, any drift is significant
+SURE, LIKELY = 3.0, 2.0  # A difference must exceed this many standard errors.
+# A gain must also exceed this share of the untrained episodes' deviation, because over very many episodes any drift is
+# significant.
+LEAST_GAIN = 0.15
 ELO_ERROR = 12.0
 FEWEST_STEPS = 2000
-PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 0.3, 20_000, 500_000  # before a flat reward counts: of max_steps; in steps
+# A flat reward means "never learned" only after this share of max_steps, kept between these numbers of steps.
+PATIENCE, LEAST_PATIENCE, MOST_PATIENCE = 0.3, 20_000, 500_000
 MIXED_LESSONS = "mixed_lessons"  # A live run sets this in a window that has episodes of an earlier lesson.
 _LESSONS = tags.member(schema.TRAIN_LESSON, "")
 
 
 class Window(NamedTuple):
-    """One summary."""
+    """Holds one summary: the step at which it was written, and its values by tag."""
 
     step: int
     scalars: Mapping[str, float]
 
 
 class Verdict(NamedTuple):
+    """Says whether a run has learned, with a reason for the user to read."""
+
     kind: Kind
     reason: str
 
     @property
     def has_learned(self) -> bool:
+        """True if the reward has risen and the model can be expected to play as it trained."""
         return self.kind in ("learned", "still rising")
 
     def __str__(self) -> str:
@@ -51,7 +57,7 @@ class _Level(NamedTuple):
 
 
 class _Curve:
-    """The best measure of skill that these windows have."""
+    """Holds the best measure of skill that the summaries have: Elo, else episode reward, else reward per step."""
 
     def __init__(self, windows: Sequence[Window]) -> None:
         measures = {
@@ -70,12 +76,12 @@ class _Curve:
         self.stages = np.array(
             [sum(x for tag, x in each.scalars.items() if tag.startswith(_LESSONS)) for each in points]
         )
-        # Episodes of the lesson before end in a lesson's first window, and long ones in later windows too.
+        # Episodes of the previous lesson end in a lesson's first window, and long ones in later windows too.
         self.is_mixed = (np.diff(self.stages, prepend=0) != 0) | (column(MIXED_LESSONS, 0) != 0)
         shared = column(schema.ROLLOUT_GROUP_REWARD, 0) * self.is_by_episode
         self.values += shared
         self.weights = column(schema.ROLLOUT_EPISODES, 1) if self.is_by_episode else np.diff(self.steps, prepend=-1)
-        # Where the episodes' spread is not known, the curve's own roughness stands for it.
+        # Where the episodes' spread is unknown, the error is estimated from the curve's roughness.
         bends = np.abs(np.diff(self.values, 2))
         self.errors = np.full(len(points), 0.6 * np.median(bends) if len(bends) else 0.0)
         if self.is_by_episode and not shared.any():
@@ -83,12 +89,16 @@ class _Curve:
             self.errors = np.where(np.isnan(spread) | (self.weights < 5), np.fmax(self.errors, spread), spread)
 
     def level(self, chosen: np.ndarray | list[int]) -> _Level:
+        """Return the weighted mean of the chosen summaries, with its standard error."""
         shares = self.weights[chosen] / self.weights[chosen].sum()
         error = ELO_ERROR if self.tag == schema.DIAG_ELO else float(np.linalg.norm(shares * self.errors[chosen]))
         return _Level(float(shares @ self.values[chosen]), error, int(self.steps[chosen][-1]))
 
     def tenths(self, only_last_lesson: bool = False) -> list[_Level]:
-        """Counted from the end, so that a short last window joins the one before it."""
+        """Return the mean of each tenth of the run.
+
+        Tenths are counted from the end, so that a short last window joins the one before it.
+        """
         part = (self.steps[-1] - self.steps) * PARTS // max(self.steps[-1], 1)
         counts = (self.stages == self.stages[-1]) | (not only_last_lesson)
         if only_last_lesson:
@@ -99,7 +109,11 @@ class _Curve:
 def judge(
     windows: Sequence[Window], baseline: Baseline | None, setup: Setup, played: Sequence[float] | None = None
 ) -> Verdict:
-    """`played` has the rewards of the model to ship, which may do well where exploration hides it in training."""
+    """Return the verdict on a run, from its summaries and the untrained policy's reward.
+
+    `played` has the test episodes' rewards of the model to ship. That model may do well although exploration keeps the
+    training reward low.
+    """
     verdict = _judge_curves(windows, baseline, setup, played)
     if verdict.has_learned and setup.image_faults:
         return Verdict(
@@ -148,7 +162,10 @@ def _judge_curves(
 
 
 def _outlasting(windows: Sequence[Window]) -> Verdict | None:
-    """When an agent learns to survive, at first only its failures end, and so only those are on the curve."""
+    """Return "still rising" if the agent now survives so long that most episodes have not ended.
+
+    Only its failures are then on the curve, which would look flat.
+    """
 
     def decisions_that_ended(window: Window) -> float:
         return window.scalars.get(schema.ROLLOUT_EPISODES, 0) * window.scalars.get(schema.ROLLOUT_EPISODE_LENGTH, 0)

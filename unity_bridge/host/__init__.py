@@ -1,1 +1,1 @@
-"""All that knows mlagents-learn: its plugin hooks, our patches in it, and the adapters to its classes."""
+"""Adapts this package to `mlagents-learn`, called the host: its plugin hooks, our patches to it, and its classes."""

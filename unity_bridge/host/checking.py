@@ -1,4 +1,4 @@
-"""All that `mlagents-learn` would check of a config before it starts a player."""
+"""Checks a config as `mlagents-learn` would, without starting a player."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from unity_bridge.host.sections import hosts_options
 
 
 def resolved_settings(path: Path, changed: Node | None = None) -> dict[str, Any]:
-    """As a run's configuration.yaml would have them. Raises ConfigError with the errors."""
+    """Return the settings as a run's configuration.yaml would store them, or raise ConfigError with all errors."""
     register_trainer_plugins()
     config, for_host = configuration.read_config(path, changed)
     try:

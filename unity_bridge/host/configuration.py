@@ -1,4 +1,4 @@
-"""The config file, shared out between our reader and the host's, and put together again."""
+"""Splits a config file between our reader and ML-Agents' parser, and joins the two results again."""
 
 import dataclasses
 import functools
@@ -26,7 +26,7 @@ from unity_bridge.host.stand_ins import stand_in
 
 log = logging.getLogger(__name__)
 
-# Kept beside the options, not on them: the host pickles those to its workers.
+# Our config is kept beside ML-Agents' options and not on them, because those are pickled for its workers.
 _attached: list[tuple[Any, RunConfig]] = []
 
 
@@ -35,19 +35,27 @@ def _stock_types() -> list[str]:
 
 
 def _hosts_share(config: RunConfig) -> dict[str, Any]:
-    """With a bridge trainer in the run, the host gets its sections as we read them. Stock behaviours stay as typed."""
+    """Return the sections that ML-Agents' parser should read.
+
+    With a bridge trainer in the run, it gets them as we read them. Stock behaviours always stay as typed.
+    """
     if not has_bridge_trainer(config.root):
         return {key: value for key, value in config.root.plain().items() if key != "bridge"}
     share = {key: value for key, value in config.as_dict().items() if key in HOST_SECTIONS}
     for lesson in (lesson for each in (share[parameters.SECTION] or {}).values() for lesson in each["curriculum"]):
         if (lesson["completion_criteria"] or {}).get("measure") in (parameters.GROUP_MEASURE, parameters.ELO_MEASURE):
-            lesson["completion_criteria"]["measure"] = "reward"  # for its parser; the host loop is refused
+            # ML-Agents' parser lacks these measures. It never uses this one, as such a config is refused on the host
+            # loop.
+            lesson["completion_criteria"]["measure"] = "reward"
     behaviors = {name: settings for name, settings in config.stock.items() if name is not None}
     return share | {"behaviors": behaviors, DEFAULTS: config.stock.get(None)}
 
 
 def _check_hosts_share(errors: ConfigErrors, is_strict: bool, config: RunConfig) -> None:
-    """What we find in the parts that it reads as typed is only a warning, unless the host refuses them too."""
+    """Check the sections that ML-Agents reads as typed.
+
+    A mistake in them is only a warning, unless ML-Agents refuses them too or `is_strict` is set.
+    """
     root, parts = config.root, []
     for name, node in root.entries().items() if not has_bridge_trainer(root) else ():
         if name in HOST_SECTIONS and node.value is not None:
@@ -73,14 +81,15 @@ def _check_hosts_share(errors: ConfigErrors, is_strict: bool, config: RunConfig)
 
 
 def read_config(path: Path, changed: Node | None = None) -> tuple[RunConfig, dict[str, Any]]:
-    """Our settings, and what is left for the host's parser.
+    """Read a config file, and return our settings and the sections that are left for ML-Agents' parser.
 
-    `changed` stands in for the file's content. It is a sweep's trial, in which a key that does nothing is an error.
+    A sweep passes a trial's config as `changed`, in place of the file's content. A key that has no effect is then an
+    error.
     """
     errors = ConfigErrors(str(path))
     root = changed or parse(read_text(path), errors)
     if not has_bridge_trainer(root):
-        for line in errors.lines():  # the host lets these pass
+        for line in errors.lines():  # ML-Agents accepts these mistakes, so they are only warnings.
             log.warning("%s", line)
         errors = ConfigErrors(str(path))
     check = functools.partial(_check_hosts_share, errors, changed is not None)
@@ -89,7 +98,10 @@ def read_config(path: Path, changed: Node | None = None) -> tuple[RunConfig, dic
 
 
 def attach(options: Any, config: RunConfig) -> None:
-    """Adds the stand-ins after the host's parser has run: it would leak one trainer's default keys into another's."""
+    """Remember the config that belongs to ML-Agents' options, and add a stand-in for each bridge behaviour to them.
+
+    This happens after ML-Agents' parser has run, which would leak one trainer's default keys into another's.
+    """
     _attached[:] = [(options, config)]
     for name, settings in config.ours.items():
         if name is None:
@@ -99,9 +111,10 @@ def attach(options: Any, config: RunConfig) -> None:
 
 
 def config_of(options: Any) -> RunConfig:
-    """With the options that the host has made of the file and the flags."""
+    """Return the config that belongs to ML-Agents' options, updated with the command line's flags from them."""
     config = next((config for owner, config in _attached if owner is options), None)
-    if config is None:  # the host read the file itself, as `mlagents-run-experiment` does, so there are no lines
+    # ML-Agents read the file itself, as under `mlagents-run-experiment`, so errors have no line numbers.
+    if config is None:
         values = options.as_dict()
         root = Node.of({key: values[key] for key in ("behaviors", DEFAULTS, parameters.SECTION)})
         config = bind_config(root, ConfigErrors("the config"), _stock_types())
@@ -111,7 +124,7 @@ def config_of(options: Any) -> RunConfig:
 
 
 def configuration_of(options: Any, config: RunConfig) -> dict[str, Any]:
-    """The host's settings, with ours in place of their stand-ins."""
+    """Return the content of configuration.yaml: ML-Agents' settings, with ours in place of their stand-ins."""
     values, ours = options.as_dict(), config.as_dict()
     values["behaviors"] = dict(values["behaviors"])
     for name in values["behaviors"]:

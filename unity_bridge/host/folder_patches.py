@@ -1,4 +1,4 @@
-"""The replacements that keep the host from spoiling a run's folder. patches.py puts them in."""
+"""Replaces the functions with which ML-Agents could spoil a run's folder. patches.py installs the replacements."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,40 +10,52 @@ from unity_bridge.metrics.stock_curves import StockCurves
 
 
 def validate_directories(original: Any, *args: Any, **kwargs: Any) -> None:
-    """The host's check takes no lock, and counts the logs of a failed start as a run."""
+    """Lock and check the run's folder. ML-Agents' check takes no lock, and counts a failed start's logs as a run."""
     if (session := current_session()) is None:
         return original(*args, **kwargs)
     session.open_folder()
 
 
 def load_state(original: Any, path: str) -> None:
-    """The host trusts the status file alone, though it may be missing, cut off, or an earlier run's."""
-    if (session := current_session()) is None or not session.has_opened_folder:  # which restores it
+    """Skip loading the status file if the session has restored the status.
+
+    ML-Agents trusts that file alone, though it may be missing, cut off, or left by an earlier run.
+    """
+    # Opening the folder restores the status.
+    if (session := current_session()) is None or not session.has_opened_folder:
         original(path)
 
 
 def write_record(original: Callable[..., None], *args: Any) -> None:
-    """The host writes its configuration, timers and status even after a start that failed, and not atomically."""
-    if (session := current_session()) is None or not session.has_opened_folder:  # else it writes them as it closes
+    """Leave the configuration, timers and status for the session to write.
+
+    ML-Agents writes them even after a failed start, and not atomically.
+    """
+    # A session that has opened the folder writes them as it closes.
+    if (session := current_session()) is None or not session.has_opened_folder:
         original(*args)
 
 
 def checkpoint(original: Any, trainer: Any) -> Any:
-    """A stock checkpoint has no lessons, so the status file must keep up with it."""
+    """Save a stock checkpoint and then the status file, which holds the lessons that the checkpoint lacks."""
     if (session := current_session()) is None:
         return original(trainer)
-    session.begin_writing()  # it may not have reported anything yet
+    session.begin_writing()  # The trainer may not have reported a statistic yet.
     saved = original(trainer)
     session.status.write()
     return saved
 
 
 def load_model(original: Any, saver: Any, load_path: str, policy: Any = None, reset_global_steps: bool = False) -> None:
+    """Load a checkpoint into a stock trainer, converting it first if a bridge trainer wrote it."""
     stock_checkpoints.load_model(original, saver, load_path, policy, reset_global_steps)
 
 
 def create_summary_writer(original: Any, writer: Any, category: str) -> None:
-    """The host's also deletes old curves before the run is under way, and writes while a model is only watched."""
+    """Give ML-Agents our writer for its TensorBoard curves.
+
+    Its own deletes old curves before the run is under way, and writes even while a model is only watched.
+    """
     if (session := current_session()) is None:
         original(writer, category)
     elif category not in writer.summary_writers:

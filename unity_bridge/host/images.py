@@ -21,7 +21,7 @@ def _corrected_steps(read_as_stock: Callable[..., Any], entries: Sequence[Any], 
     """Return ML-Agents' decision steps and terminal steps. It reads all but the faulty sensors itself."""
     images = read_steps(spec_from_host(spec.name, spec), entries, 0, 0).observations.sensors
     faulty, sensors = [index for index, faults in enumerate(spec.faults) if faults], list(spec.observation_specs)
-    for index in faulty:  # its reader would fail on some of these, so it is shown empty sensors
+    for index in faulty:  # ML-Agents' reader would fail on some of these, so it is given empty sensors.
         sensors[index] = sensors[index]._replace(shape=(0,))
         for entry in entries:
             entry.observations[index].ClearField("float_data")
@@ -39,7 +39,7 @@ def correct_images(has_bridge_trainer: Callable[[str], bool], warns: bool) -> No
     """
     client, read_as_stock = environment.UnityEnvironment, getattr(environment, "steps_from_proto", None)
     if read_as_stock is None or not hasattr(client, "_update_behavior_specs"):
-        return  # `spec_from_host` then refuses images
+        return  # `spec_from_host` then refuses scenes with images.
     read_specs, package, warned = client._update_behavior_specs, "", set()
 
     def annotate(name: str, plain: Any, observations: Sequence[Any]) -> AnnotatedSpec:

@@ -15,13 +15,13 @@ from unity_bridge.experience.specs import split_team
 # A player's next message may be under way when the lesson changes, and the one after it has the first decisions of
 # episodes that were set up before the new parameters arrived.
 MESSAGES_OF_THE_OLD_LESSON = 2
-REMEMBERED_ENDINGS = 10_000  # an agent that has ended may be gone for good, so these cannot all be kept
+REMEMBERED_ENDINGS = 10_000  # An agent that has ended may never return, so only the latest are kept.
 
-_Agent = tuple[int, int]  # its player and its id there
+_Agent = tuple[int, int]  # An agent is known by its player's number and its id in that player.
 
 
 class LessonEpisodes:
-    """The rewards of bridge behaviours' episodes that both began and ended in the current lesson.
+    """Keeps the rewards of bridge behaviours' episodes that both began and ended in the current lesson.
 
     Each public method wraps one of ML-Agents' own, which patches.py passes to it as `original`.
     """
@@ -32,11 +32,12 @@ class LessonEpisodes:
             if (criteria := lesson.completion_criteria) and has_bridge_trainer(criteria.behavior):
                 lengths[criteria.behavior] = max(lengths.get(criteria.behavior, 1), criteria.min_lesson_length)
         self._rewards = {behavior: deque[float](maxlen=length) for behavior, length in lengths.items()}
-        self._open: dict[_Agent, float] = {}  # the reward so far
+        self._open: dict[_Agent, float] = {}  # This has each running episode's reward so far.
         self._ended: deque[_Agent] = deque(maxlen=REMEMBERED_ENDINGS)
-        self._uncounted: set[_Agent] = set()  # agents whose present episode must not count
-        self._messages: Counter[int] | None = None  # by player, since a change of lesson that had no reset
-        self._measured: set[int] = set()  # the ids of the criteria whose smoothing has begun
+        self._uncounted: set[_Agent] = set()  # These agents' current episodes must not count.
+        # This counts each player's messages since a change of lesson that had no reset.
+        self._messages: Counter[int] | None = None
+        self._measured: set[int] = set()  # These are the ids of the criteria whose smoothing has begun.
 
     def process_steps(self, original: Any, env_manager: Any, messages: Sequence[Any]) -> int:
         """Follow the episodes in the players' messages, and pass those on to ML-Agents."""
@@ -61,7 +62,8 @@ class LessonEpisodes:
             self._ended.append(agent)
         for agent_id, reward in zip(deciding.agent_id.tolist(), deciding.reward.tolist(), strict=True):
             earned = self._open.get(agent := (player, agent_id))
-            self._open[agent] = 0.0 if earned is None else earned + reward  # no action earned an episode's first
+            # The reward of an episode's first message is dropped, because no action earned it.
+            self._open[agent] = 0.0 if earned is None else earned + reward
 
     def reset(self, original: Any, env_manager: Any, config: Any = None) -> int:
         """Reset the scene, after which every episode begins anew with the current parameters."""

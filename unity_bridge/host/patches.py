@@ -1,4 +1,4 @@
-"""Every replacement of a host function, each with its reason and a check that the host still looks as expected.
+"""Lists every function of ML-Agents that we replace, with the reason and a check of its signature.
 
 A patch that does not fit is left out with a warning. Bridge trainers then still train, on the host loop.
 """
@@ -35,14 +35,14 @@ _just_read: list[RunConfig] = []
 
 
 class _Patch(NamedTuple):
-    owner: str  # a module under mlagents.trainers, or a class in one
+    owner: str  # This names a module under mlagents.trainers, or a class in one.
     name: str
-    parameters: str | None  # None if any will do
+    parameters: str | None  # These are the expected parameter names, or None if any will do.
     replacement: Callable[..., Any]
 
 
 def _reading_patches() -> list[_Patch]:
-    """Neither works without the other."""
+    """Return the two patches that read the config. Neither works without the other."""
     return [
         _Patch("settings", "load_config", "config_path", _load_config),
         _Patch("settings:RunOptions", "from_argparse", "args", _from_argparse),
@@ -77,7 +77,7 @@ def _running_patches() -> list[_Patch]:
 
 
 def _owners(patch: _Patch) -> list[Any]:
-    """Empty if the host has moved or changed the function."""
+    """Return the modules or classes to patch, or an empty list if ML-Agents has moved or changed the function."""
     name, main = f"mlagents.trainers.{patch.owner}", sys.modules["__main__"]
     try:
         owner = pkgutil.resolve_name(name if ":" in name else f"{name}:")
@@ -90,10 +90,15 @@ def _owners(patch: _Patch) -> list[Any]:
 
 
 def unrecognised() -> list[str]:
+    """Return the names of the functions that cannot be patched in the installed ML-Agents."""
     return [patch.name for patch in (*_reading_patches(), *_running_patches()) if not _owners(patch)]
 
 
 def install() -> None:
+    """Apply every patch that fits the installed ML-Agents, and warn of the others.
+
+    A second call patches nothing twice.
+    """
     log_to(sys.stdout)
     reading, running = (
         [(patch, _owners(patch)) for patch in each] for each in (_reading_patches(), _running_patches())
@@ -110,7 +115,7 @@ def install() -> None:
 
 
 def _folder_patch(name: str) -> Callable[..., Any]:
-    """Imported at its first call, so that `--help` and a bad config stay quick."""
+    """Return a patch that imports folder_patches.py only when called, so that `--help` and a bad config stay quick."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
         from unity_bridge.host import folder_patches
@@ -121,7 +126,7 @@ def _folder_patch(name: str) -> Callable[..., Any]:
 
 
 def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    """`replacement` is called with the original first."""
+    """Replace `owner.name` with `replacement`, which gets the original function as its first argument."""
     original = getattr(owner, name)
     if hasattr(original, _MARK):
         return
@@ -137,6 +142,7 @@ def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 
 @contextlib.contextmanager
 def _one_message(*also: type[Exception]) -> Iterator[None]:
+    """Exit with one error message and no traceback if the user can fix the error, unless --debug is set."""
     fixable: tuple[type[Exception], ...] = (BridgeError, *also)
     try:
         yield
@@ -148,14 +154,17 @@ def _one_message(*also: type[Exception]) -> Iterator[None]:
 
 
 def _load_config(original: Any, config_path: str) -> dict[str, Any]:
-    """The host's parser ignores misspelt keys, reads "false" as true, knows no lines and refuses `bridge:`."""
+    """Read the config with our reader first.
+
+    ML-Agents' parser ignores misspelt keys, reads "false" as true, gives no line numbers and refuses `bridge:`.
+    """
     config, for_host = configuration.read_config(Path(config_path))
     _just_read[:] = [config]
     return for_host
 
 
 def _from_argparse(original: Any, args: Any) -> Any:
-    """Joins our half of the config to the options that the host makes of the other half and the flags."""
+    """Attach our part of the config to the options that ML-Agents makes from its own part and the flags."""
     _just_read.clear()
     with _one_message():
         try:
@@ -174,10 +183,10 @@ def _from_argparse(original: Any, args: Any) -> Any:
 
 
 def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) -> None:
-    """Neither plugin hook reaches the data path, so only here can the direct loop, or `mock:`, come in."""
+    """Choose the loop and train. No plugin hook reaches the data path, so the direct loop and `mock:` enter here."""
     from unity_bridge.host.running import run_training
 
-    gc.freeze()  # all that is imported stays, and walking it would slow each full collection, and the exit
+    gc.freeze()  # Imported objects are never freed, and scanning them would slow each full collection and the exit.
     log_to(sys.stdout, logging.DEBUG if options.debug else logging.INFO)
     with _one_message(), explaining_lack_of_memory():
         has_ours = configuration.config_of(options).ours
@@ -186,7 +195,10 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
 
 
 def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """The host's workers listen on every interface, misread some images, and take a --timeout-wait of 0 literally."""
+    """Make each of ML-Agents' workers open its environment through workers.py.
+
+    Unpatched, they listen on every interface, misread some images, and take a --timeout-wait of 0 literally.
+    """
     from unity_bridge.host.session import current_session
 
     given = inspect.signature(original).bind(*args, **kwargs).arguments
@@ -197,7 +209,7 @@ def _create_environment_factory(original: Any, *args: Any, **kwargs: Any) -> Any
 
 
 def _lesson_patch(name: str) -> Callable[..., Any]:
-    """The host's curriculum can pass a lesson that was not mastered. See lessons.py."""
+    """Return a patch that calls lessons.py, because ML-Agents' curriculum can pass a lesson that was not mastered."""
 
     def call(original: Any, *args: Any, **kwargs: Any) -> Any:
         from unity_bridge.host.session import current_session
@@ -211,7 +223,10 @@ def _lesson_patch(name: str) -> Callable[..., Any]:
 
 
 def _create_trainers(original: Any, controller: Any, env_manager: Any, behavior_ids: Any) -> None:
-    """Only here are the behaviours that connect together seen together."""
+    """Create trainers, and warn of mistyped behaviour names.
+
+    Only this call sees all behaviours that connect at once.
+    """
     from unity_bridge.host.session import current_session
 
     if behavior_ids and (session := current_session()):
@@ -221,14 +236,17 @@ def _create_trainers(original: Any, controller: Any, env_manager: Any, behavior_
     try:
         original(controller, env_manager, behavior_ids)
     except BaseException:
-        # The host saves whatever it has on its way out, even a trainer whose checkpoint failed to load.
+        # ML-Agents saves every trainer as it exits, even one whose checkpoint failed to load.
         for name in set(controller.trainers) - known:
             del controller.trainers[name]
         raise
 
 
 def _start_learning(original: Any, controller: Any, env_manager: Any) -> None:
-    """A stats writer sees no trainer, so no count of updates, and hears nothing after the last whole window."""
+    """Give our stats writer the trainers, and have it write the last summaries when training ends.
+
+    A plain stats writer cannot count a trainer's updates, and is told nothing after the last full summary.
+    """
     from unity_bridge.host.session import current_session
 
     session = current_session()
@@ -242,7 +260,10 @@ def _start_learning(original: Any, controller: Any, env_manager: Any) -> None:
 
 
 def _export_policy_model(original: Any, serializer: Any, output_filepath: str) -> None:
-    """From torch 2.9 the default exporter needs onnxscript and cannot write opset 9, so the first checkpoint dies."""
+    """Export a stock model with the TorchScript exporter.
+
+    From torch 2.9 the default exporter needs onnxscript and cannot write opset 9, so the first checkpoint would fail.
+    """
     with EXPORT_LOCK:
         export = torch.onnx.export
         torch.onnx.export = functools.partial(export, **TORCHSCRIPT_EXPORTER)

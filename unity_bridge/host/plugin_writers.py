@@ -1,4 +1,4 @@
-"""A bridge trainer's summaries, passed on to other plugins' stats writers as a stock trainer's would be."""
+"""Passes a bridge trainer's summaries on to other plugins' stats writers, in the form of a stock trainer's."""
 
 import logging
 from importlib.metadata import entry_points
@@ -17,32 +17,37 @@ log = logging.getLogger(__name__)
 
 
 def add_plugin_writers(options: Any) -> None:
-    """For the direct loop, which needs neither the host's own writers nor our translation of stock trainers."""
+    """Load other plugins' stats writers for the direct loop, which needs neither ML-Agents' own writers nor ours."""
     for entry_point in entry_points(group=ML_AGENTS_STATS_WRITER):
         if entry_point.module.split(".")[0] not in ("mlagents", "unity_bridge"):
             try:
                 StatsReporter.writers.extend(entry_point.load()(options))
-            except Exception as error:  # the host goes on without a broken plugin too
+            except Exception as error:  # ML-Agents also goes on without a broken plugin.
                 log.warning("The stats writer %s could not be loaded: %r", entry_point.name, error)
 
 
 def _writers() -> list[Any]:
-    """Without the two whose work StockReports does."""
+    """Return the registered stats writers, except the two whose work StockReports does."""
     return [writer for writer in StatsReporter.writers if type(writer) not in (ConsoleWriter, TensorboardWriter)]
 
 
 class PluginWriters(Callback):
-    """A writer may make a folder of the category, so that is the behaviour's safe name."""
+    """Sends a behaviour's settings and summaries to other plugins' stats writers.
+
+    A writer may name a folder after the category, so the category is the behaviour's name made safe for files.
+    """
 
     def __init__(self, training: bool) -> None:
         self._training = training
 
     def on_start(self, learner: Learner) -> None:
+        """Send the behaviour's hyperparameters to each writer."""
         for writer in _writers():
             category = safe_name(learner.name)
             writer.add_property(category, StatsPropertyType.HYPERPARAMETERS, learner.settings.as_dict())
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Send the summary to each writer under ML-Agents' names: first value by value, and then as a whole."""
         category, stats = safe_name(learner.name), stock_stats(learner, scalars)
         stats |= {"Step": StockStat([learner.step], "most_recent"), "Is Training": StockStat([float(self._training)])}
         summaries = {

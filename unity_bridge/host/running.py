@@ -1,4 +1,4 @@
-"""What happens in place of the host's `run_training`: the choice of loop."""
+"""Replaces ML-Agents' `run_training`, and chooses between the direct loop and the host loop."""
 
 import contextlib
 import logging
@@ -28,7 +28,10 @@ LOOP_VARIABLE = "UNITY_BRIDGE_LOOP"
 
 
 def reason_for_host_loop(config: RunConfig) -> str | None:
-    """For a config with a bridge trainer. Raises ConfigError if that needs the direct loop."""
+    """Return why a config with a bridge trainer must run on the host loop, or None if the direct loop can run it.
+
+    Raise ConfigError if it must, but has a setting that needs the direct loop.
+    """
     chosen, reason = os.environ.get(LOOP_VARIABLE, "").strip().lower(), None
     if chosen not in ("", "direct", "host"):
         raise ConfigError(f"{LOOP_VARIABLE} must be 'direct' or 'host', not '{chosen}'.")
@@ -42,11 +45,12 @@ def reason_for_host_loop(config: RunConfig) -> str | None:
 
 
 def run_training(options: Any, seed: int, host_run_training: Callable[[int], Any]) -> None:
+    """Train on the direct loop if every behaviour has a bridge trainer, and otherwise on ML-Agents' own loop."""
     config = config_of(options)
     if not config.ours or (reason := reason_for_host_loop(config)) is not None:
         return _run_host_loop(options, seed, reason if config.ours else None, host_run_training)
     add_plugin_writers(options)
-    # On a machine with a GPU the host makes it the default, which slows every call. Agents place their own tensors.
+    # With a GPU, ML-Agents makes it the default device, which slows every call. Our agents place their own tensors.
     torch.set_default_device(None)
     writers = PluginWriters(training=not options.checkpoint_settings.inference)
     with contextlib.suppress(Interrupted):
@@ -59,12 +63,12 @@ def _run_host_loop(options: Any, seed: int, reason: str | None, host_run_trainin
     session, env = session_for(options, seed), options.env_settings
     run, on_mock, listen = session.run, is_mock(env.env_path or ""), session.config.bridge.listen
     with contextlib.closing(session), contextlib.ExitStack() as stack:
-        if on_mock:  # resolved here, in the parent, because no patch reaches a spawned worker
+        if on_mock:  # `mock:` is resolved in this process, because no patch reaches a spawned worker.
             env.env_path = stack.enter_context(launcher_for(env.env_path, env.env_args or []))
         if run.config.ours or on_mock:
             build = env.env_path and find_build(env.env_path)
             launch_options(run.config.options, build=build, listen=listen).require_free_ports()
-        elif listen:  # a worker could only report a wrong address as a port that is in use
+        elif listen:  # A worker would report a wrong address as a port that is in use, so it is checked here.
             free_addresses(listen, env.base_port if env.env_path else EDITOR_PORT)
         if run.config.ours:
             session.check_inputs()

@@ -1,4 +1,4 @@
-"""What ML-Agents' parser reads as it was typed, checked by ours first: to name lines, and catch what it lets pass."""
+"""Checks the sections that ML-Agents parses itself, to give line numbers and to catch mistakes that it accepts."""
 
 import contextlib
 import copy
@@ -18,18 +18,20 @@ from unity_bridge.config.document import ConfigErrors, Node
 
 
 class SectionReader:
-    """Finds unknown keys, wrong values, and values that the host would take for others than they look."""
+    """Finds unknown keys, wrong values, and values that ML-Agents would misread, and adds them to `findings`."""
 
     def __init__(self, findings: ConfigErrors) -> None:
         self._findings = findings
 
     def top_level(self, name: str, node: Node) -> None:
+        """Check a top-level section, such as `env_settings` or `environment_parameters`."""
         if name == parameters.SECTION:
             parameters.bind_parameters(node, self._findings)
         else:
             self._value(name, node, attr.fields_dict(host.RunOptions)[name].type)
 
     def behavior(self, name: str, node: Node) -> None:
+        """Check a stock behaviour's section against the settings classes of its trainer and its reward signals."""
         entries = {key: entry for key, entry in node.entries().items() if key != "framework"}
         if (hyperparameters := entries.pop("hyperparameters", None)) and attr.has(
             cls := all_trainer_settings.get(trainer_type_of(node), object)
@@ -80,7 +82,10 @@ class SectionReader:
 
 
 def hosts_options(sections: dict[str, Any]) -> Any:
-    """As its parser makes them with no flags, except that `--env` may be yet to come."""
+    """Return the RunOptions that ML-Agents' parser makes of these sections.
+
+    `env_path` may be missing, since `--env` can still supply it.
+    """
     sections, defaults_before = copy.deepcopy(sections), host.TrainerSettings.default_override
     env = sections.get("env_settings")
     lacks_build = isinstance(env, dict) and env.get("env_path") is None
@@ -96,9 +101,9 @@ def hosts_options(sections: dict[str, Any]) -> Any:
 
 
 def hosts_objection(sections: dict[str, Any]) -> str | None:
-    """Why the host's parser would refuse these sections, if it would."""
+    """Return the error with which ML-Agents' parser refuses these sections, or None if it accepts them."""
     try:
         hosts_options(sections)
-    except Exception as error:  # it raises whatever a wrong value happens to cause
+    except Exception as error:  # The parser raises whatever a wrong value happens to cause.
         return str(error)[:300] or type(error).__name__
     return None

@@ -1,4 +1,4 @@
-"""The host loop's one run of this process. The host's hooks are called apart from each other, and meet here."""
+"""Holds the state of this process's run on the host loop, which the separate hooks and patches share."""
 
 import atexit
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from unity_bridge.running.session import Session
 
 
 class HostSession(Session):
-    """Its records also have what the host knows: the stock behaviours, the lessons and the timers."""
+    """Manages a run's folder on the host loop. Its records include ML-Agents' stock behaviours, lessons and timers."""
 
     def __init__(self, options: Any, hosts_seed: int | None) -> None:
         self.options, self._hosts_seed = options, hosts_seed
@@ -46,13 +46,14 @@ class HostSession(Session):
         return super()._seed() if self.config.ours or self._hosts_seed is None else self._hosts_seed
 
     def open_folder(self) -> None:
+        """Open the run's folder, and refuse to let a stock trainer resume a bridge trainer's checkpoint."""
         super().open_folder()
         if self.run.resume:
             refuse_to_resume_ours(self.run.folder, self.config)
 
     def _configuration(self) -> dict[str, Any]:
         values = configuration_of(self.options, self.config)
-        # For `mock:`, the host was handed the path of a temporary launcher.
+        # For `mock:`, ML-Agents was given the path of a temporary launcher, which must not be stored.
         values["env_settings"]["env_path"] = self.config.options.env_settings.env_path
         values["env_settings"] |= {"seed": self.run.seed} if self.config.ours else {}
         return values
@@ -61,7 +62,7 @@ class HostSession(Session):
         return get_timer_tree()
 
     def _write_records(self) -> None:
-        if self.config.stock or not self.config.ours:  # a bridge trainer writes it with each checkpoint
+        if self.config.stock or not self.config.ours:  # A bridge trainer writes the status with each checkpoint.
             self.status.write()
         super()._write_records()
 
@@ -70,6 +71,7 @@ _current: HostSession | None = None
 
 
 def session_for(options: Any, hosts_seed: int | None = None) -> HostSession:
+    """Return the session for these options, and create it if they are new."""
     global _current
     if _current is None or _current.options is not options:
         _current = HostSession(options, hosts_seed)
@@ -77,4 +79,5 @@ def session_for(options: Any, hosts_seed: int | None = None) -> HostSession:
 
 
 def current_session() -> HostSession | None:
+    """Return the latest session, or None if the host loop has not started one."""
     return _current

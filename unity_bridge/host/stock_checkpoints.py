@@ -1,4 +1,4 @@
-"""A stock trainer that meets one of our checkpoints. By itself it would load nothing, start at step 0 and save."""
+"""Handles a stock trainer that is given a bridge checkpoint. Alone, it would load nothing and save over it."""
 
 import io
 import logging
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def refuse_to_resume_ours(run_folder: Path, config: RunConfig) -> None:
+    """Raise BridgeError if a stock trainer would resume a behaviour that a bridge trainer has trained."""
     ours, stock = ({name and safe_name(name) for name in names} for names in (config.ours, config.stock))
     for folder in sorted(run_folder.glob("*")):
         is_stock = folder.name in stock or not (folder.name in ours or None in ours)
@@ -32,17 +33,22 @@ def refuse_to_resume_ours(run_folder: Path, config: RunConfig) -> None:
 
 
 def load_model(load: Callable[..., None], saver: Any, path: str, policy: Any, reset_global_steps: bool) -> None:
-    """In place of the host's. `load` is that, and reads whatever `torch.load` does."""
+    """Load a checkpoint into a stock trainer.
+
+    From a bridge checkpoint, only the actor is taken. `load` is ML-Agents' own loader, which reads whatever
+    `torch.load` reads.
+    """
     try:
         content = read_checkpoint(Path(path))
     except Damaged as damage:
-        # Before torch 2.6, the host would run any code that is pickled in the file.
+        # Before torch 2.6, ML-Agents would run any code that is pickled in the file.
         if Path(path).is_file():
             raise BridgeError(f"{damage} Nothing was changed. Only tensors and plain values are read.") from damage
-        content = {}  # The host says that the file is missing.
+        content = {}  # ML-Agents itself reports that the file is missing.
     if "format" not in content:
         return load(saver, path, policy, reset_global_steps)
-    if saver.load and (own := Path(saver.model_path, LATEST)).is_file():  # init_path has done its work
+    # A resumed run that has a checkpoint of its own no longer needs init_path.
+    if saver.load and (own := Path(saver.model_path, LATEST)).is_file():
         return load(saver, str(own), policy, reset_global_steps)
     modules = saver.modules if policy is None else policy.get_modules()
     state = {name: module.state_dict() for name, module in modules.items()}

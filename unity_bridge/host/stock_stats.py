@@ -1,4 +1,4 @@
-"""The stats-writer plugin: what stock trainers report, translated into the canonical schema as they train."""
+"""Translates the statistics of stock trainers into the canonical schema as they train, as a stats-writer plugin."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -35,22 +35,27 @@ def _add_timers(node: Any, seconds: dict[str, float]) -> None:
 
 
 def _torch_optimizer(trainer: Any) -> Any:
-    """The one that steps the policy. Self-play wraps the trainer that has it."""
+    """Return the optimiser that updates a stock trainer's policy.
+
+    Under self-play, another trainer wraps that trainer.
+    """
     optimizer = getattr(getattr(trainer, "trainer", trainer), "optimizer", None)
     return getattr(optimizer, "optimizer", None) or getattr(optimizer, "policy_optimizer", None)
 
 
 def _steps_taken(optimizer: Any) -> int:
-    """Adam's own count, which stock checkpoints keep."""
+    """Return Adam's own count of its steps, which stock checkpoints keep."""
     return max((int(state.get("step", 0)) for state in list(optimizer.state.values())), default=0)
 
 
 class _Behavior:
+    """Writes one stock behaviour's canonical metrics, and passes its summaries to the diagnosis."""
+
     def __init__(self, name: str, settings: dict[str, Any], trainer: Any, run: Run, time_spent: pace.TimeSpent) -> None:
         self._trainer = trainer
         self._optimizer = _torch_optimizer(trainer)
         self._initial_rate = settings.get("hyperparameters", {}).get("learning_rate")
-        # --initialize-from brings the other run's count along.
+        # --initialize-from also loads the other run's count of updates, which is subtracted later.
         self._earlier_updates = _steps_taken(self._optimizer) if self._optimizer and not run.resume else 0
         self._translator = translation.Translator(
             sac=settings["trainer_type"] == "sac", names=run.metrics.user_names(name)
@@ -100,7 +105,7 @@ class _Behavior:
 
 
 class StockStats(StatsWriter):
-    """Bridge behaviours pass through the host's writers too, but write their canonical metrics themselves."""
+    """Writes canonical metrics for stock behaviours. Bridge behaviours write their own, so they are ignored here."""
 
     def __init__(self, options: Any, run: Run, on_start: Callable[[], None]) -> None:
         self.trainers: Mapping[str, Any] = {}
@@ -111,7 +116,11 @@ class StockStats(StatsWriter):
         self._behaviors: dict[str, _Behavior] = {}
 
     def time_spent(self) -> dict[str, float]:
-        """From the host's timers. A threaded trainer has its own, and the players' add up though they overlap."""
+        """Return the seconds spent waiting, acting and updating, from ML-Agents' timers.
+
+        A threaded trainer has timers of its own. The players wait at the same time, so their sum is divided by their
+        number.
+        """
         seconds = dict.fromkeys(_TIMERS.values(), 0.0)
         _add_timers(self._main_timers, seconds)
         if get_timer_root() is not self._main_timers:
@@ -120,10 +129,12 @@ class StockStats(StatsWriter):
         return seconds
 
     def add_property(self, category: str, property_type: Any, value: Any) -> None:
+        """Remember a stock trainer's settings when it announces them."""
         if property_type == StatsPropertyType.HYPERPARAMETERS and value.get("trainer_type") not in agent_types():
             self._announced[category] = value
 
     def on_add_stat(self, category: str, key: str, value: float, aggregation: Any = None) -> None:
+        """Open a stock behaviour's metrics when its first statistic arrives."""
         # The first statistic shows that the trainer has loaded its checkpoint and is running.
         if category in self._announced:
             settings = self._announced.pop(category)
@@ -135,6 +146,7 @@ class StockStats(StatsWriter):
                 log.warning("%s trains on without canonical metrics. %s", category, error)
 
     def write_stats(self, category: str, values: dict[str, Any], step: int) -> None:
+        """Translate and write one summary of a stock behaviour. A failure is logged, and training goes on."""
         if category in self._behaviors:
             try:
                 self._behaviors[category].write(values, step)
@@ -142,6 +154,7 @@ class StockStats(StatsWriter):
                 log.warning("%s", error)
 
     def write_last_windows(self) -> None:
+        """Write each behaviour's unfinished summary, and log its verdict and speed, as training ends."""
         for name, behavior in self._behaviors.items():
             if behavior.step > behavior.written_at:
                 reporter = StatsReporter(name)

@@ -1,4 +1,4 @@
-"""The host loop: an ordinary Trainer and Policy around the same Learner that the direct loop feeds."""
+"""Wraps the Learner in ML-Agents' Trainer and Policy classes, so that a bridge trainer can run on the host loop."""
 
 import dataclasses
 from collections import deque
@@ -40,6 +40,8 @@ from unity_bridge.running.policies import policy_of
 
 
 class BridgePolicy(Policy):
+    """Lets ML-Agents' loop ask a bridge trainer's actor for actions."""
+
     def __init__(self, behavior_spec: Any, network_settings: Any, policy: TorchPolicy, run: Run) -> None:
         super().__init__(run.seed, behavior_spec, network_settings)
         self.use_recurrent, self.m_size = policy.state_size > 0, policy.state_size
@@ -47,6 +49,7 @@ class BridgePolicy(Policy):
 
     @cpu_by_default()
     def get_action(self, decision_requests: Any, worker_id: int = 0) -> Any:
+        """Choose actions for the agents of one player that have requested a decision."""
         count = len(decision_requests)
         if not count:
             return ActionInfo.empty()
@@ -59,29 +62,29 @@ class BridgePolicy(Policy):
         if self.use_recurrent:
             self.save_memories(agents, decisions.memory)
         action = ActionTuple(*decisions.action)
-        # The one field that the host carries into a trajectory unread.
+        # `log_probs` is the only field that ML-Agents copies into a trajectory unread, so it carries the version too.
         notes = np.column_stack([decisions.log_prob, np.full(count, self._policy.version)]).astype(np.float32)
         outputs = {"action": action, "log_probs": LogProbsTuple(continuous=notes)}
         return ActionInfo(action, ActionTuple(*decisions.for_unity), outputs, list(decision_requests.agent_id))
 
 
 class _IncomingStats:
-    """Takes the place of the trainer's StatsReporter, to which the host hands the scene's statistics and lessons."""
+    """Replaces the trainer's StatsReporter, to which ML-Agents sends the scene's statistics and lessons."""
 
     def __init__(self, learner: Learner) -> None:
         self.scene = SceneStats(learner.summaries.logger)
 
     def add_stat(self, key: str, value: float, aggregation: Any = StatsAggregationMethod.AVERAGE) -> None:
-        if key != translation.LENGTH:  # the Learner counts that itself, and not one short
+        if key != translation.LENGTH:  # The Learner measures episode length itself. ML-Agents' count is one short.
             self.scene.record(Stat(key, value, aggregation.name.lower()))
 
     def set_stat(self, key: str, value: float) -> None:
-        if not key.startswith(translation.LESSON_PREFIX):  # the Learner reads those from the status
+        if not key.startswith(translation.LESSON_PREFIX):  # The Learner reads the lessons from the status.
             self.add_stat(key, value, StatsAggregationMethod.MOST_RECENT)
 
 
 class _RewardBuffer(Callback):
-    """Fills the one that the host's curriculum reads, newest first."""
+    """Adds episode rewards, newest first, to the buffer that ML-Agents' curriculum reads."""
 
     def __init__(self, rewards: deque[float]) -> None:
         self._rewards = rewards
@@ -93,7 +96,7 @@ class _RewardBuffer(Callback):
 class BridgeTrainer(Trainer):
     """Runs a bridge trainer on ML-Agents' loop, where stock trainers need CUDA to stay torch's default device."""
 
-    _learner: Learner  # These two exist from the first policy on.
+    _learner: Learner  # These two are set by the first call of `create_policy`.
     _behavior: Behavior
 
     def __init__(
@@ -113,6 +116,7 @@ class BridgeTrainer(Trainer):
 
     @property
     def should_still_train(self) -> bool:
+        """True while this behaviour has steps left, or while the run waits for a behaviour that has yet to appear."""
         if not (self.policies and self._learner.finished):
             return self.is_training
         met = self._session.stock_stats.trainers or [self.brain_name]
@@ -120,6 +124,7 @@ class BridgeTrainer(Trainer):
 
     @cpu_by_default()
     def create_policy(self, parsed_behavior_id: Any, behavior_spec: Any) -> BridgePolicy:
+        """Return a policy for one team of this behaviour. The first call builds the Learner, which all teams share."""
         if not self.policies:
             spec, run = spec_from_host(self.brain_name, behavior_spec), self._run
             if run.config.options.engine_settings.no_graphics:
@@ -135,10 +140,12 @@ class BridgeTrainer(Trainer):
         return BridgePolicy(behavior_spec, self.trainer_settings.network_settings, self._policy, self._run)
 
     def add_policy(self, parsed_behavior_id: Any, policy: BridgePolicy) -> None:
+        """Register a team's policy under its behaviour id, where ML-Agents looks it up."""
         self.policies[parsed_behavior_id.behavior_id] = policy
 
     @cpu_by_default()
     def advance(self) -> None:
+        """Learn from the trajectories that have arrived, and give the policy the newest weights."""
         read = [self._reader.read(queue.get_nowait()) for queue in self.trajectory_queues for _ in range(queue.qsize())]
         chunks = [chunk for chunk in read if chunk is not None]
         self._stats_reporter.scene.flush()
@@ -147,10 +154,12 @@ class BridgeTrainer(Trainer):
         self._step = self._learner.step
 
     def end_episode(self) -> None:
+        """Forget the running episodes, because ML-Agents is resetting the scene."""
         self._reader.forget_episodes()
 
     @cpu_by_default()
     def save_model(self) -> None:
+        """Save and export the behaviour as training ends, name the model to ship, and log the verdict."""
         if self.policies:
             self._behavior.close()
             self._diagnosis.conclude(self._choice.choose("the host loop cannot play one"))

@@ -1,4 +1,4 @@
-"""The host's specs and trajectories as ours."""
+"""Converts ML-Agents' behaviour specs and trajectories to ours."""
 
 from typing import Any, NamedTuple
 
@@ -15,11 +15,11 @@ from unity_bridge.experience.transitions import Groups, Transitions
 
 
 class AnnotatedSpec(base_env.BehaviorSpec):
-    """ML-Agents' description of a behaviour, with what only a worker can know of its images."""
+    """Extends ML-Agents' description of a behaviour with what only a worker can know of its images."""
 
     name: str
     package: str
-    faults: list[ImageFault]  # by sensor
+    faults: list[ImageFault]  # There is one entry per sensor.
     has_bridge_trainer: bool
 
 
@@ -42,6 +42,8 @@ def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
 
 
 class _Place(NamedTuple):
+    """Holds how far an agent's episode had come at the end of its last trajectory."""
+
     episode_id: int
     step: int = 0
     episode_return: float = 0.0
@@ -49,7 +51,10 @@ class _Place(NamedTuple):
 
 
 class TrajectoryReader:
-    """A trajectory is one agent's next few decisions. It has no group id, no tick, and no last action mask."""
+    """Turns ML-Agents' trajectories into Transitions, and follows each agent's episode from one to the next.
+
+    A trajectory holds one agent's next few decisions. It has no group id, no tick, and no last action mask.
+    """
 
     def __init__(self, spec: BehaviorSpec, state_size: int) -> None:
         self._spec, self._state_size = spec, state_size
@@ -57,6 +62,7 @@ class TrajectoryReader:
         self._episode_count, self._sanitizer = 0, Sanitizer(spec)
 
     def forget_episodes(self) -> None:
+        """Drop the running episodes, so that each agent's next trajectory begins a new one."""
         self._places.clear()
 
     def _observations(self, trajectory: Any) -> Observations:
@@ -74,13 +80,14 @@ class TrajectoryReader:
         return Observations(sensors, mask, memory)
 
     def read(self, trajectory: Any) -> Transitions | None:
-        """None if absurd numbers leave nothing of it."""
+        """Convert one trajectory, without the rows that have invalid numbers. Return None if no row is left."""
         steps, count, last = trajectory.steps, len(trajectory.steps), trajectory.steps[-1]
         place = self._places.pop(trajectory.agent_id, None)
         if place is None:
             place, self._episode_count = _Place(self._episode_count), self._episode_count + 1
         observations = self._observations(trajectory)
-        # As entries: the first observation has no reward before it, and only the last can be an ending.
+        # The sanitizer wants a row per observation. The first has no reward before it, and only the last can be an
+        # ending.
         rewards = np.array([(0, 0), *((step.reward, step.group_reward) for step in steps)], np.float32)
         ending = np.full(count + 1, CONTINUES, np.int8)
         if last.done:
@@ -94,7 +101,8 @@ class TrajectoryReader:
             self._places[trajectory.agent_id] = _Place(place.episode_id, place.step + count, *scores[-1])
         if not sound.any():
             return None
-        notes = np.array([step.action_probs.continuous for step in steps])  # as BridgePolicy left them
+        # BridgePolicy stored each log-probability and policy version here.
+        notes = np.array([step.action_probs.continuous for step in steps])
         in_group = bool(scores[-1, 1]) or any(step.group_status for step in steps)
         return Transitions(
             episode_id=np.full(count, place.episode_id, np.int64),

@@ -1,4 +1,4 @@
-"""What runs inside the host's environment workers, which hold the servers and read the players' messages."""
+"""Patches ML-Agents' environment workers from the inside. They hold the servers and read the players' messages."""
 
 import contextlib
 import multiprocessing
@@ -28,11 +28,12 @@ from unity_bridge.wire.watchdog import kill_with_children
 
 @dataclass(frozen=True)
 class WorkerSettings:
-    """What a worker needs to know of the run. It is pickled, because a spawned process inherits nothing."""
+    """Holds what a worker needs to know of the run. It is pickled, because a spawned process inherits nothing."""
 
     waits_for_ever: bool = False
     listen: Sequence[str] | None = None
-    is_ours: dict[str | None, bool] = field(default_factory=dict)  # by behaviour; None stands for default_settings
+    # The key is a behaviour's name, or None for default_settings.
+    is_ours: dict[str | None, bool] = field(default_factory=dict)
 
     def has_bridge_trainer(self, behavior: str) -> bool:
         """Tell whether a bridge trainer trains this behaviour."""
@@ -40,7 +41,10 @@ class WorkerSettings:
 
 
 def _listen_on(listen: Sequence[str] | None) -> None:
-    """ML-Agents listens on every interface, where anyone on the network could pose as the player."""
+    """Make ML-Agents listen only on these addresses.
+
+    It would use every interface, where anyone on the network could pose as the player.
+    """
 
     def create_server(communicator: Any) -> None:
         communicator.check_port(communicator.port)
@@ -63,14 +67,17 @@ def _wait_for_ever() -> None:
 
     def poll_again(*arguments: Any) -> None:
         while True:
-            with contextlib.suppress(UnityTimeOutException):  # a player that has exited raises another
+            with contextlib.suppress(UnityTimeOutException):  # A player that has exited raises another exception.
                 return poll(*arguments)
 
     RpcCommunicator.poll_for_timeout = poll_again
 
 
 def _end_with_the_trainer() -> None:
-    """A killed trainer's workers would wait for its next command for ever, and keep their players and its lock."""
+    """End this worker and its player when the trainer's process ends.
+
+    Otherwise a killed trainer's workers would wait for ever, and keep their players and the folder's lock.
+    """
 
     def watch() -> None:
         trainer.join()  # type: ignore[union-attr]
@@ -81,7 +88,7 @@ def _end_with_the_trainer() -> None:
 
 
 def _repeat_first_reset(env: Any, parameters: Any) -> None:
-    """Unity handles the first reset before a script can call RegisterCallback, so its parameters are sent twice."""
+    """Send the first reset twice, because Unity handles the first before a script can call RegisterCallback."""
 
     def first_reset() -> None:
         del env.reset
@@ -94,7 +101,10 @@ def _repeat_first_reset(env: Any, parameters: Any) -> None:
 
 
 def open_environment(factory: Callable[..., Any], settings: WorkerSettings, worker: int, side_channels: Any) -> Any:
-    """The host pickles this to each worker, so it gets there on systems that spawn, too."""
+    """Patch this worker, and open its environment.
+
+    ML-Agents pickles this function for each worker, so it also arrives on systems that spawn processes.
+    """
     log_to(sys.stdout)
     _end_with_the_trainer()
     _listen_on(settings.listen)

@@ -1,1 +1,1 @@
-"""Looking at runs: the one-page report, and TensorBoard with each run once."""
+"""Shows runs to the user: as a one-page report, as a comparison, and in TensorBoard."""

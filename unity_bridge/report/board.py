@@ -1,4 +1,4 @@
-"""TensorBoard, put together from its own parts so that each behaviour is one run, and the overview comes first."""
+"""Assembles TensorBoard from its own parts, so that each behaviour is one run and the overview is the first tab."""
 
 import contextlib
 import logging
@@ -27,7 +27,7 @@ RELOAD_SECONDS = 5.0
 
 
 class _Overview(CustomScalarsPlugin):
-    """It needs no layout in the event files, so runs from elsewhere have it too."""
+    """Serves the Overview tab. It needs no layout in the event files, so runs from elsewhere get the tab too."""
 
     def is_active(self) -> bool:
         return True
@@ -41,7 +41,10 @@ class _Overview(CustomScalarsPlugin):
 
 
 class _Runs(plugin_event_multiplexer.EventMultiplexer):
-    """A run that was trained without this package is translated into `scratch`, and its own folder is left alone."""
+    """Gives TensorBoard one run per behaviour.
+
+    A run that was trained without this package is translated into `scratch`, and its own folder is left alone.
+    """
 
     def __init__(self, results: Path, scratch: Path) -> None:
         super().__init__(
@@ -53,16 +56,19 @@ class _Runs(plugin_event_multiplexer.EventMultiplexer):
         self._files: dict[str, tuple] = {}
 
     def refresh(self) -> None:
-        with contextlib.suppress(BridgeError):  # no run has begun yet
+        with contextlib.suppress(BridgeError):  # No run may have begun yet.
             for folder in behavior_folders(self._results):
-                # Also a run that has no summary yet, or whose files --force is deleting.
+                # A run may have no summary yet, or --force may be deleting its files.
                 with contextlib.suppress(BridgeError, OSError):
                     name = folder.relative_to(self._results).as_posix() if folder != self._results else folder.name
                     self._follow(name, self._canonical(folder))
         self.Reload()
 
     def _follow(self, name: str, folder: Path) -> None:
-        """TensorBoard only reads on. After --force or --resume it would keep the points that those took away."""
+        """Add a run, or read it afresh if its files were replaced.
+
+        TensorBoard reads only what is appended, so it would keep the points that --force or --resume removed.
+        """
         paths = event_files(folder)
         files = paths, [each.stat().st_size for each in paths[:-1]]
         if self._files.get(name) != files:
@@ -89,7 +95,7 @@ class _Runs(plugin_event_multiplexer.EventMultiplexer):
 
 @contextlib.contextmanager
 def serving(results: Path, port: int | None = None) -> Iterator[str]:
-    """Gives its address, which is on this machine alone. With no port it takes the first free one from 6006."""
+    """Serve TensorBoard on this machine only, and yield its URL. The default port is the first free one from 6006."""
     core, *others = (each for each in default.get_static_plugins() if each is not CustomScalarsPlugin)
     board, stop = program.TensorBoard([core, _Overview, *others]), threading.Event()
     board.configure(logdir=str(results), host="localhost", port=port)

@@ -1,4 +1,4 @@
-"""Runs side by side: their learning curves, and their results over the seeds of each config."""
+"""Compares runs by their learning curves, and sums up the results over the seeds of each config."""
 
 import json
 import logging
@@ -26,27 +26,31 @@ MEASURES = ("final_reward", "steps_to_threshold", "seconds_to_threshold", "steps
 
 @dataclass(frozen=True)
 class Curve:
-    """One behaviour of one run."""
+    """Holds the learning curve of one behaviour in one run."""
 
     run: str
     behavior: str
     trainer: str | None
-    config: str  # equal for runs that differ only in their seed
+    config: str  # This is equal for runs that differ only in their seed.
     steps: np.ndarray
     seconds: np.ndarray
     rewards: np.ndarray
     steps_per_second: float
     tag: str = schema.ROLLOUT_EPISODE_REWARD
-    group: "Curve | None" = None  # of its group's reward, if that is not what it shows already
+    group: "Curve | None" = None  # This is the curve of the group's reward, if there is one and `tag` is another.
 
     @property
     def final_reward(self) -> float:
-        """Over the last tenth of the steps. Windows count by their steps there, so a short last one cannot decide."""
+        """The mean reward over the last tenth of the steps.
+
+        Summaries are weighted by their steps in that tenth, so a short last one cannot decide.
+        """
         since = np.maximum(np.concatenate([[0], self.steps[:-1]]), (1 - FINAL_SHARE) * self.steps[-1])
         weights = np.maximum(self.steps - since, 0)
         return float(np.average(self.rewards, weights=weights) if weights.any() else self.rewards[-1])
 
     def results(self, threshold: float) -> dict[str, Any]:
+        """Return the run's final reward and speed, and the steps and seconds that it took to reach `threshold`."""
         reached = np.flatnonzero(self.rewards >= threshold)
         return {
             "run": self.run,
@@ -61,7 +65,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Group:
-    """The seeds of one config."""
+    """Holds one behaviour's curves from runs that share a config and differ only in their seed."""
 
     name: str
     behavior: str
@@ -69,6 +73,7 @@ class Group:
     curves: list[Curve]
 
     def results(self) -> dict[str, Any]:
+        """Return each run's results, and each measure's mean and interval over the seeds."""
         runs = [curve.results(self.threshold) for curve in self.curves]
         summary: dict[str, Any] = {
             "name": self.name,
@@ -96,13 +101,13 @@ def _without_seeds(value: Any) -> Any:
 def _trainer_and_config(folder: Path) -> tuple[str | None, str]:
     own, config = stored_behavior(folder), stored_sections(folder.parent)
     if not own:
-        return None, str(folder)  # with no record of its settings, a run stands alone
+        return None, str(folder)  # A run with no record of its settings forms a group of its own.
     shaping = [own, config.get("environment_parameters"), config.get("env_settings")]
     return own.get("trainer_type"), json.dumps(_without_seeds(shaping), sort_keys=True, default=str)
 
 
 def _points(rows: list[Any], tag: str) -> list[np.ndarray]:
-    """Steps, seconds and values, or nothing."""
+    """Return arrays of a tag's steps, seconds and values, or an empty list if no row has the tag."""
     points = [(row.step, seconds, row.scalars[tag]) for row, seconds in rows if tag in row.scalars]
     return [np.array(column) for column in zip(*points, strict=True)]
 
@@ -113,7 +118,7 @@ def _read_curve(folder: Path, tag: str) -> Curve | None:
         log.warning("%s has no %s, so it is left out.", folder, tag)
         return None
     (first, first_seconds), (last, last_seconds) = rows[0], rows[-1]
-    # From the first summary on: start-up is left out, and so are the steps of a run whose earlier files are gone.
+    # Speed is measured from the first summary on. That leaves out start-up, and steps whose files are gone.
     if last.step > first.step:
         speed = (last.step - first.step) / max(last_seconds - first_seconds, 1e-9)
     else:
@@ -133,9 +138,10 @@ def _group_name(curves: list[Curve]) -> str:
 def compare(
     runs: Sequence[Path], threshold: float | None = None, tag: str = schema.ROLLOUT_EPISODE_REWARD
 ) -> list[Group]:
-    """With no threshold, each behaviour's is 95% of the way from its lowest first reward to its best final one.
+    """Read the runs' curves, and group them by behaviour and config.
 
-    A behaviour whose own reward is 0 throughout is compared by its group's.
+    By default, a behaviour's threshold is 95% of the way from its lowest first reward to its best final one. A
+    behaviour whose own reward is 0 throughout is compared by its group's reward.
     """
     folders = dict.fromkeys(folder.resolve() for run in runs for folder in behavior_folders(run))
     by_behavior: dict[str, dict[str, list[Curve]]] = defaultdict(lambda: defaultdict(list))

@@ -1,4 +1,4 @@
-"""Reviews as one HTML page that needs no other file, no script and no network."""
+"""Renders reviews of runs as one HTML page that needs no other file, no script and no network."""
 
 import base64
 import io
@@ -29,14 +29,14 @@ def _axes(height: float) -> Axes:
 
 
 def _as_image(axes: Axes) -> str:
-    """No user's text is drawn, so no font can lack it."""
+    """Return a chart as an SVG data URL. Charts hold none of the user's text, so no glyph can be missing."""
     file = io.BytesIO()
     axes.figure.savefig(file, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
     return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode('ascii')}"
 
 
 def _points(review: Review, *tags: str) -> np.ndarray:
-    """[step and each tag, points]. A long run's points are averaged in groups."""
+    """Return an array with one row of steps and one row per tag. A long run's points are averaged in groups."""
     rows = [(x.step, *map(x.scalars.get, tags)) for x in review.windows if x.scalars.keys() >= set(tags)]
     groups = np.array_split(np.array(rows, float), min(len(rows), MOST_POINTS)) if rows else []
     return np.array([each.mean(axis=0) for each in groups]).T
@@ -64,7 +64,8 @@ def _ranges(sensor: dict[str, Any]) -> str:
     indices, width = np.arange(len(low)), min(6, 150 / len(low))
     axes.axhspan(-1, 1, color="C2", alpha=0.12, linewidth=0)
     axes.vlines(indices, low, high, color="C0", linewidth=width)
-    axes.plot(np.tile(indices, 2), np.r_[low, high], "o", color="C0", markersize=width * 0.85)  # for a narrow range
+    # The dots keep a narrow range visible.
+    axes.plot(np.tile(indices, 2), np.r_[low, high], "o", color="C0", markersize=width * 0.85)
     axes.plot(indices[low == high], low[low == high], "x", color="C3", markersize=max(width + 2, 4))
     if max(-low.min(), high.max()) > 10:
         axes.set_yscale("symlog")
@@ -75,6 +76,7 @@ def _ranges(sensor: dict[str, Any]) -> str:
 
 
 def render(reviews: Sequence[Review]) -> str:
+    """Return the report's HTML, with one section per behaviour that shows all of its runs."""
     behaviors = []
     for name in dict.fromkeys(each.behavior for each in reviews):
         own = [each for each in reviews if each.behavior == name]

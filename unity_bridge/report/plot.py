@@ -1,4 +1,4 @@
-"""Learning curves as a picture: a row per behaviour, against steps and against time."""
+"""Plots learning curves, with one row of charts per behaviour: against steps and against time."""
 
 import math
 import warnings
@@ -16,7 +16,7 @@ from unity_bridge.metrics import schema
 from unity_bridge.report.comparison import Group
 
 COLORS, DASHES = 10, ("-", "--", "-.", ":")
-LEGEND_ROWS = 16  # as many as fit beside a chart
+LEGEND_ROWS = 16  # This many fit beside a chart.
 
 
 def _label(text: str) -> str:
@@ -25,7 +25,7 @@ def _label(text: str) -> str:
 
 
 def _draw(axes: Axes, group: Group, against: str, index: int) -> matplotlib.lines.Line2D:
-    """Each seed faintly, and their interquartile mean in full as far as all of them go."""
+    """Draw each seed faintly, and their interquartile mean boldly up to the end of the shortest run."""
     color, dashes = f"C{index % COLORS}", DASHES[index // COLORS % len(DASHES)]
     xs = [getattr(curve, against) for curve in group.curves]
     grid = np.unique(np.concatenate(xs))
@@ -40,6 +40,7 @@ def _draw(axes: Axes, group: Group, against: str, index: int) -> matplotlib.line
 
 
 def chart(groups: list[Group]) -> Figure:
+    """Return a figure that shows each group's curves, and the threshold as a dotted line."""
     behaviors = list(dict.fromkeys(group.behavior for group in groups))
     figure = Figure(figsize=(11, 3.6 * len(behaviors)), layout="constrained")
     rows = figure.subplots(len(behaviors), 2, sharey="row", squeeze=False)
@@ -55,14 +56,15 @@ def chart(groups: list[Group]) -> Figure:
         by_steps.set(ylabel="mean group reward" if by_group else "mean episode reward", title=_label(behavior))
         labels = [_label(g.name) + (f" ({len(g.curves)} seeds)" if len(g.curves) > 1 else "") for g in own]
         columns = math.ceil(len(own) / LEGEND_ROWS)
-        # Beside the charts and out of their layout: the picture is widened for it when it is saved.
+        # The legend is beside the charts and outside their layout. Saving widens the picture to fit it.
         legend = by_time.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", ncols=columns)
         legend.set_in_layout(False)
     return figure
 
 
 def plot(groups: list[Group], path: Path) -> None:
-    # Users' names are text: a dollar sign must not start a formula, and a missing glyph is no reason to shout.
+    """Save the groups' chart to `path`, in the format that its suffix names."""
+    # A dollar sign in a user's name must not start a formula, and a missing glyph needs no warning.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = chart(groups)

@@ -1,4 +1,4 @@
-"""What is known of one behaviour of a run, be it live, finished, or a stock one from elsewhere."""
+"""Gathers what is known of each behaviour of a run, whether it is live, finished or trained without this package."""
 
 import contextlib
 import os
@@ -27,8 +27,10 @@ _SCENE_KEYS = ("env_path", "env_args", "num_envs", "num_areas", "seed")
 
 @dataclass(frozen=True)
 class Review:
+    """Holds all that the report shows of one behaviour in one run."""
+
     run: str
-    settings: dict[str, Any]  # by dotted key
+    settings: dict[str, Any]  # The keys are dotted paths, such as `hyperparameters.beta`.
     windows: list[Window]
     record: Record
     verdict: Verdict
@@ -36,15 +38,17 @@ class Review:
 
     @property
     def behavior(self) -> str:
+        """The behaviour's name."""
         return self.record.behavior
 
     @property
     def step(self) -> int:
+        """The step of the latest summary, or 0 if there is none."""
         return self.windows[-1].step if self.windows else 0
 
     @property
     def time_shares(self) -> dict[str, float]:
-        """Each window counts by the seconds that it took."""
+        """The share of the run's time that went to each activity. Each summary is weighted by its duration."""
         steps = np.diff([0, *(each.step for each in self.windows)])
         timed = [
             (count / speed, each.scalars)
@@ -59,6 +63,7 @@ class Review:
         }
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the review as `unity-bridge report --json` prints it."""
         return {
             "run": self.run,
             "behavior": self.behavior,
@@ -75,7 +80,7 @@ class Review:
 
 
 def _replayed(behavior: str, windows: list[Window], own: dict[str, Any], config: dict[str, Any]) -> Record:
-    """For a run that kept no record: what its statistics show at their end."""
+    """Diagnose a run that has no `diagnosis.json`, from its summaries alone."""
     is_warm = bool((config.get("checkpoint_settings") or {}).get("initialize_from"))
     setup = setup_of(own, is_warm)
     findings = Findings(behavior, (config.get("bridge") or {}).get("silence") or ())
@@ -88,7 +93,7 @@ def _replayed(behavior: str, windows: list[Window], own: dict[str, Any], config:
 
 def _model(folder: Path, record: Record) -> dict[str, Any] | None:
     run = folder.parent.relative_to(Path.cwd()) if folder.parent.is_relative_to(Path.cwd()) else folder.parent
-    # The record is only data, and may not name a file outside the run as the model to ship.
+    # The record may come from anyone, so it must not name a file outside the run as the model to ship.
     named = run / str(record.model.get("file")) if isinstance(record.model, dict) else None
     if record.model and named and named.is_file() and named.resolve().is_relative_to(folder.parent):
         return record.model | {"file": str(named)}
@@ -107,7 +112,8 @@ def _review(folder: Path, run: str) -> Review:
     if (record := read_record(folder)) is None:
         try:
             record = _replayed(folder.name, windows, own, config)
-        except (AttributeError, TypeError, ValueError):  # its configuration.yaml has been edited into something else
+        # Its configuration.yaml has been edited, and no longer has the expected form.
+        except (AttributeError, TypeError, ValueError):
             record, own, config = _replayed(folder.name, windows, {}, {}), {}, {}
     scene = {key: x for key, x in (config.get("env_settings") or {}).items() if key in _SCENE_KEYS}
     settings = flattened({**own, "environment_parameters": config.get("environment_parameters"), "env_settings": scene})
@@ -116,20 +122,23 @@ def _review(folder: Path, run: str) -> Review:
 
 
 def review_runs(runs: Sequence[Path]) -> list[Review]:
+    """Return a review of every behaviour under these folders."""
     folders = list(dict.fromkeys(folder.resolve() for run in runs for folder in behavior_folders(run)))
     if len(folders) > MAX_BEHAVIORS:
         raise BridgeError(
             f"These folders hold {len(folders):,} behaviours; a report takes {MAX_BEHAVIORS}. Name fewer."
         )
     names = [folder.parent.name for folder in folders]
-    if len(set(names)) < len({folder.parent for folder in folders}):  # runs of one id, in several places
+    # Runs in different folders have the same id, so their paths tell them apart.
+    if len(set(names)) < len({folder.parent for folder in folders}):
         names = [str(folder.parent) for folder in folders]
-        with contextlib.suppress(ValueError):  # on several drives
+        with contextlib.suppress(ValueError):  # Paths on different drives have no common part.
             names = [os.path.relpath(name, os.path.commonpath(names)) for name in names]
     return list(map(_review, folders, names))
 
 
 def differing_settings(reviews: Sequence[Review]) -> dict[str, list[Any]]:
+    """Return the settings that differ between the reviews, each with its value in every review."""
     keys = dict.fromkeys(key for each in reviews for key in each.settings)
     values = {key: [each.settings.get(key) for each in reviews] for key in keys}
     return {key: row for key, row in values.items() if any(each != row[0] for each in row)}
