@@ -75,13 +75,13 @@ def _scales(agent: OnPolicyAgent, auxiliaries: Auxiliaries) -> list[Tensor]:
 
 
 class _Local:
-    """Holds a worker's own copy of one behaviour's agent, whose optimisers apply its gradients to the shared weights."""
+    """Holds a worker's own copy of one behaviour's agent, whose optimisers update the shared weights."""
 
     def __init__(self, shared: Shared, requested_device: str | None, random: np.random.Generator) -> None:
         self._shared = shared
         blueprint = shared.agent.blueprint
         device = devices.choose_device(requested_device, devices.is_heavy(blueprint.spec, blueprint.network))
-        # The shared optimisers come in the order in which they were made, so each is paired with its local copy.
+        # The shared optimisers come in the order in which they were made, so each pairs with its local copy.
         partners = iter(optimizers_in(shared.agent, shared.auxiliaries))
 
         def optimizer(parameters: Iterable[nn.Parameter], max_grad_norm: float) -> SharedAdam:

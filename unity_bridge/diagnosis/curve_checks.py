@@ -19,7 +19,7 @@ def _series(windows: Sequence[Window], tag: str) -> np.ndarray:
 
 
 def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterator[Sign]:
-    """Look for mistakes in rewards and episode endings from summaries alone, which is all that a stock trainer gives."""
+    """Look for mistakes in rewards and episode endings from summaries alone, as a stock trainer gives no more."""
     step, rewards = windows[-1].step, _series(windows, schema.ROLLOUT_EPISODE_REWARD)
     if not len(rewards):
         if step >= min(max(setup.max_steps / 2, 20_000), STEPS_WITHOUT_AN_END) and not setup.is_warm:

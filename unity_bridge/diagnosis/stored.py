@@ -30,7 +30,7 @@ def read_windows(behavior_folder: Path) -> list[Window]:
 
 
 def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | None = None) -> Setup:
-    """Pick the settings that the checks need from a behaviour's section of a config, for a stock or a bridge trainer."""
+    """Pick the settings that the checks need from a behaviour's config section, for a stock or a bridge trainer."""
     own, network, signals = (
         settings.get(key) or {} for key in ("hyperparameters", "network_settings", "reward_signals")
     )
