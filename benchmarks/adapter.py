@@ -20,7 +20,7 @@ AGENTS = 100
 
 
 def score(model: Any) -> float:
-    """The mean over each agent's first episode, with the most likely actions."""
+    """Return the mean reward of each agent's first episode, played with the most likely actions."""
     with contextlib.closing(unity_bridge.envs.to_gymnasium("mock:3DBall", env_args=["--agents", AGENTS])) as env:
         observations, returns, is_over = env.reset(seed=1000)[0], np.zeros(AGENTS), np.zeros(AGENTS, bool)
         while not is_over.all():

@@ -18,11 +18,11 @@ from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.learning.learner import Learner
 from unity_bridge.networks.capture.capturer import SWITCH
 
-OFF_POLICY_STEPS = 1200  # that are counted, after the warm-up
+OFF_POLICY_STEPS = 1200  # This many steps are counted, after the warm-up.
 
 
 def peak_speed() -> float:
-    """Floating-point operations per second in a large product, in float32 on all cores."""
+    """Return the floating-point operations per second of a large matrix product, in float32 on all cores."""
     torch.set_num_threads(psutil.cpu_count(logical=False))
     left, right, result, seconds = torch.ones(2048, 512), torch.ones(512, 512), torch.empty(2048, 512), []
     for _ in range(100):
@@ -33,7 +33,7 @@ def peak_speed() -> float:
 
 
 def operations_per_step(config: dict[str, Any], scene: str, env_args: tuple[str, ...], run: Path) -> float:
-    """Counted in a short run: acting, values and gradient steps."""
+    """Count the operations per step in a short run: those of acting, value estimates and gradient steps."""
     (settings,) = config["behaviors"].values()
     own, counted = settings["hyperparameters"], []
     warm_up, steps = (own["batch_size"], OFF_POLICY_STEPS) if "steps_per_update" in own else (0, own["buffer_size"])
@@ -51,7 +51,7 @@ def operations_per_step(config: dict[str, Any], scene: str, env_args: tuple[str,
         return mock.patch.object(owner, name, wrapped)
 
     logging.disable(logging.WARNING)
-    torch.backends.mkldnn.enabled = False  # the counter cannot see into its LSTM
+    torch.backends.mkldnn.enabled = False  # The counter cannot see into oneDNN's LSTM.
     with (
         mock.patch.dict(os.environ, {SWITCH: "0"}),
         counting(Learner, "_update"),

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness import CONFIGS, curve, env_of, hardware, learn, next_port, remembered, unitys_3dball_config
+from harness import CONFIGS, curve, env_of, hardware, learn, next_port, seeds_of, seeds_parser, unitys_3dball_config
 from watching import TALLY
 
 import unity_bridge
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     steps: int
     target: float
     episodes: int
-    more: dict[str, Any] | None = None  # keys beside `max_steps`
+    more: dict[str, Any] | None = None  # These keys are set beside `max_steps`.
 
 
 DEMO = {"hyperparameters": {"demo_path": str(CONFIGS / "maze" / "corridor.demo")}}
@@ -47,7 +47,7 @@ TASKS = {
     "hopper": Task("gym:Hopper-v4", "Hopper", 100_000, 2000, 20),
     "humanoid": Task("gym:Humanoid-v4", "Humanoid", 100_000, 1500, 20),
 }
-# Stock's steps, and the steps between its exports and between ours.
+# Each has stock's steps, the steps between its exports, and the steps between ours.
 RACES = {"3dball": (200_000, 6000, 1000), "hopper": (300_000, 300_000, 1000), "halfcheetah": (300_000, 300_000, 1000)}
 RACE_STEPS = {"3dball": 10_000, "hopper": 20_000, "halfcheetah": 20_000}
 # Unity's settings for Crawler and Walker, its scenes that are nearest to these tasks.
@@ -82,16 +82,16 @@ def trial(task: Task, run: Path, seed: int) -> dict[str, float]:
     }
 
 
-def exports(config: dict[str, Any], task: Task, every: int, run: Path, seed: int) -> dict[str, Any]:
-    """Each exported model, with the seconds from the player's first step to its file."""
+def exports(config: dict[str, Any], task: Task, every: int, run: Path, seed: int) -> list[tuple[float, str]]:
+    """Train, and return each exported model with the seconds from the player's first step until it was written."""
     config["behaviors"][task.behavior] |= {"checkpoint_interval": every, "keep_checkpoints": 1000}
     learn(config, task.scene, run, seed, "--env-args", "--step-ms", "4", *TALLY)
     start = float(re.findall(r"Tally: (\S+) s", (run / "run_logs" / "Player-0.log").read_text("utf-8"))[0])
-    return {"models": sorted((each.stat().st_mtime - start, str(each)) for each in run.glob("*/*.onnx"))}
+    return sorted((each.stat().st_mtime - start, str(each)) for each in run.glob("*/*.onnx"))
 
 
 def race(name: str, arguments: argparse.Namespace, seed: int) -> list[list]:
-    """Stock's exported models, and ours."""
+    """Train stock PPO and then `bridge_auto`, and return the exported models of each."""
     task, (steps, stocks_interval, our_interval) = TASKS[name], RACES[name]
     stock = {"behaviors": {task.behavior: UNITYS_LOCOMOTION | {"max_steps": steps}}}
     # Unity's rate falls over 500,000 steps, so a shorter run keeps it constant.
@@ -104,13 +104,12 @@ def race(name: str, arguments: argparse.Namespace, seed: int) -> list[list]:
         ("auto", config_of(task, max_steps=RACE_STEPS[name]), our_interval),
     ):
         run = arguments.results / f"sooner-{name}-{side}-{seed}"
-        answer = functools.partial(exports, config, task, every, run, seed)
-        sides.append(remembered(run, [steps, every], answer, arguments.reuse)["models"])
+        sides.append(exports(config, task, every, run, seed))
     return sides
 
 
 def finish_times(name: str, sides: list[list]) -> list[tuple[float, float | None, float | None]]:
-    """The level, stock's seconds and ours: with actions sampled, and then with the most likely ones."""
+    """Return the score to reach, stock's seconds and ours: with sampled actions, and then with the most likely ones."""
     task = TASKS[name]
 
     def first_good(models: list, level: float, deterministic: bool) -> float | None:
@@ -133,8 +132,7 @@ def scores(arguments: argparse.Namespace, seeds: range, pool: ThreadPoolExecutor
     print("| Task | Steps | Target | Named model | Last model | Steps per update | Steps/s |\n" + "|---" * 7 + "|")
 
     def one(name: str, seed: int) -> dict[str, float]:
-        run = arguments.results / f"{name}-{seed}"
-        return remembered(run, config_of(TASKS[name]), lambda: trial(TASKS[name], run, seed), arguments.reuse)
+        return trial(TASKS[name], arguments.results / f"{name}-{seed}", seed)
 
     for name, started in [(name, [pool.submit(one, name, x) for x in seeds]) for name in arguments.names or TASKS]:
         task, runs = TASKS[name], [each.result() for each in started]
@@ -161,20 +159,15 @@ def sooner(arguments: argparse.Namespace, seeds: range, pool: ThreadPoolExecutor
 
 def main() -> None:
     tables = {"scores": scores, "sooner": sooner}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = seeds_parser(__doc__, "auto", seeds=3)
     parser.add_argument("table", choices=tables)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"default: all of the table's, out of {', '.join(TASKS)}"
     )
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=1, help="tune on seeds other than those that are reported")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time; each needs a core, and its player some")
-    parser.add_argument("--results", type=Path, default=Path("results/auto"))
-    parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_intermixed_args()
     print(f"{hardware()}; runs at a time: {arguments.jobs}")
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        tables[arguments.table](arguments, range(arguments.first_seed, arguments.first_seed + arguments.seeds), pool)
+        tables[arguments.table](arguments, seeds_of(arguments), pool)
 
 
 if __name__ == "__main__":

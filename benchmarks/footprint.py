@@ -21,7 +21,7 @@ CASES = [("3DBall", 12_000), ("GridWorld", 256), ("GridWorld", SMALL), ("GridWor
 
 
 def config_for(scene: str, buffer_size: int, trainer: str) -> dict[str, Any]:
-    """Each run lasts a little past its first update, or past several small ones."""
+    """Return a config whose run lasts a little past its first update, or past several small ones."""
     config = (unitys_3dball_config if scene == "3DBall" else unitys_gridworld_config)(trainer, buffer_size + 1000)
     config["behaviors"][scene]["hyperparameters"] |= {"buffer_size": buffer_size, "num_epoch": 1}
     return config

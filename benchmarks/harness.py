@@ -1,5 +1,6 @@
-"""What the benchmarks share: running the real commands, and reading what they leave."""
+"""Runs the real commands for the benchmarks, and reads what they leave behind."""
 
+import argparse
 import itertools
 import json
 import os
@@ -7,7 +8,6 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from unity_bridge.metrics.stored_runs import read_behavior, rows_with_seconds
 
 CONFIGS = Path(__file__).parents[1] / "trainer_configs"
 DEMO_SECTIONS = ("hyperparameters", "behavioral_cloning")
-_PORTS = itertools.count(10_000 + os.getpid() % 20 * 1000, 10)  # runs may overlap, and have several players
+_PORTS = itertools.count(10_000 + os.getpid() % 20 * 1000, 10)  # Runs may overlap, and each may have several players.
 
 
 class Point(NamedTuple):
@@ -28,7 +28,7 @@ class Point(NamedTuple):
 
 
 def unitys_3dball_config(trainer_type: str, max_steps: int, summary_freq: int = 12_000) -> dict[str, Any]:
-    """The settings that Unity publishes for 3DBall, for `ppo`, `sac` or their bridge twins."""
+    """Return the settings that Unity publishes for 3DBall, for `ppo`, `sac` or their bridge versions."""
     if trainer_type.endswith("sac"):
         hidden_units = 64
         hyperparameters = {
@@ -61,7 +61,7 @@ def unitys_3dball_config(trainer_type: str, max_steps: int, summary_freq: int = 
 
 
 def unitys_gridworld_config(trainer_type: str, max_steps: int, summary_freq: int = 20_000) -> dict[str, Any]:
-    """Unity's for GridWorld, but with the goal as a plain input: the two hypernetworks are not the same size."""
+    """Return Unity's settings for GridWorld. The goal is a plain input, since the two hypernetworks differ in size."""
     settings = {
         "trainer_type": trainer_type,
         "hyperparameters": {"batch_size": 32, "buffer_size": 256, "learning_rate": 3e-4, "beta": 0.005, "num_epoch": 3},
@@ -75,7 +75,7 @@ def unitys_gridworld_config(trainer_type: str, max_steps: int, summary_freq: int
 
 
 def unitys_walker_config(trainer_type: str, max_steps: int, summary_freq: int = 30_000) -> dict[str, Any]:
-    """Unity's for Walker. PPO has Crawler's 512 units, which is the widest that Unity's scenes come."""
+    """Return Unity's settings for Walker. PPO has Crawler's 512 units, the widest network of Unity's scenes."""
     if trainer_type.endswith("sac"):
         hidden_units, hyperparameters = 256, {"batch_size": 1024, "buffer_size": 2_000_000, "steps_per_update": 30.0}
     else:
@@ -93,7 +93,7 @@ def unitys_walker_config(trainer_type: str, max_steps: int, summary_freq: int = 
 
 
 def unitys_hallway_config(trainer_type: str, max_steps: int, summary_freq: int = 10_000) -> dict[str, Any]:
-    """Unity's for Hallway, which has rays and memory, given to the mock's scene with rays."""
+    """Return Unity's settings for Hallway, which has rays and memory, for the mock's scene with rays."""
     memory = {"sequence_length": 64, "memory_size": 128}
     settings = {
         "trainer_type": trainer_type,
@@ -107,12 +107,12 @@ def unitys_hallway_config(trainer_type: str, max_steps: int, summary_freq: int =
 
 
 def share_own_tasks() -> None:
-    """Lets trainers and their players import the Gymnasium tasks in this folder."""
+    """Let trainers and their players import the Gymnasium tasks in this folder."""
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)]))
 
 
 def sample(name: str) -> dict[str, Any]:
-    """`3dball/adp:design=hdp,tau=1` is that sample config, with those hyperparameters changed."""
+    """Load a sample config. `3dball/adp:design=hdp,tau=1` is that sample with those hyperparameters changed."""
     name, _, changes = name.partition(":")
     path = CONFIGS / f"{name}.yaml"
     config = yaml.safe_load(path.read_bytes())
@@ -121,7 +121,8 @@ def sample(name: str) -> dict[str, Any]:
             settings["hyperparameters"][key] = yaml.safe_load(value)
         sections = (settings.get("reward_signals", {}).get("gail"), *map(settings.get, DEMO_SECTIONS))
         for section in (each for each in sections if each and "demo_path" in each):
-            section["demo_path"] = str(path.parent / section["demo_path"])  # the config is about to move
+            # The config will be written to another folder.
+            section["demo_path"] = str(path.parent / section["demo_path"])
     return config
 
 
@@ -129,14 +130,19 @@ def env_of(scene: str) -> str:
     return scene if scene.startswith("gym:") else f"mock:{scene}"
 
 
-def remembered(run: Path, question: Any, answer: Callable[[], dict[str, Any]], reuse: bool) -> dict[str, Any]:
-    """A run's figures are kept beside it, so that with `reuse` a long benchmark goes on where it was stopped."""
-    path = run.with_name(f"{run.name}.json")
-    if reuse and path.exists() and (kept := json.loads(path.read_bytes()))["question"] == question:
-        return kept["answer"]
-    found = answer()
-    path.write_text(json.dumps({"question": question, "answer": found}), encoding="utf-8")
-    return found
+def seeds_parser(description: str | None, results: str, seeds: int) -> argparse.ArgumentParser:
+    """Return a parser with the flags of every benchmark that trains over several seeds."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--seeds", type=int, default=seeds, help="how many, counting from --first-seed")
+    parser.add_argument("--first-seed", type=int, default=1, help="tune on seeds other than those that are reported")
+    parser.add_argument("--jobs", type=int, default=1, help="runs at a time; each needs a core, and its player some")
+    parser.add_argument("--results", type=Path, default=Path("results", results))
+    return parser
+
+
+def seeds_of(arguments: argparse.Namespace) -> range:
+    """Return the seeds that the flags of `seeds_parser` ask for."""
+    return range(arguments.first_seed, arguments.first_seed + arguments.seeds)
 
 
 def next_port() -> int:
@@ -170,7 +176,7 @@ def _output_of(command: list[str]) -> str:
 
 
 def learn(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str) -> float:
-    """Train through the real command. Returns its whole wall time."""
+    """Train through the real command, and return its whole wall time in seconds."""
     start = time.perf_counter()
     output = _output_of(learn_command(config, scene, run, seed, *flags))
     run.with_name(f"{run.name}.log").write_text(output, encoding="utf-8")
@@ -178,7 +184,7 @@ def learn(config: dict[str, Any], scene: str, run: Path, seed: int, *flags: str)
 
 
 def evaluate(models: Path | list[Path], scene: str, *flags: str) -> Any:
-    """One model's report, or a list of several's."""
+    """Run `unity-bridge eval`, and return its report, or a list of reports for a list of models."""
     paths = map(str, models if isinstance(models, list) else [models])
     command = [sys.executable, "-m", "unity_bridge.cli", "eval", *paths, "--env", env_of(scene), "--json", *flags]
     return json.loads(_output_of(command))

@@ -17,7 +17,7 @@ from harness import next_port
 ROOT = Path(__file__).parents[1]
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
 PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin")
-NO_WHEELS = ("gym", "pettingzoo")  # which ML-Agents 1.1.0 needs
+NO_WHEELS = ("gym", "pettingzoo")  # ML-Agents 1.1.0 needs these, and they have no wheels.
 
 
 def output_of(*command: str | Path, folder: Path) -> str:

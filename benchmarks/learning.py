@@ -6,14 +6,13 @@ A seed succeeds if the named model, played as Unity does by default, reaches the
 """
 
 import argparse
-import functools
 import re
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from harness import curve, evaluate, first_reaching, hardware, learn, remembered, sample
+from harness import curve, evaluate, first_reaching, hardware, learn, sample, seeds_of, seeds_parser
 
 from unity_bridge.metrics import schema
 
@@ -38,7 +37,7 @@ def _listed(values: list[float | None], show: str) -> str:
 
 
 def _trial(config: dict[str, Any], scene: str, run: Path, seed: int, plain: bool) -> dict[str, dict[str, Any]]:
-    """By behaviour: `eval`'s reports of the named and the last model, and the score that the run printed."""
+    """Train one seed. Return, by behaviour, `eval`'s reports of the named and the last model, and the printed score."""
     is_a3c = any(settings["trainer_type"] == "bridge_a3c" for settings in config["behaviors"].values())
     learn(config | {"bridge": {"wandb": False}}, scene, run, seed, "--num-envs", str(A3C_PLAYERS if is_a3c else 1))
     flags = () if plain else ("--episodes", str(TARGETS[scene][1]), "--seed", "1000", "--env-args", "--agents", "50")
@@ -53,13 +52,13 @@ def _trial(config: dict[str, Any], scene: str, run: Path, seed: int, plain: bool
 
 
 def _is_within(printed: float | None, report: dict[str, Any]) -> bool:
-    """As far as the four digits go that a run prints."""
+    """Tell whether the printed score lies in the report's interval, to the four digits that a run prints."""
     low, high = (float(f"{each:.4g}") for each in report["interval"])
     return printed is not None and low <= printed <= high
 
 
 def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[str]:
-    """Starts this config's runs at once, and gives its rows of the table when they are done."""
+    """Start all of this config's runs, and return its rows of the table, which wait for those runs."""
     scene = name.split("/")[0]
     target = arguments.target or TARGETS[scene][0]
     config = sample(name)
@@ -75,12 +74,12 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
     label += f" on {arguments.demo.name}" if arguments.demo else ""
     label += f", {arguments.max_steps} steps" if arguments.max_steps else ""
     label += ", threaded" * arguments.threaded
-    seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+    seeds = seeds_of(arguments)
     runs = [arguments.results / f"{re.sub(r'[^a-z0-9]+', '-', label)}-{seed}" for seed in seeds]
-    trials = []
-    for run, seed in zip(runs, seeds, strict=True):
-        trial = functools.partial(_trial, config, scene, run, seed, arguments.plain_eval)
-        trials.append(pool.submit(remembered, run, [config, arguments.plain_eval], trial, arguments.reuse))
+    trials = [
+        pool.submit(_trial, config, scene, run, seed, arguments.plain_eval)
+        for run, seed in zip(runs, seeds, strict=True)
+    ]
 
     def row(behavior: str) -> str:
         played = [trial.result()[behavior] for trial in trials]
@@ -99,19 +98,14 @@ def rows(name: str, arguments: argparse.Namespace, pool: Executor) -> Iterator[s
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = seeds_parser(__doc__, "learning", seeds=5)
     parser.add_argument("configs", nargs="+", metavar="SCENE/AGENT[:KEY=VALUE,...]")
-    parser.add_argument("--seeds", type=int, default=5, help="how many, counting from --first-seed")
-    parser.add_argument("--first-seed", type=int, default=1, help="tune on seeds other than those that are reported")
     parser.add_argument("--without", nargs="+", default=[], metavar="KEY", help="drop keys such as memory")
     parser.add_argument("--target", type=float, help="instead of the scene's own")
     parser.add_argument("--max-steps", type=int, help="instead of the config's own")
     parser.add_argument("--demo", type=Path, help="instead of the config's own")
     parser.add_argument("--threaded", action="store_true", help="learn while the players go on")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
-    parser.add_argument("--results", type=Path, default=Path("results/learning"))
     parser.add_argument("--plain-eval", action="store_true", help="play with unity-bridge eval's own defaults")
-    parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_args()
     print(f"{hardware()}; runs at a time: {arguments.jobs}")
     print("| Config | Target | Solved | Named model | Last model | Printed score holds | Training reached it |")

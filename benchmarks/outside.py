@@ -11,7 +11,6 @@ and `scaled` does so with the rewards multiplied. `defaults` sets nothing but th
 `precision` trains a network of 3 x 512 in float32 and in bfloat16.
 """
 
-import argparse
 import re
 import statistics
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness import evaluate, hardware, learn, remembered, sample, share_own_tasks
+from harness import evaluate, hardware, learn, sample, seeds_of, seeds_parser, share_own_tasks
 
 TASKS = {
     "cartpole": "CartPole-v1",
@@ -43,7 +42,7 @@ STOCK_SETTINGS = {
     "ppo": {"batch_size": 256, "buffer_size": 2048, "num_epoch": 5, "learning_rate": 1e-3, "beta": 1e-3},
     "sac": {"batch_size": 128, "steps_per_update": 4, "learning_rate": 1e-3, "init_entcoef": 0.5},
 }
-# At the samples' own `max_steps`. docs/benchmarks.md names the sources.
+# These figures hold at the samples' own `max_steps`. docs/benchmarks.md names the sources.
 PUBLISHED = {
     "hopper/ppo": 726,
     "halfcheetah/sac": 6156,
@@ -59,7 +58,7 @@ SCALED = [
     *(f"pendulum/{agent}" for agent in ("sac", "ddpg", "adhdp", "adp")),
 ]
 DEFAULT_STEPS = {"cartpole/a2c": 200_000, "cartpole/dqn": 60_000, "pendulum/ddpg": 20_000}
-PLAYED = {"cartpole": 30, "pendulum": 100}  # episodes of the exported model; otherwise 20
+PLAYED = {"cartpole": 30, "pendulum": 100}  # The exported model plays this many episodes, or 20 on any other task.
 _EPISODE = re.compile(r"^Episode: agent (\d+), step (\d+), length \d+, reward (\S+)$", re.MULTILINE)
 
 
@@ -74,12 +73,15 @@ def counted(log: Path) -> list[Episode]:
 
 
 def mean_of_first(episodes: list[Episode]) -> float:
-    """Each agent's first episode. The first to end would favour short ones."""
+    """Return the mean reward of each agent's first episode. Taking the first to end would favour short ones."""
     return statistics.fmean({each.agent: each.reward for each in reversed(episodes)}.values())
 
 
 def trial(name: str, config: dict[str, Any], run: Path, seed: int, reward_scale: float = 1) -> dict[str, float]:
-    """Rewards at the start, in the last tenth of training, and of the exported model. All are in the task's units."""
+    """Train one seed, and return the rewards at the start, in the last tenth of training, and of the exported model.
+
+    All are in the task's own units.
+    """
     task, ((behavior, settings),) = name.split("/")[0], config["behaviors"].items()
     env, players = f"gym:{TASKS[task]}", 2 if settings["trainer_type"] == "bridge_a3c" else 1
     flags = ("--num-envs", str(players), "--env-args", "--reward-scale", str(reward_scale))
@@ -113,9 +115,8 @@ def one_config_for_both(name: str, trainer_type: str) -> dict[str, Any]:
     return {"behaviors": {behavior_of(task): settings}}
 
 
-Start = Callable[
-    ..., Callable[[str], list[float]]
-]  # starts all seeds, and gives a way to wait for one of their figures
+# This starts all seeds, and returns a function that waits for one of their figures.
+Start = Callable[..., Callable[[str], list[float]]]
 
 
 def _listed(values: list[float]) -> str:
@@ -194,14 +195,9 @@ def main() -> None:
         "defaults": on_defaults,
         "precision": by_precision,
     }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = seeds_parser(__doc__, "outside", seeds=3)
     parser.add_argument("table", choices=tables)
     parser.add_argument("names", nargs="*", metavar="TASK/AGENT", help="default: all of the table's")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--first-seed", type=int, default=1, help="tune on seeds other than those that are reported")
-    parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
-    parser.add_argument("--results", type=Path, default=Path("results/outside"))
-    parser.add_argument("--reuse", action="store_true", help="keep the finished runs that are in --results")
     arguments = parser.parse_args()
     share_own_tasks()
     print(hardware())
@@ -209,11 +205,10 @@ def main() -> None:
 
         def one(name: str, label: str, config: dict[str, Any], seed: int, *scale: float) -> dict[str, float]:
             run = arguments.results.resolve() / re.sub(r"[^\w.]+", "-", f"{name}-{label}-{seed}")
-            return remembered(run, config, lambda: trial(name, config, run, seed, *scale), arguments.reuse)
+            return trial(name, config, run, seed, *scale)
 
         def start(name: str, label: str, config: dict[str, Any], *scale: float) -> Callable[[str], list[float]]:
-            seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
-            trials = [pool.submit(one, name, label, config, seed, *scale) for seed in seeds]
+            trials = [pool.submit(one, name, label, config, seed, *scale) for seed in seeds_of(arguments)]
             return lambda figure: [each.result()[figure] for each in trials]
 
         tables[arguments.table](arguments.names, start)

@@ -77,7 +77,7 @@ RUNS = {
 
 
 def _killed(command: list[str], loop: str, choose: random.Random) -> str:
-    """Its output. Fails if it ends by itself, or if any of its processes outlives it."""
+    """Run the trainer, kill it, and return its output. Fail if it ends by itself, or if any process outlives it."""
     lines, under_way = [], threading.Event()
     with subprocess.Popen(
         [sys.executable, "-u", *command[1:]],
@@ -143,7 +143,7 @@ def soak(name: str, kills: int, results: Path) -> str:
 
 
 def _curves(folder: Path) -> dict[str, list[tuple[int, float]]]:
-    """Ours and the host's, in the order in which TensorBoard reads them."""
+    """Return our curves and ML-Agents', in the order in which TensorBoard reads them."""
     curves: dict[str, list[tuple[int, float]]] = {}
     for path in (*event_files(folder), *event_files(folder / "canonical")):
         for row in read_rows(path)[1]:

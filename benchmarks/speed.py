@@ -38,7 +38,7 @@ class Case(NamedTuple):
     contenders: tuple[str, ...] = (STOCK, OURS, LIMIT)
     trainer: str = "ppo"
     scene: str = "3DBall"
-    cycle: int = 12_000  # decisions from one update to the next, or a multiple
+    cycle: int = 12_000  # This is the number of decisions from one update to the next, or a multiple of it.
     env_args: tuple[str, ...] = ()
     players: int = 1
     threaded: bool = False
@@ -60,10 +60,10 @@ CASES = {
 
 
 class Measurement(NamedTuple):
-    steps: float  # per second
+    steps: float  # This is per second.
     messages: float
-    start_up: float  # seconds from the launch until every player has had ten answers
-    work: str  # by the trainer's last summary
+    start_up: float  # This is the time in seconds from the launch until every player has had ten answers.
+    work: str  # This is read from the trainer's last summary.
 
 
 def config_for(case: Case, contender: str) -> dict[str, Any]:
@@ -86,7 +86,10 @@ def command_for(case: Case, contender: str, run: Path, seed: int) -> list[str]:
 
 
 def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float, float] | None:
-    """Steps and messages per second, if there is enough yet. The ends lie late in a cycle, well clear of updates."""
+    """Return steps and messages per second, once enough is known.
+
+    Both ends of the span lie late in a cycle, well clear of updates.
+    """
     if not len(tallies):
         return None
     times, messages, decisions = tallies.T

@@ -27,7 +27,7 @@ BALL = BehaviorSpec("Ball", (SensorSpec("state", (8,)),), ActionSpec(2))
 CHEETAH = BehaviorSpec("Cheetah", (SensorSpec("state", (17,)),), ActionSpec(6))
 WALKER = BehaviorSpec("Walker", (SensorSpec("state", (243,)),), ActionSpec(39))
 CAMERA = BehaviorSpec("Grid", (SensorSpec("camera", (3, 64, 84), "image"),), ActionSpec(0, (5,)))
-CASES = {  # the agent, its scene, hidden units, layers and batch size
+CASES = {  # Each case has the agent, its scene, hidden units, layers and batch size.
     "PPO, 2 x 128, batch 64": ("ppo", BALL, 128, 2, 64),
     "SAC, 2 x 64, batch 64": ("sac", BALL, 64, 2, 64),
     "Auto, 2 x 128, batch 128": ("auto", CHEETAH, 128, 2, 128),
@@ -37,12 +37,12 @@ CASES = {  # the agent, its scene, hidden units, layers and batch size
     "PPO, camera, batch 32": ("ppo", CAMERA, 128, 1, 32),
     "SAC, camera, batch 128": ("sac", CAMERA, 128, 1, 128),
 }
-WARM_UP = 32  # steps, in which the captures are made
-BATCHES = 8  # in each delivery of experience
+WARM_UP = 32  # The captures are made during these steps.
+BATCHES = 8  # Each delivery of experience holds this many.
 
 
 def experience(spec: BehaviorSpec, rows: int, random: np.random.Generator) -> Transitions:
-    """Episodes of one random decision."""
+    """Return episodes that each consist of one random decision."""
     (sensor,), shape = spec.sensors, (rows + 1, *spec.sensors[0].shape)
     seen = random.integers(256, size=shape, dtype=np.uint8) if sensor.kind == "image" else random.random(shape, "f4")
     observations = Observations(
@@ -83,7 +83,7 @@ def milliseconds(case: str, device: torch.device, seconds: float) -> float:
     def deliver() -> int:
         with devices.update_threads(devices.is_heavy(spec, network), 0, steps.mostly_plays_captures(agent)):
             count = sum(1 for _ in updater.learn(data, 0.0, lambda measured: None))
-        torch.ones(1, device=device).item()  # waits for the device
+        torch.ones(1, device=device).item()  # Reading a value waits for the device.
         return count
 
     warm = 0

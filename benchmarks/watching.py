@@ -1,4 +1,4 @@
-"""A trainer seen from outside: by its players' tallies, its console and its memory."""
+"""Watches a trainer from outside, by its players' tallies, its console and its memory."""
 
 import contextlib
 import os
@@ -39,11 +39,11 @@ class Watched:
 
     @property
     def first_step(self) -> float:
-        """When a player first asked for actions. The trainer may still have its networks to build."""
+        """The time at which a player first asked for actions. The trainer may not have built its networks yet."""
         return min(own[0, 0] for own in self._tallies_by_player())
 
     def tallies(self) -> np.ndarray:
-        """Rows of time, messages and decisions over all players, for as long as all of them have been answered."""
+        """Return rows of time, messages and decisions over all players, for the span in which all were answered."""
         each = self._tallies_by_player()
         if len(each) < self._players or min(map(len, each)) < 2:
             return np.zeros((0, 3))
@@ -52,7 +52,7 @@ class Watched:
         return np.column_stack([times, *(sum(np.interp(times, own[:, 0], own[:, i]) for own in each) for i in (1, 2))])
 
     def memory(self) -> float:
-        """MiB of the trainer's processes, without the players. A page that they share counts once where PSS exists."""
+        """Return the MiB of the trainer's processes, without the players. Shared pages count once where PSS exists."""
         total = 0
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(self.process.pid)
@@ -65,7 +65,7 @@ class Watched:
 
 @contextlib.contextmanager
 def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watched]:
-    """Whatever of it still runs at the end is killed."""
+    """Start a command and yield its watcher. Any of its processes that still runs at the end is killed."""
     shutil.rmtree(run, ignore_errors=True)
     run.parent.mkdir(parents=True, exist_ok=True)
     environment = {**os.environ, "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
