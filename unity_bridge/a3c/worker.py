@@ -74,7 +74,7 @@ def _scales(agent: OnPolicyAgent, auxiliaries: Auxiliaries) -> list[Tensor]:
     return [tensor for scale in (*normalizers, agent.critic.scale) for tensor in scale.buffers()]
 
 
-class _Local:
+class _LocalAgent:
     """Holds a worker's own copy of one behaviour's agent, whose optimisers update the shared weights."""
 
     def __init__(self, shared: Shared, requested_device: str | None, random: np.random.Generator) -> None:
@@ -132,7 +132,7 @@ class _Worker:
     def __init__(self, parent: Connection, players: Players, device: str | None, seed: int, parameters: bytes) -> None:
         self._parent, self._device = parent, device
         self._random = np.random.default_rng(seed)
-        self._locals: dict[str, _Local] = {}
+        self._agents: dict[str, _LocalAgent] = {}
         self._collector = Collector(players, self._policy_for, parameters=parameters)
 
     def _receive(self) -> Shared | None:
@@ -143,20 +143,20 @@ class _Worker:
         return message
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> TorchPolicy:
-        if spec.name not in self._locals:
+        if spec.name not in self._agents:
             self._parent.send(spec)
             while (shared := self._receive()) is None:
                 pass
-            self._locals[spec.name] = _Local(shared, self._device, self._random)
-        return self._locals[spec.name].policy
+            self._agents[spec.name] = _LocalAgent(shared, self._device, self._random)
+        return self._agents[spec.name].policy
 
     def run(self) -> None:
         while True:
             while self._parent.poll():
                 self._receive()
-            batch = self._collector.collect({name: local.updater.wanted() for name, local in self._locals.items()})
+            batch = self._collector.collect({name: local.updater.wanted() for name, local in self._agents.items()})
             start = time.perf_counter()
-            segments = {name: self._locals[name].learn(data) for name, data in batch.transitions.items()}
+            segments = {name: self._agents[name].learn(data) for name, data in batch.transitions.items()}
             seconds = {**batch.seconds, pace.UPDATING: time.perf_counter() - start}
             self._parent.send(Work(segments, batch.scene_stats, seconds, batch.lost_a_player, batch.parameters))
 

@@ -140,12 +140,12 @@ class RaySampler(Sampler):
                 yield from self._accept(worker, response)
                 spent = time.perf_counter() - start - (self._seconds_updating() - updating)
                 self._run.seconds.log_value(RECEIVING, spent * was_known, reduce="lifetime_sum")
-        self._watch()
+        self._check_deadlines()
 
     def _seconds_updating(self) -> float:
         return self._run.time_spent().get(pace.UPDATING, 0.0)
 
-    def _watch(self) -> None:
+    def _check_deadlines(self) -> None:
         """Replace collectors that have missed their deadline, and report those that still wait for free CPUs."""
         for future, worker in list(self._pending.items()):
             if time.monotonic() < worker.deadline or ray.wait([future], timeout=0, fetch_local=False)[0]:
@@ -165,7 +165,7 @@ class RaySampler(Sampler):
         for level, message in response.messages:
             log.log(level, "%s: %s", worker, message)
         if isinstance(response.error, PlayerError):
-            self._do_without(worker, f"{worker}: {response.error}")
+            self._drop(worker, f"{worker}: {response.error}")
             return
         if response.error is not None:
             raise type(response.error)(f"{worker}: {response.error}")
@@ -182,12 +182,12 @@ class RaySampler(Sampler):
     def _replace(self, worker: _Worker, what: str) -> None:
         ray.kill(worker.actor)
         if 0 <= self._launch.max_lifetime_restarts <= worker.replacements:
-            return self._do_without(worker, f"{worker} {what}, and has used up its restarts (--max-lifetime-restarts).")
+            return self._drop(worker, f"{worker} {what}, and has used up its restarts (--max-lifetime-restarts).")
         log.warning("%s %s. Another takes its place as soon as a node has free CPUs.", worker, what)
         worker.replacements += 1
         self._start(worker)
 
-    def _do_without(self, worker: _Worker, message: str) -> None:
+    def _drop(self, worker: _Worker, message: str) -> None:
         if len(self._workers) == 1:
             raise PlayerError(message)
         log.warning("%s\nThe others go on without it.", message)

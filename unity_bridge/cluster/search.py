@@ -57,7 +57,7 @@ def optuna_searcher(sweep: Sweep, seed: int | None = None) -> ConcurrencyLimiter
     # Configs that start together cannot learn from each other.
     at_once = min(sweep.settings.at_once, max(sweep.config_count // 3, 2) * sweep.seed_count)
     if at_once < sweep.settings.at_once:
-        log.info("Only %d trials run at once, so that Optuna has results to go by. Raise trials for more.", at_once)
+        log.info("Only %d trials run at once, so that Optuna can learn from results. Raise trials for more.", at_once)
     repeater = Repeater(OptunaSearch(sampler=sampler), sweep.seed_count, set_index=SEED in sweep.parameters)
     return ConcurrencyLimiter(repeater, at_once)
 

@@ -17,7 +17,7 @@ def check_actions(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
     if evidence.actions is None:
         return
     continuous, discrete = evidence.actions
-    advice = "If observations are large, mend that first. Otherwise lower learning_rate, or raise beta."
+    advice = "If observations are large, fix that first. Otherwise lower learning_rate, or raise beta."
     shares = np.maximum((continuous >= AT_THE_BOUND).mean(axis=0), (continuous <= -AT_THE_BOUND).mean(axis=0))
     if stuck := np.flatnonzero(shares > MOSTLY).tolist():
         text = f"continuous action {listed(stuck)} is at one end of its range in over {MOSTLY:.0%} of decisions."
@@ -33,7 +33,7 @@ def _ignored(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
     if False not in effects or setup.plays_itself:
         return
     # In a scene that only asks a question, the answer changes only the reward, in a way that no simple test can see.
-    is_embodied = evidence.episodes.mean_length >= LONG_EPISODE and not setup.has_memory
+    would_show = evidence.episodes.mean_length >= LONG_EPISODE and not setup.has_memory
     if any(effects):
         idle = [index for index, effect in enumerate(effects) if effect is False]
         parts = {
@@ -46,12 +46,12 @@ def _ignored(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
             "effect may be slow or rare. Otherwise check the indices in OnActionReceived, and the sizes in Behavior "
             "Parameters."
         )
-        yield (note if is_embodied else note_if_flat)("ignored-actions", text)
+        yield (note if would_show else note_if_flat)("ignored-actions", text)
     # If no observation ever changes, the sensor checks give better advice.
     elif not all(each.is_constant.all() for each in evidence.sensors):
         # The test can miss a change in an image, so only vector sensors justify a warning.
         moving = [each for each in evidence.sensors if each.changes_in_episodes]
-        is_sure = is_embodied and evidence.reward_is_steady and all(each.sensor.kind == "vector" for each in moving)
+        is_sure = would_show and evidence.reward_is_steady and all(each.sensor.kind == "vector" for each in moving)
         text = (
             f"no action ({evidence.spec.actions}) had any effect on the reward or on an observation in "
             f"{evidence.episodes.decisions:,} decisions. Check that OnActionReceived is an override and reads its "

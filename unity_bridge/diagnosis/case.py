@@ -23,7 +23,7 @@ from unity_bridge.metrics.sink import Lines
 log = logging.getLogger(__name__)
 
 FINDINGS_TAG = "diagnostics/findings"
-FAULT = "its diagnosis has failed, and training goes on without it. Please report this."
+FAILURE_MESSAGE = "its diagnosis has failed, and training goes on without it. Please report this."
 
 
 def check_scene(evidence: Evidence, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
@@ -84,12 +84,12 @@ class Case:
         return not self._first_step and not self.setup.is_warm
 
     @contextlib.contextmanager
-    def _contained(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         """Log any exception and stop checking, because a bug in a check must not end a night's training."""
         try:
             yield
         except Exception:
-            log.warning("%s: %s", self._record.behavior, FAULT, exc_info=True)
+            log.warning("%s: %s", self._record.behavior, FAILURE_MESSAGE, exc_info=True)
             self._has_failed = True
 
     def add_window(self, step: int, scalars: dict[str, float]) -> None:
@@ -97,7 +97,7 @@ class Case:
         self._windows.append(Window(step, dict(scalars)))
         # Each check reads the whole curve, so checks become rarer as the run grows.
         if step >= 1.2 * self._judged_at and not self._has_failed:
-            with self._contained():
+            with self._catching_errors():
                 self._step = step
                 self._judge()
                 self._check()
@@ -105,7 +105,7 @@ class Case:
     def add_batch(self, step: int, data: Transitions) -> None:
         """Add transitions to the evidence, and run the checks if they complete a sample."""
         if self.evidence is not None and not self._has_failed:
-            with self._contained():
+            with self._catching_errors():
                 if self.evidence.add(data):
                     self._step, self._has_examined = step, True
                     self._check()
@@ -118,11 +118,11 @@ class Case:
         `played` has the test episodes' rewards of the model to ship, and `model` describes that model.
         """
         self._step, self._has_examined = step, self._has_examined or self.is_fresh
-        with self._contained():
+        with self._catching_errors():
             self._judge(played)
             if not self._has_failed:
                 if self.evidence is not None:
-                    self.evidence.end_stretch()
+                    self.evidence.end_sample()
                 self._check(is_over=True)
         record, verdict = self._record, self._verdict
         if not verdict.has_learned and (codes := dict.fromkeys(each.code for each in record.findings)):

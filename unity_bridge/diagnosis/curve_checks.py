@@ -35,7 +35,7 @@ def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterat
 
     size, spread = np.abs(rewards).max(), np.median(spreads) if len(spreads) else 0.0
     are_alike = np.ptp(rewards) <= 0.01 * size and spread <= 0.001 * size and len(lengths) and np.ptp(lengths) <= 1
-    if not size and not spread and has_seen(episode_checks.EPISODES_UNPAID):
+    if not size and not spread and has_seen(episode_checks.EPISODES_NO_REWARD):
         yield episode_checks.no_reward(step)
     elif (
         are_alike
@@ -82,10 +82,10 @@ def check_curves(windows: Sequence[Window], verdict: Verdict, setup: Setup) -> I
             "0.1). Observe all that the reward depends on, velocities too; or stack observations, or use memory.",
         )
     if len(rewards) > LASTING:
-        yield from _against_the_start(windows, rewards[0], lately(schema.ROLLOUT_EPISODE_REWARD), setup)
+        yield from _compared_with_start(windows, rewards[0], lately(schema.ROLLOUT_EPISODE_REWARD), setup)
 
 
-def _against_the_start(windows: Sequence[Window], first: float, latest: np.ndarray, setup: Setup) -> Iterator[Sign]:
+def _compared_with_start(windows: Sequence[Window], first: float, latest: np.ndarray, setup: Setup) -> Iterator[Sign]:
     lengths, evaluated = _series(windows, schema.ROLLOUT_EPISODE_LENGTH), _series(windows, schema.EVAL_EPISODE_REWARD)
     has_risen = first < latest.min() and not setup.plays_itself
     if has_risen and latest.max() < 0 and len(lengths) and lengths[-LASTING:].max() < 0.5 * lengths[0]:

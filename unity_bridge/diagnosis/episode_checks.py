@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unity_bridge.diagnosis.episodes import Episodes
+from unity_bridge.diagnosis.episodes import EpisodeStats
 from unity_bridge.diagnosis.findings import Setup, Sign, note_if_flat, warning
 
-EPISODES_UNPAID, DECISIONS_UNPAID = 50, 20_000
+EPISODES_NO_REWARD, DECISIONS_NO_REWARD = 50, 20_000
 EPISODES_ALIKE, DECISIONS_ALIKE = 100, 10_000
 LONGEST_USUAL, LONG = 5000, 500  # These count decisions. Unity's scenes have a Max Step of up to 5,000.
 FEWEST_EPISODES = 50
@@ -42,15 +42,15 @@ def endless_episodes(how_long: str) -> Sign:
     )
 
 
-def check_episodes(episodes: Episodes, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
+def check_episodes(episodes: EpisodeStats, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
     """Yield signs of missing, constant or late rewards, and of episodes that end oddly or never.
 
     Endless or identical episodes count only if the policy began untrained (`is_fresh`). A trained one may simply have
     mastered the scene.
     """
     count, decisions = len(episodes.first), episodes.decisions
-    has_waited = decisions >= DECISIONS_UNPAID or count >= EPISODES_UNPAID or decisions >= setup.max_steps >= 2000
-    if has_waited and episodes.is_seasoned and not (episodes.has_reward or setup.has_other_teacher):
+    has_waited = decisions >= DECISIONS_NO_REWARD or count >= EPISODES_NO_REWARD or decisions >= setup.max_steps >= 2000
+    if has_waited and episodes.has_explored and not (episodes.has_reward or setup.has_other_teacher):
         yield no_reward(decisions)
     is_overdue = episodes.longest > (LONG if 2 * decisions >= setup.max_steps else LONGEST_USUAL)
     if not count and is_fresh and is_overdue:

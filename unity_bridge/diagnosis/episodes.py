@@ -9,7 +9,7 @@ from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.transitions import Transitions
 
 MOST_EPISODES = 2000
-FEWEST_FOR_BASELINE, MOST_FOR_BASELINE, UNTAUGHT_DECISIONS = 10, 1000, 1000
+FEWEST_FOR_BASELINE, MOST_FOR_BASELINE, UNTRAINED_DECISIONS = 10, 1000, 1000
 
 
 class Episode(NamedTuple):
@@ -29,7 +29,7 @@ class Baseline(NamedTuple):
     episodes: int
 
 
-class Episodes:
+class EpisodeStats:
     """Keeps a run's first episodes, and counts its decisions.
 
     It is given every batch, so it stops following episodes once it has enough of them.
@@ -39,14 +39,14 @@ class Episodes:
         self.first: list[Episode] = []
         self.decisions = self.begun = self.longest = 0
         self.has_reward = False
-        self._untaught: set[int] = set()
-        self._untaught_rewards: list[float] = []
+        self._untrained: set[int] = set()
+        self._untrained_rewards: list[float] = []
         self._takes_baseline = True
 
     def add(self, data: Transitions) -> None:
         """Count a batch's decisions, and note the episodes that begin or end in it."""
         self.has_reward = self.has_reward or bool(data.reward.any() or data.group.reward.any())
-        if len(self.first) < MOST_EPISODES or self._untaught:
+        if len(self.first) < MOST_EPISODES or self._untrained:
             self.longest = max(self.longest, int(data.step.max()) + 1)
             self._add_beginnings(data)
             self._add_endings(data)
@@ -55,10 +55,10 @@ class Episodes:
     def _add_beginnings(self, data: Transitions) -> None:
         # The baseline's episodes are chosen as they begin, because those that end first are the short ones.
         for row in np.flatnonzero(data.step == 0).tolist():
-            is_early = data.policy_version[row] == 0 or self.decisions + row < UNTAUGHT_DECISIONS
+            is_early = data.policy_version[row] == 0 or self.decisions + row < UNTRAINED_DECISIONS
             self._takes_baseline &= self.begun < (MOST_FOR_BASELINE if is_early else FEWEST_FOR_BASELINE)
             if self._takes_baseline:
-                self._untaught.add(int(data.episode_id[row]))
+                self._untrained.add(int(data.episode_id[row]))
             self.begun += 1
 
     def _add_endings(self, data: Transitions) -> None:
@@ -68,16 +68,16 @@ class Episodes:
         columns = (data.step[rows] + 1, rewards, data.scene_reward[rows], data.ending[rows] == TERMINATED)
         ended = list(map(Episode, *(column.tolist() for column in columns)))
         for episode_id, episode in zip(data.episode_id[rows].tolist(), ended, strict=True):
-            if episode_id in self._untaught:
-                self._untaught.remove(episode_id)
-                self._untaught_rewards.append(episode.reward)
+            if episode_id in self._untrained:
+                self._untrained.remove(episode_id)
+                self._untrained_rewards.append(episode.reward)
         self.first += ended[: MOST_EPISODES - len(self.first)]
         # The remaining episodes were cut off by a reset, and will never end.
         if len(self.first) == MOST_EPISODES and self.begun > 10 * MOST_EPISODES:
-            self._untaught.clear()
+            self._untrained.clear()
 
     @property
-    def is_seasoned(self) -> bool:
+    def has_explored(self) -> bool:
         """True once each agent has acted for long enough to have met the scene, however many agents there are."""
         agents = max(self.begun - len(self.first), 1)
         return self.decisions >= 200 * agents or len(self.first) >= min(3 * agents, MOST_EPISODES)
@@ -90,5 +90,5 @@ class Episodes:
     @property
     def baseline(self) -> Baseline | None:
         """The untrained policy's reward, or None until two of its episodes have ended."""
-        rewards = self._untaught_rewards
+        rewards = self._untrained_rewards
         return Baseline(float(np.mean(rewards)), float(np.std(rewards)), len(rewards)) if len(rewards) > 1 else None

@@ -8,14 +8,14 @@ import numpy as np
 
 from unity_bridge.diagnosis import action_effects
 from unity_bridge.diagnosis.action_effects import Trials
-from unity_bridge.diagnosis.episodes import Episodes
+from unity_bridge.diagnosis.episodes import EpisodeStats
 from unity_bridge.diagnosis.sensor_ranges import SensorRange
 from unity_bridge.experience import tables, transitions
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.experience.transitions import Transitions
 
-FIRST_STRETCH, LATER_STRETCH, LONGEST_GAP = 5000, 2000, 500_000
+FIRST_SAMPLE, LATER_SAMPLE, LONGEST_GAP = 5000, 2000, 500_000
 TRIALS = 4000
 ROWS_AT_ONCE, VALUES_AT_ONCE = 1000, 2**22
 ACTION_BINS, MOST_ACTIONS_LISTED = 10, 64
@@ -29,13 +29,13 @@ class Evidence:
     """
 
     def __init__(self, spec: BehaviorSpec, to_unity: Callable[[Actions], Actions], steps: int, acts_at_random: bool):
-        self.spec, self.episodes = spec, Episodes()
+        self.spec, self.episodes = spec, EpisodeStats()
         self.sensors = [SensorRange(index, sensor) for index, sensor in enumerate(spec.sensors) if sensor.size]
         self.actions: Actions | None = None  # These are the latest sample's actions, in Unity's range.
         self.effects: list[bool | None] = []
         self.reward_is_steady = False  # This is True if most decisions of the first sample had the same reward.
         self._to_unity, self._steps = to_unity, steps
-        self._from, self._until = 0, FIRST_STRETCH
+        self._from, self._until = 0, FIRST_SAMPLE
         self._rows_at_once = min(ROWS_AT_ONCE, VALUES_AT_ONCE // sum(each.size for each in spec.sensors))
         self._waiting: list[Transitions] = []
         self._waiting_rows, self._tests_effects = 0, acts_at_random
@@ -50,14 +50,14 @@ class Evidence:
             return False
         self._waiting.append(data)
         self._waiting_rows += data.size
-        if episodes.decisions >= self._until and (self._from or episodes.is_seasoned):
-            self.end_stretch()
+        if episodes.decisions >= self._until and (self._from or episodes.has_explored):
+            self.end_sample()
             return True
         if self._waiting_rows >= self._rows_at_once:
-            self._take_in()
+            self._analyse_waiting()
         return False
 
-    def _take_in(self) -> None:
+    def _analyse_waiting(self) -> None:
         data, self._waiting, self._waiting_rows = transitions.join(self._waiting), [], 0
         for sensor in self.sensors:
             sensor.add(data)
@@ -67,13 +67,13 @@ class Evidence:
             while sum(len(each.step) for each in self._trials) - len(self._trials[0].step) >= TRIALS:
                 self._trials.popleft()
 
-    def end_stretch(self) -> None:
+    def end_sample(self) -> None:
         """Analyse the current sample, and schedule the next to end when the decisions have doubled, at the latest."""
         if self._waiting:
-            self._take_in()
+            self._analyse_waiting()
         if self._actions and (self.actions is None or sum(len(each.discrete) for each in self._actions) >= 500):
             self.actions = tables.concatenate(list(self._actions))
-        if self._trials and self.episodes.is_seasoned:
+        if self._trials and self.episodes.has_explored:
             trials = tables.take(tables.concatenate(list(self._trials)), slice(-TRIALS, None))
             self.effects = action_effects.effects(self.spec.actions, trials)
             self.reward_is_steady = np.isclose(trials.reward, np.median(trials.reward)).mean() > 0.8
@@ -82,7 +82,7 @@ class Evidence:
         self._trials.clear()
         now = self.episodes.decisions
         self._until = min(now + min(now, LONGEST_GAP), self._steps) if now < self._steps else np.iinfo(np.int64).max
-        self._from = max(self._until - LATER_STRETCH, now)
+        self._from = max(self._until - LATER_SAMPLE, now)
 
     def sensors_as_dicts(self) -> list[dict[str, Any]]:
         """Return the range of each sensor that has sent something, in the form that `diagnosis.json` stores."""

@@ -23,8 +23,8 @@ def check_sensors(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
     for seen in evidence.sensors:
         if seen.rows >= FEWEST_ROWS:
             yield from _large_values(seen, setup)
-            if not seen.sensor.goal and evidence.episodes.is_seasoned:
-                yield from _stillness(seen, evidence)
+            if not seen.sensor.goal and evidence.episodes.has_explored:
+                yield from _constant_values(seen, evidence)
 
 
 def _large_values(seen: SensorRange, setup: Setup) -> Iterator[Sign]:
@@ -46,7 +46,7 @@ def _large_values(seen: SensorRange, setup: Setup) -> Iterator[Sign]:
     yield (warning if HUGE in limits else note_if_flat)("large-observations", text, seen.index)
 
 
-def _stillness(seen: SensorRange, evidence: Evidence) -> Iterator[Sign]:
+def _constant_values(seen: SensorRange, evidence: Evidence) -> Iterator[Sign]:
     sensor, has_rays = seen.sensor, bool(_RAYS.search(seen.sensor.name))
     others = [each for each in evidence.sensors if each is not seen]
     advice = _RAY_ADVICE if has_rays else "Read its values anew at each decision, and not once in Start or Initialize."

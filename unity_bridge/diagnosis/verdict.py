@@ -133,7 +133,7 @@ def _judge_curves(
         return Verdict("too early to tell", "No episode has ended.")
     if windows[-1].scalars.get(schema.TRAIN_UPDATES) == 0:
         return Verdict("too early to tell", "It has not made its first update.")
-    if curve.is_by_episode and (verdict := _outlasting(windows)):
+    if curve.is_by_episode and (verdict := _long_survival(windows)):
         return verdict
     start, least = curve.level([0]), 0.0
     if baseline is not None:
@@ -161,7 +161,7 @@ def _judge_curves(
     return Verdict("learned", f"{rise}.")
 
 
-def _outlasting(windows: Sequence[Window]) -> Verdict | None:
+def _long_survival(windows: Sequence[Window]) -> Verdict | None:
     """Return "still rising" if the agent now survives so long that most episodes have not ended.
 
     Only its failures are then on the curve, which would look flat.
@@ -175,8 +175,8 @@ def _outlasting(windows: Sequence[Window]) -> Verdict | None:
     if first is None or not before:
         return None
     late, steps = windows[len(before) :], windows[-1].step - before[-1].step
-    is_paid = all(each.scalars.get(schema.ROLLOUT_REWARD_PER_STEP, 0) > 0 for each in late)
-    if not is_paid or steps < 3 * max(decisions_that_ended(first), sum(map(decisions_that_ended, late))):
+    is_rewarded = all(each.scalars.get(schema.ROLLOUT_REWARD_PER_STEP, 0) > 0 for each in late)
+    if not is_rewarded or steps < 3 * max(decisions_that_ended(first), sum(map(decisions_that_ended, late))):
         return None
     return Verdict(
         "still rising",
@@ -188,9 +188,9 @@ def _outlasting(windows: Sequence[Window]) -> Verdict | None:
 def _without_gain(curve: _Curve, start: _Level, last: _Level, setup: Setup, step: int) -> Verdict:
     flat = f"Its {curve.name} was {start.mean:.4g} {'at first' if start.step else 'untrained'}, and is {last.mean:.4g}"
     if setup.is_warm:
-        return Verdict("too early to tell", f"It began with a trained model, and has not bettered it: {last.mean:.4g}.")
+        return Verdict("too early to tell", f"It began with a trained model, and has not beaten it: {last.mean:.4g}.")
     if setup.has_other_teacher and not curve.values.any():
-        return Verdict("too early to tell", "The scene has paid no reward to judge it by. Watch it play.")
+        return Verdict("too early to tell", "The scene has given no reward to judge it by. Watch it play.")
     patience = min(max(PATIENCE * setup.max_steps, LEAST_PATIENCE), MOST_PATIENCE, setup.max_steps or math.inf)
     # A first summary that covers much of the run may hide all that was learned.
     if step < max(patience, FEWEST_STEPS) or (start.step > 0.25 * step and curve.values.any()):

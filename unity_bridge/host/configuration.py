@@ -21,7 +21,7 @@ from unity_bridge.config.run_config import (
     bind_config,
     has_bridge_trainer,
 )
-from unity_bridge.host.sections import SectionReader, hosts_objection
+from unity_bridge.host.sections import SectionReader, host_parser_error
 from unity_bridge.host.stand_ins import stand_in
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def _stock_types() -> list[str]:
     return [name for name in all_trainer_types if name not in agent_types()]
 
 
-def _hosts_share(config: RunConfig) -> dict[str, Any]:
+def _host_sections(config: RunConfig) -> dict[str, Any]:
     """Return the sections that ML-Agents' parser should read.
 
     With a bridge trainer in the run, it gets them as we read them. Stock behaviours always stay as typed.
@@ -51,7 +51,7 @@ def _hosts_share(config: RunConfig) -> dict[str, Any]:
     return share | {"behaviors": behaviors, DEFAULTS: config.stock.get(None)}
 
 
-def _check_hosts_share(errors: ConfigErrors, is_strict: bool, config: RunConfig) -> None:
+def _check_host_sections(errors: ConfigErrors, is_strict: bool, config: RunConfig) -> None:
     """Check the sections that ML-Agents reads as typed.
 
     A mistake in them is only a warning, unless ML-Agents refuses them too or `is_strict` is set.
@@ -66,9 +66,9 @@ def _check_hosts_share(errors: ConfigErrors, is_strict: bool, config: RunConfig)
             SectionReader(findings := ConfigErrors(errors.source)).behavior(behavior or DEFAULTS, node)
             parts.append((node.line, findings, {"behaviors": {"": config.stock[behavior]}}))
 
-    refusal = hosts_objection(_hosts_share(config)) if root.entries() else None
+    refusal = host_parser_error(_host_sections(config)) if root.entries() else None
     for line, findings, sections in parts:
-        objection = refusal and hosts_objection(sections)
+        objection = refusal and host_parser_error(sections)
         if not objection and not is_strict:
             for each in findings.lines():
                 log.warning("%s", each)
@@ -92,9 +92,9 @@ def read_config(path: Path, changed: Node | None = None) -> tuple[RunConfig, dic
         for line in errors.lines():  # ML-Agents accepts these mistakes, so they are only warnings.
             log.warning("%s", line)
         errors = ConfigErrors(str(path))
-    check = functools.partial(_check_hosts_share, errors, changed is not None)
+    check = functools.partial(_check_host_sections, errors, changed is not None)
     config = bind_config(root, errors, _stock_types(), check)
-    return config, _hosts_share(config)
+    return config, _host_sections(config)
 
 
 def attach(options: Any, config: RunConfig) -> None:

@@ -141,7 +141,7 @@ def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 
 
 @contextlib.contextmanager
-def _one_message(*also: type[Exception]) -> Iterator[None]:
+def _short_errors(*also: type[Exception]) -> Iterator[None]:
     """Exit with one error message and no traceback if the user can fix the error, unless --debug is set."""
     fixable: tuple[type[Exception], ...] = (BridgeError, *also)
     try:
@@ -166,7 +166,7 @@ def _load_config(original: Any, config_path: str) -> dict[str, Any]:
 def _from_argparse(original: Any, args: Any) -> Any:
     """Attach our part of the config to the options that ML-Agents makes from its own part and the flags."""
     _just_read.clear()
-    with _one_message():
+    with _short_errors():
         try:
             options = original(args)
         except (TrainerError, ValueError, TypeError, AttributeError) as error:
@@ -188,9 +188,9 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
 
     gc.freeze()  # Imported objects are never freed, and scanning them would slow each full collection and the exit.
     log_to(sys.stdout, logging.DEBUG if options.debug else logging.INFO)
-    with _one_message(), explaining_lack_of_memory():
+    with _short_errors(), explaining_lack_of_memory():
         has_ours = configuration.config_of(options).ours
-        with _one_message(*((TrainerError, UnityTrainerException, UnityException) if has_ours else ())):
+        with _short_errors(*((TrainerError, UnityTrainerException, UnityException) if has_ours else ())):
             run_training(options, int(run_seed), lambda seed: original(seed, options, num_areas))
 
 

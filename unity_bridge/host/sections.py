@@ -100,7 +100,7 @@ def hosts_options(sections: dict[str, Any]) -> Any:
     return options
 
 
-def hosts_objection(sections: dict[str, Any]) -> str | None:
+def host_parser_error(sections: dict[str, Any]) -> str | None:
     """Return the error with which ML-Agents' parser refuses these sections, or None if it accepts them."""
     try:
         hosts_options(sections)

@@ -81,13 +81,8 @@ class _Behavior:
             rewards = stats[translation.REWARD].full_dist
             scalars[schema.ROLLOUT_EPISODES] = len(rewards)
             scalars[schema.ROLLOUT_REWARD_STD] = float(np.std(rewards))
-            scalars.update(
-                zip(
-                    schema.REWARD_PERCENTILES.values(),
-                    np.percentile(rewards, list(schema.REWARD_PERCENTILES)),
-                    strict=True,
-                )
-            )
+            percentiles = np.percentile(rewards, list(schema.REWARD_PERCENTILES))
+            scalars.update(zip(schema.REWARD_PERCENTILES.values(), percentiles, strict=True))
         if self._optimizer is not None:
             scalars[schema.TRAIN_UPDATES] = _steps_taken(self._optimizer) - self._earlier_updates
             scalars.setdefault(schema.TRAIN_LR, self._optimizer.param_groups[0]["lr"])

@@ -41,7 +41,7 @@ def spec_from_host(name: str, spec: Any) -> BehaviorSpec:
     return BehaviorSpec(name, tuple(sensors), actions, **about_images)
 
 
-class _Place(NamedTuple):
+class _Progress(NamedTuple):
     """Holds how far an agent's episode had come at the end of its last trajectory."""
 
     episode_id: int
@@ -58,12 +58,12 @@ class TrajectoryReader:
 
     def __init__(self, spec: BehaviorSpec, state_size: int) -> None:
         self._spec, self._state_size = spec, state_size
-        self._places: dict[str, _Place] = {}
+        self._progress: dict[str, _Progress] = {}
         self._episode_count, self._sanitizer = 0, Sanitizer(spec)
 
     def forget_episodes(self) -> None:
         """Drop the running episodes, so that each agent's next trajectory begins a new one."""
-        self._places.clear()
+        self._progress.clear()
 
     def _observations(self, trajectory: Any) -> Observations:
         steps, rows = trajectory.steps, len(trajectory.steps) + 1
@@ -82,9 +82,9 @@ class TrajectoryReader:
     def read(self, trajectory: Any) -> Transitions | None:
         """Convert one trajectory, without the rows that have invalid numbers. Return None if no row is left."""
         steps, count, last = trajectory.steps, len(trajectory.steps), trajectory.steps[-1]
-        place = self._places.pop(trajectory.agent_id, None)
+        place = self._progress.pop(trajectory.agent_id, None)
         if place is None:
-            place, self._episode_count = _Place(self._episode_count), self._episode_count + 1
+            place, self._episode_count = _Progress(self._episode_count), self._episode_count + 1
         observations = self._observations(trajectory)
         # The sanitizer wants a row per observation. The first has no reward before it, and only the last can be an
         # ending.
@@ -98,7 +98,7 @@ class TrajectoryReader:
         rewards, ending = rewards[1:], ending[1:]
         scores = np.cumsum(rewards, axis=0, dtype=np.float64) + np.array([place.episode_return, place.group_return])
         if not last.done:
-            self._places[trajectory.agent_id] = _Place(place.episode_id, place.step + count, *scores[-1])
+            self._progress[trajectory.agent_id] = _Progress(place.episode_id, place.step + count, *scores[-1])
         if not sound.any():
             return None
         # BridgePolicy stored each log-probability and policy version here.

@@ -79,7 +79,7 @@ class Review:
         }
 
 
-def _replayed(behavior: str, windows: list[Window], own: dict[str, Any], config: dict[str, Any]) -> Record:
+def _record_from_curves(behavior: str, windows: list[Window], own: dict[str, Any], config: dict[str, Any]) -> Record:
     """Diagnose a run that has no `diagnosis.json`, from its summaries alone."""
     is_warm = bool((config.get("checkpoint_settings") or {}).get("initialize_from"))
     setup = setup_of(own, is_warm)
@@ -111,10 +111,10 @@ def _review(folder: Path, run: str) -> Review:
     own, config, windows = stored_behavior(folder), stored_sections(folder.parent), read_windows(folder)
     if (record := read_record(folder)) is None:
         try:
-            record = _replayed(folder.name, windows, own, config)
+            record = _record_from_curves(folder.name, windows, own, config)
         # Its configuration.yaml has been edited, and no longer has the expected form.
         except (AttributeError, TypeError, ValueError):
-            record, own, config = _replayed(folder.name, windows, {}, {}), {}, {}
+            record, own, config = _record_from_curves(folder.name, windows, {}, {}), {}, {}
     scene = {key: x for key, x in (config.get("env_settings") or {}).items() if key in _SCENE_KEYS}
     settings = flattened({**own, "environment_parameters": config.get("environment_parameters"), "env_settings": scene})
     verdict = record.verdict or judge(windows, record.baseline, record.setup)
