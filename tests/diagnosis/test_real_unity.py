@@ -20,7 +20,7 @@ def test_runs(shared):
 
 
 def test_demonstrations(shared):
-    """Each is repeated until it is long enough to be judged. An expert is no fresh policy."""
+    """Each demonstration is repeated until it is long enough to judge. Its expert counts as already trained."""
     demos = read_demos(str(shared / "unity" / "demos"))
     assert len(demos) == 5
     for _, spec, data, _ in demos:

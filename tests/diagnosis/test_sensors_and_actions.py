@@ -1,4 +1,4 @@
-"""The checks on raw experience, where a false alarm is nearest."""
+"""The checks on raw experience stay quiet on the healthy scenes that most resemble mistakes."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Our options and curriculum, held to ML-Agents' own."""
+"""Our options and curriculum agree with ML-Agents' own."""
 
 import dataclasses
 from collections import defaultdict, deque

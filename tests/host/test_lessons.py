@@ -24,7 +24,7 @@ def lessons(*thresholds, name="B", values=range(9), **changes):
 
 
 class Course:
-    """ML-Agents' own parameter manager, wrapped as the patches wrap it."""
+    """Holds ML-Agents' own parameter manager, wrapped as the patches wrap it."""
 
     def __init__(self, monkeypatch, curriculum, is_ours=True):
         monkeypatch.setattr(GlobalTrainingStatus, "saved_state", defaultdict(dict))
@@ -35,7 +35,7 @@ class Course:
         monkeypatch.setattr(CompletionCriteriaSettings, "need_increment", lambda *arguments: test(*arguments))
 
     def step(self, deciding=(), ended=None, player=0, hosts_rewards=()):
-        """One message, in which `ended` has last rewards by agent. Returns the lesson after it."""
+        """Pass on one message, and return the lesson after it. `ended` has the last rewards by agent."""
 
         def steps(rewards):
             return SimpleNamespace(agent_id=np.array(list(rewards), int), reward=np.array(list(rewards.values())))
@@ -58,11 +58,11 @@ class Course:
 
 def test_smoothing_starts_from_the_first_measure_of_each_lesson(monkeypatch):
     course = Course(monkeypatch, lessons(-0.8, 2, signal_smoothing=True))
-    assert course.episode(-1) == 0  # from 0, it would be -0.75
-    assert course.episode(-0.79) == 0  # it still smooths
+    assert course.episode(-1) == 0  # Smoothed from 0, it would be -0.75
+    assert course.episode(-0.79) == 0  # Smoothing still applies.
     assert course.episode(100) == 1
     course.settle()
-    assert course.episode(1, agent=2) == 1  # from the last lesson's 75, it would be 19.5
+    assert course.episode(1, agent=2) == 1  # Smoothed from the last lesson's 75, it would be 19.5
     assert course.episode(3, agent=2) == 2
 
 
@@ -78,7 +78,7 @@ def test_an_episode_that_began_in_an_earlier_lesson_does_not_count(monkeypatch):
     course.settle()
     assert course.step(ended={2: 1}) == 1
     assert course.episode(1) == 1
-    course.step([3], player=1)  # sent before that player had the new parameters
+    course.step([3], player=1)  # This was sent before that player had the new parameters.
     assert course.step(ended={3: 1}, player=1) == 1
     assert course.episode(1) == 2
 

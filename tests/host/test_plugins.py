@@ -1,4 +1,4 @@
-"""Beside other plugins, and in an ML-Agents that has changed."""
+"""The plugin works beside other plugins, and in an ML-Agents that has changed."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Our messages, side channels and converter, held to ML-Agents' own."""
+"""Our messages, side channels and converter agree with ML-Agents' own."""
 
 import copy
 
@@ -95,6 +95,6 @@ def test_an_old_config_means_what_it_does_after_the_hosts_converter(tmp_path, mo
         path.write_text(yaml.safe_dump(content), "utf-8")
     hosts = upgrade_config.remove_nones(upgrade_config.convert(*copy.deepcopy(files)))
     for parameter in hosts.get("environment_parameters", {}).values():
-        if "curriculum" in parameter:  # it puts each lesson under its name, which its own parser no longer reads
+        if "curriculum" in parameter:  # ML-Agents' converter nests each lesson in a way that its parser refuses.
             parameter["curriculum"] = [{"name": k, **x} for each in parameter["curriculum"] for k, x in each.items()]
     assert hosts_options(yaml.safe_load(upgraded(*paths))).as_dict() == hosts_options(hosts).as_dict()

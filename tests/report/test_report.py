@@ -140,7 +140,7 @@ def test_clips_reach_tensorboard_and_wandb_with_the_findings_and_the_model(tmp_p
 
 def test_the_board_has_each_run_once_and_the_overview_first(results, tmp_path):
     shutil.copytree(results, tmp_path, dirs_exist_ok=True)
-    shutil.rmtree(tmp_path / "near" / safe_name(NAME) / "canonical")  # as of a run without this package
+    shutil.rmtree(tmp_path / "near" / safe_name(NAME) / "canonical")  # A run without this package has none.
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with board.serving(tmp_path, port=0) as address:
 

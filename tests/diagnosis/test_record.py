@@ -1,0 +1,39 @@
+"""Files of every format of `diagnosis.json`, written by real runs, open whole."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from unity_bridge.diagnosis.record import FORMAT, read_record, record_path
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def stored(number):
+    return json.loads((FIXTURES / f"diagnosis_{number}.json").read_bytes())
+
+
+def opened(folder, values):
+    record_path(folder).parent.mkdir()
+    record_path(folder).write_text(json.dumps(values), encoding="utf-8")
+    return read_record(folder)
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_every_format_opens_and_loses_no_value(tmp_path, number):
+    values = stored(number)
+    assert values["format"] == number
+    expected = values | {"format": FORMAT, "setup": {"image_faults": ""} | values["setup"]}
+    assert json.loads(opened(tmp_path, values).as_json()) == expected
+
+
+def test_format_2_keeps_the_verdict_on_uncorrected_images(tmp_path):
+    record = opened(tmp_path, stored(2))
+    assert (record.verdict.kind, record.verdict.has_learned) == ("wrong images", False)
+    assert "'Crowd-OneHot'" in record.setup.image_faults
+
+
+def test_a_newer_format_is_not_read(tmp_path, caplog):
+    assert opened(tmp_path, stored(FORMAT) | {"format": FORMAT + 1}) is None
+    assert "from a newer Unity Bridge" in caplog.text
