@@ -1,4 +1,4 @@
-"""What a run's summaries show, whichever trainer wrote them."""
+"""Checks a run's summaries, whichever trainer wrote them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from unity_bridge.diagnosis.findings import Setup, Sign, note, note_if_flat
 from unity_bridge.diagnosis.verdict import Verdict, Window
 from unity_bridge.metrics import schema
 
-LASTING = 3  # summaries for which a sign must hold
+LASTING = 3  # A sign must hold for this many summaries in a row.
 FEWEST_ROLLOUTS = 20
 STEPS_WITHOUT_AN_END = 500_000
 
@@ -19,7 +19,7 @@ def _series(windows: Sequence[Window], tag: str) -> np.ndarray:
 
 
 def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterator[Sign]:
-    """For a stock trainer, whose raw experience we do not see."""
+    """Look for mistakes in rewards and episode endings from summaries alone, as a stock trainer gives no more."""
     step, rewards = windows[-1].step, _series(windows, schema.ROLLOUT_EPISODE_REWARD)
     if not len(rewards):
         if step >= min(max(setup.max_steps / 2, 20_000), STEPS_WITHOUT_AN_END) and not setup.is_warm:
@@ -35,7 +35,7 @@ def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterat
 
     size, spread = np.abs(rewards).max(), np.median(spreads) if len(spreads) else 0.0
     are_alike = np.ptp(rewards) <= 0.01 * size and spread <= 0.001 * size and len(lengths) and np.ptp(lengths) <= 1
-    if not size and not spread and has_seen(episode_checks.EPISODES_UNPAID):
+    if not size and not spread and has_seen(episode_checks.EPISODES_NO_REWARD):
         yield episode_checks.no_reward(step)
     elif (
         are_alike
@@ -47,6 +47,8 @@ def check_scene_by_statistics(windows: Sequence[Window], setup: Setup) -> Iterat
 
 
 def check_curves(windows: Sequence[Window], verdict: Verdict, setup: Setup) -> Iterator[Sign]:
+    """Yield signs of trouble in learning itself, such as a collapse, too large updates or a loss of exploration."""
+
     def lately(tag: str) -> np.ndarray:
         values = _series(windows[-LASTING:], tag)
         return values if len(values) == LASTING else np.full(1, np.nan)
@@ -80,10 +82,10 @@ def check_curves(windows: Sequence[Window], verdict: Verdict, setup: Setup) -> I
             "0.1). Observe all that the reward depends on, velocities too; or stack observations, or use memory.",
         )
     if len(rewards) > LASTING:
-        yield from _against_the_start(windows, rewards[0], lately(schema.ROLLOUT_EPISODE_REWARD), setup)
+        yield from _compared_with_start(windows, rewards[0], lately(schema.ROLLOUT_EPISODE_REWARD), setup)
 
 
-def _against_the_start(windows: Sequence[Window], first: float, latest: np.ndarray, setup: Setup) -> Iterator[Sign]:
+def _compared_with_start(windows: Sequence[Window], first: float, latest: np.ndarray, setup: Setup) -> Iterator[Sign]:
     lengths, evaluated = _series(windows, schema.ROLLOUT_EPISODE_LENGTH), _series(windows, schema.EVAL_EPISODE_REWARD)
     has_risen = first < latest.min() and not setup.plays_itself
     if has_risen and latest.max() < 0 and len(lengths) and lengths[-LASTING:].max() < 0.5 * lengths[0]:
