@@ -115,7 +115,7 @@ def test_a_resumed_run_keeps_its_findings_until_it_has_seen_the_mended_scene(tmp
 
 
 def test_a_fault_in_a_check_does_not_end_the_run(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("unity_bridge.diagnosis.case.check_sensors", lambda *_: 1 / 0)
+    monkeypatch.setattr("unity_bridge.diagnosis.diagnoser.check_sensors", lambda *_: 1 / 0)
     assert diagnosed(tmp_path).verdict.reason.endswith("after 7,000 steps.")
     assert caplog.text.count("training goes on without it") == 1
     caplog.clear()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unity_bridge.diagnosis.case import check_scene
+from unity_bridge.diagnosis.diagnoser import check_scene
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.report.review import review_runs

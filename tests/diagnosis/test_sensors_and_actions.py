@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.experience import spec_of
-from unity_bridge.diagnosis.case import check_scene
+from unity_bridge.diagnosis.diagnoser import check_scene
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.experience.specs import ActionSpec, SensorSpec

@@ -46,7 +46,7 @@ def test_a_fall_at_a_harder_lesson_passes_nothing_and_is_no_collapse(tmp_path, c
 class LateDeciders:
     """One agent, whose episode reads the parameters as it begins, and makes its first decision four messages later."""
 
-    numbers, waited_seconds, blinds_cameras = (0,), 0.0, False
+    numbers, waited_seconds, renders_no_cameras = (0,), 0.0, False
 
     def __init__(self):
         self.tick, self.sent, self.known, self.in_episode, self.spec = 0, b"\0", b"\0", b"\0", spec_of()

@@ -208,7 +208,7 @@ class Collector:
         for wire_name, spec, steps in report.teams:
             behavior = self._behaviors.get(spec.name)
             if behavior is None:
-                if self._pool.blinds_cameras:
+                if self._pool.renders_no_cameras:
                     warn_of_blind_cameras(spec)
                 sizes = np.unique(steps.group[(steps.group != 0) & (steps.ending == CONTINUES)], return_counts=True)[1]
                 first = dataclasses.replace(spec, group_size=int(sizes.max(initial=0)))

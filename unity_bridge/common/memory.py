@@ -53,7 +53,7 @@ def available_memory() -> Memory:
     return Memory(min([machine.available, *caps]), min([machine.total, *caps]))
 
 
-def in_units(count: float) -> str:
+def format_bytes(count: float) -> str:
     """Format a number of bytes in GiB or MiB."""
     return f"{count / 2**30:,.1f} GiB" if count >= 2**30 else f"{count / 2**20:,.1f} MiB"
 

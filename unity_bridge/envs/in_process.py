@@ -45,7 +45,7 @@ def _ending(terminated: bool, truncated: bool) -> int:
 class _InProcessPool:
     """An EnvPool of Python environments. As in Unity, one report holds an episode's end and the next one's start."""
 
-    blinds_cameras = False
+    renders_no_cameras = False
 
     def __init__(self, envs: dict[int, Any], spaces: dict[str, GymSpaces], seed: int, has_groups: bool) -> None:
         self.numbers, self.waited_seconds = list(envs), 0.0

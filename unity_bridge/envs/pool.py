@@ -11,7 +11,7 @@ class EnvPool(Protocol):
     """A set of numbered environments. Each report from `receive` must be answered with one `send` or `reset`."""
 
     waited_seconds: float  # This is the total time spent waiting for the environments.
-    blinds_cameras: bool
+    renders_no_cameras: bool
 
     @property
     def numbers(self) -> list[int]:

@@ -11,7 +11,7 @@ from mlagents_envs.timers import get_timer_root
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
-from unity_bridge.diagnosis.case import Case
+from unity_bridge.diagnosis.diagnoser import Diagnoser
 from unity_bridge.diagnosis.stored import setup_of
 from unity_bridge.host.trajectories import spec_from_host
 from unity_bridge.learning.run import Run
@@ -69,7 +69,9 @@ class _Behavior:
         specs = (policy.behavior_spec for policy in policies)
         faulty = next((spec_from_host(name, each) for each in specs if any(getattr(each, "faults", ()))), None)
         setup = setup_of(settings, is_warm=run.initialize_from is not None, spec=faulty)
-        self.case = Case(name, setup, self.step, run.metrics, run.config.bridge.silence or ()) if run.training else None
+        self.diagnoser = (
+            Diagnoser(name, setup, self.step, run.metrics, run.config.bridge.silence or ()) if run.training else None
+        )
 
     @property
     def step(self) -> int:
@@ -95,8 +97,8 @@ class _Behavior:
                 self._writer.add_histogram(self._translator.tag(key) + tags.HISTOGRAM_SUFFIX, each.full_dist, step)
         self._writer.flush()
         self.written_at = step
-        if self.case is not None:
-            self.case.add_window(step, {tag: value for tag, value in scalars.items() if np.isfinite(value)})
+        if self.diagnoser is not None:
+            self.diagnoser.add_window(step, {tag: value for tag, value in scalars.items() if np.isfinite(value)})
 
 
 class StockStats(StatsWriter):
@@ -155,8 +157,8 @@ class StockStats(StatsWriter):
                 reporter = StatsReporter(name)
                 keys = [key for key, values in StatsReporter.stats_dict[name].items() if values]
                 self.write_stats(name, {key: reporter.get_stats_summaries(key) for key in keys}, behavior.step)
-            if behavior.step > behavior.first_step and behavior.case is not None:
-                verdict, model = behavior.case.conclude(behavior.step), self._run.folder / f"{name}.onnx"
+            if behavior.step > behavior.first_step and behavior.diagnoser is not None:
+                verdict, model = behavior.diagnoser.conclude(behavior.step), self._run.folder / f"{name}.onnx"
                 if model.is_file():
                     self._run.metrics.show(name, "model", ModelFile(model, "It is the last model."), behavior.step)
                 log.info("%s: %s", name, behavior.pace.closing_line(verdict.has_learned, OVERHEAD_ADVICE))

@@ -13,8 +13,8 @@ from unity_bridge.checkpoints.files import BEST, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.settings import flattened
 from unity_bridge.config.stored import stored_behavior, stored_sections
-from unity_bridge.diagnosis.case import Findings
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
+from unity_bridge.diagnosis.diagnoser import Findings
 from unity_bridge.diagnosis.record import Record, read_record
 from unity_bridge.diagnosis.stored import read_windows, setup_of
 from unity_bridge.diagnosis.verdict import Verdict, Window, judge

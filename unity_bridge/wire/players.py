@@ -113,7 +113,7 @@ class Players:
     def __init__(self, launch: LaunchOptions, parameters: bytes = b"", channels: UserChannels | None = None) -> None:
         self.waited_seconds = 0.0
         self.launch = launch
-        self.blinds_cameras = launch.build is not None and (
+        self.renders_no_cameras = launch.build is not None and (
             launch.no_graphics or (launch.no_graphics_monitor and any(launch.numbers))
         )
         self._parameters, self._channels = parameters, channels or UserChannels()

@@ -13,7 +13,7 @@ from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, Re
 from unity_bridge.checkpoints.files import REPLAY_FILE
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.files import atomic_file
-from unity_bridge.common.memory import available_memory, in_units
+from unity_bridge.common.memory import available_memory, format_bytes
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import ReplayBuffer, ReplaySample, replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
@@ -81,12 +81,14 @@ class ReplayUpdater(Updater):
         self._announcement = None
         if needed > free:  # ML-Agents starts in this case, because its buffer grows as it fills.
             capacity = int(SHARE_OF_FREE * capacity * free / needed)
-            message = f"Replay for '{spec.name}' would take {in_units(needed)} when full, and {in_units(free)} is free."
+            message = f"Replay for '{spec.name}' would take {format_bytes(needed)} when full, and {format_bytes(free)} is free."
             if capacity < max(settings.batch_size, SMALLEST_CHUNK):
                 raise ConfigError(f"{message} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
             log.warning("%s It holds %s observations in place of buffer_size.", message, f"{capacity:,}")
         else:
-            self._announcement = f"{spec.name}: replay holds {capacity:,} observations, {in_units(needed)} when full."
+            self._announcement = (
+                f"{spec.name}: replay holds {capacity:,} observations, {format_bytes(needed)} when full."
+            )
         alpha = settings.priority_alpha if settings.prioritized_replay else None
         return ReplayBuffer(spec, capacity, memory_size, alpha, self._floats)
 

@@ -8,7 +8,7 @@ import numpy as np
 from unity_bridge.agents.base import Update
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.common.errors import ConfigError
-from unity_bridge.common.memory import available_memory, in_units
+from unity_bridge.common.memory import available_memory, format_bytes
 from unity_bridge.experience import tables
 from unity_bridge.experience.rollout_buffer import RolloutBuffer
 from unity_bridge.experience.transitions import Transitions
@@ -24,7 +24,7 @@ def _require_memory(behavior: str, decisions: int, observation_bytes: float) -> 
     each = observation_bytes + _BYTES_BESIDE_OBSERVATION
     needed, (free, most) = decisions * each, available_memory()
     message = (
-        f"The buffer of '{behavior}' needs {in_units(needed)} for {decisions:,} decisions, and {in_units(free)} of "
+        f"The buffer of '{behavior}' needs {format_bytes(needed)} for {decisions:,} decisions, and {format_bytes(free)} of "
         f"memory is free. Lower buffer_size to {int(free / 2 / each):,} or less, or make the sensors smaller."
     )
     if needed > most:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from unity_bridge.diagnosis.case import Case
+from unity_bridge.diagnosis.diagnoser import Diagnoser
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.stored import setup_of
 from unity_bridge.diagnosis.verdict import MIXED_LESSONS
@@ -38,7 +38,7 @@ class Diagnosis(Callback):
 
     def __init__(self, run: Run, overhead_advice: str | None = None) -> None:
         self._run, self._overhead_advice = run, overhead_advice
-        self._cases: dict[str, Case] = {}
+        self._diagnosers: dict[str, Diagnoser] = {}
         self._mixed: set[str] = set()  # These behaviours' open windows have episodes of an earlier lesson.
 
     def on_start(self, learner: Learner) -> None:
@@ -47,33 +47,33 @@ class Diagnosis(Callback):
             return
         run, settings = self._run, learner.settings
         setup = setup_of(settings.as_dict(), is_warm=learner.is_warm)
-        case = Case(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
+        diagnoser = Diagnoser(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
         to_unity = functools.partial(_in_unitys_range, learner.agent.actor.head)
-        case.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, case.is_fresh)
-        self._cases[learner.name] = case
+        diagnoser.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, diagnoser.is_fresh)
+        self._diagnosers[learner.name] = diagnoser
 
     def on_batch(self, learner: Learner, data: Transitions) -> None:
         """Show the rows to the checks of the scene."""
-        if case := self._cases.get(learner.name):
-            case.add_batch(learner.step, data)
+        if diagnoser := self._diagnosers.get(learner.name):
+            diagnoser.add_batch(learner.step, data)
             if data.is_stale is not None and data.ending[data.is_stale].any():
                 self._mixed.add(learner.name)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         """Show the new point to the checks of the curves."""
-        if case := self._cases.get(learner.name):
-            case.add_window(learner.step, scalars | {MIXED_LESSONS: learner.name in self._mixed})
+        if diagnoser := self._diagnosers.get(learner.name):
+            diagnoser.add_window(learner.step, scalars | {MIXED_LESSONS: learner.name in self._mixed})
             self._mixed.discard(learner.name)
 
     def conclude(self, choices: Iterable[Choice]) -> None:
         """Print each behaviour's verdict, its model and its speed. Only a run that has learned gets advice on speed."""
         for choice in choices:
-            learner, case, verdict = choice.learner, self._cases.get(choice.learner.name), None
+            learner, diagnoser, verdict = choice.learner, self._diagnosers.get(choice.learner.name), None
             has_stepped = learner.step > learner.first_step
-            if case and has_stepped:
-                verdict = case.conclude(learner.step, choice.scores, self._described(choice))
-            elif case and choice.scores:
-                case.rename_model(self._described(choice))
+            if diagnoser and has_stepped:
+                verdict = diagnoser.conclude(learner.step, choice.scores, self._described(choice))
+            elif diagnoser and choice.scores:
+                diagnoser.rename_model(self._described(choice))
             for line in choice.lines:
                 log.info("%s: %s", learner.name, line)
             if verdict and choice.model.is_file():

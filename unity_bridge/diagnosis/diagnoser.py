@@ -57,7 +57,7 @@ class Findings:
         return self.told[before:]
 
 
-class Case:
+class Diagnoser:
     """Runs the checks on one behaviour as its data arrives, logs the findings, and keeps `diagnosis.json` up to date.
 
     The caller sets `evidence` if it has raw experience. Without that, as for a stock trainer, only the summaries are
