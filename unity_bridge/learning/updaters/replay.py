@@ -81,7 +81,8 @@ class ReplayUpdater(Updater):
         self._announcement = None
         if needed > free:  # ML-Agents starts in this case, because its buffer grows as it fills.
             capacity = int(SHARE_OF_FREE * capacity * free / needed)
-            message = f"Replay for '{spec.name}' would take {format_bytes(needed)} when full, and {format_bytes(free)} is free."
+            sizes = f"{format_bytes(needed)} when full, and {format_bytes(free)} is free"
+            message = f"Replay for '{spec.name}' would take {sizes}."
             if capacity < max(settings.batch_size, SMALLEST_CHUNK):
                 raise ConfigError(f"{message} Not even one batch fits. Lower batch_size, or make the sensors smaller.")
             log.warning("%s It holds %s observations in place of buffer_size.", message, f"{capacity:,}")

@@ -24,8 +24,9 @@ def _require_memory(behavior: str, decisions: int, observation_bytes: float) -> 
     each = observation_bytes + _BYTES_BESIDE_OBSERVATION
     needed, (free, most) = decisions * each, available_memory()
     message = (
-        f"The buffer of '{behavior}' needs {format_bytes(needed)} for {decisions:,} decisions, and {format_bytes(free)} of "
-        f"memory is free. Lower buffer_size to {int(free / 2 / each):,} or less, or make the sensors smaller."
+        f"The buffer of '{behavior}' needs {format_bytes(needed)} for {decisions:,} decisions, and "
+        f"{format_bytes(free)} of memory is free. Lower buffer_size to {int(free / 2 / each):,} or less, or make the "
+        "sensors smaller."
     )
     if needed > most:
         raise ConfigError(message)
