@@ -81,7 +81,7 @@ def milliseconds(case: str, device: torch.device, seconds: float) -> float:
     data = experience(spec, rows, random)
 
     def deliver() -> int:
-        with devices.update_threads(devices.is_heavy(spec, network), False):
+        with devices.update_threads(devices.is_heavy(spec, network), 0, steps.mostly_plays_captures(agent)):
             count = sum(1 for _ in updater.learn(data, 0.0, lambda measured: None))
         torch.ones(1, device=device).item()  # Reading a value waits for the device.
         return count

@@ -30,6 +30,7 @@ from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.learning.updaters.update_ratio import MeasuredRatio
 from unity_bridge.metrics import pace, schema
 from unity_bridge.networks.actor import Snapshot
+from unity_bridge.networks.capture.steps import mostly_plays_captures
 from unity_bridge.networks.optimizer import optimizers_in
 
 OFF_POLICY_LEAD = 256
@@ -182,10 +183,11 @@ class Learner:
         if not (self.learns and fresh.size):
             return data
         before, start = self.updates, time.perf_counter()
+        players = self._run.config.options.env_settings.num_envs
         with (
             self._during_update() as players_go_on,
             self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
-            devices.update_threads(self._is_heavy, players_go_on),
+            devices.update_threads(self._is_heavy, players if players_go_on else 0, mostly_plays_captures(self.agent)),
         ):
             for update in self.updater.learn(fresh, self.progress, self.summaries.record):
                 self.updates += 1

@@ -12,8 +12,6 @@ from unity_bridge.experience.steps import Observations
 from unity_bridge.networks.actor import ActionMode, Actor, Decisions, inputs_of
 from unity_bridge.networks.capture.capturer import Capturer
 
-MOST_BYTES = 64 * 2**20  # This limits the intermediate results that one actor's captures keep alive.
-
 
 class _Capture(NamedTuple):
     inputs: list[np.ndarray]  # These arrays share their memory with the captured tensors.
@@ -33,7 +31,7 @@ class CapturedActor:
 
     def __init__(self, actor: Actor, device: torch.device, mode: ActionMode) -> None:
         self._actor, self._device, self._mode = actor, device, mode
-        self._capturer = Capturer(device, MOST_BYTES)
+        self._capturer = Capturer(device)
         self.captures: dict[tuple, _Capture] = {}
 
     def act(self, observations: Observations) -> Decisions:

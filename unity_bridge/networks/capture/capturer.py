@@ -7,22 +7,29 @@ from typing import TypeVar
 
 import torch
 
-from unity_bridge.networks.capture.playback import playback
+from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
+from unity_bridge.networks.capture.lanes import playback_in_lanes
+from unity_bridge.networks.capture.operations import Operation
+from unity_bridge.networks.capture.stages import Stage, stages_of
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
+# These limit the intermediate results that one function's captures keep alive.
+MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20
 
 
 class Capturer:
-    """Captures calls of one function until their intermediate results fill `most_bytes`, or until one fails."""
+    """Captures calls of one function within a budget of memory, and stops for good after a failure."""
 
     has_warned = False  # All capturers of a process share this.
 
-    def __init__(self, device: torch.device, most_bytes: int, may_capture: bool = True) -> None:
+    def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
+        self._in_lanes = in_lanes
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
-        self.bytes_left = most_bytes if may_capture and device.type == "cpu" and not is_off else 0
+        most = MOST_BYTES_IN_LANES if in_lanes else MOST_BYTES
+        self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
 
     def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
         """Call the function. Return its result, and a function that plays it again, or None if there can be none."""
@@ -42,12 +49,18 @@ class Capturer:
         try:
             if tape.failure is not None:
                 raise tape.failure
-            play = playback(tape.operations)
+            play = self._playback(tape.operations)
         except Exception as error:
             self.give_up(error)
             return result, None
         self.bytes_left -= tape.bytes
         return result, play
+
+    def _playback(self, operations: list[Operation]) -> Callable[[], None]:
+        stages = [Stage(list(range(len(operations))), [])]
+        if self._in_lanes:
+            stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
+        return playback_in_lanes(operations, stages)
 
     def give_up(self, error: Exception) -> None:
         """Stop capturing because of this error, and warn once per process."""

@@ -14,7 +14,6 @@ from unity_bridge.networks.capture.capturer import Capturer
 Result = TypeVar("Result")
 PATIENCE = 8  # A capture costs about this many plain steps, so a shape must first have come that often.
 MOST_SHAPES = 1024  # Counting starts afresh after this many different shapes.
-MOST_BYTES = 384 * 2**20  # This limits the intermediate results that one step's captures keep alive.
 
 
 class _Capture(NamedTuple):
@@ -49,10 +48,11 @@ class CapturedStep(Generic[Result]):
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
         self._step, self._device = step, device
-        self._capturer = Capturer(device, MOST_BYTES, may_capture)
+        self._capturer = Capturer(device, may_capture, in_lanes=True)
         self._scalars: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.captures: dict[Hashable, _Capture] = {}
+        self.share_played = 0.0  # This is the share of about the last PATIENCE steps that a capture played.
 
     def __call__(self, batch: tuple, *settings: float | bool) -> Result:
         """Return the step's result for this batch, from a capture if there is one for its shapes."""
@@ -62,6 +62,7 @@ class CapturedStep(Generic[Result]):
         if not _gather(batch, tensors, signature):
             return self._step(batch, *arguments)
         key = tuple(signature)
+        self.share_played += ((key in self.captures) - self.share_played) / PATIENCE
         if (capture := self.captures.get(key)) is not None:
             try:
                 torch._foreach_copy_(capture.inputs, tensors)
@@ -100,3 +101,8 @@ def captured(method: Callable[..., Result]) -> "functools.cached_property[Captur
     Its object needs a `device`, and a `may_capture` that is true only if the method keeps CapturedStep's rules.
     """
     return functools.cached_property(lambda self: CapturedStep(method.__get__(self), self.device, self.may_capture))
+
+
+def mostly_plays_captures(owner: object) -> bool:
+    """Return whether one of the object's captured methods played a capture in most of its recent calls."""
+    return any(each.share_played > 0.5 for each in vars(owner).values() if isinstance(each, CapturedStep))
