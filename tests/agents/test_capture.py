@@ -16,7 +16,7 @@ from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.tables import map_arrays
 from unity_bridge.learning.updaters.base import numbers_of
 from unity_bridge.learning.updaters.choice import updater_for
-from unity_bridge.networks.capture import capturer, lanes, stages, steps
+from unity_bridge.networks.capture import capturer, parallel, stages, steps
 from unity_bridge.networks.capture.acting import CapturedActor
 from unity_bridge.networks.capture.operations import tensors_in
 from unity_bridge.networks.capture.steps import CapturedStep
@@ -77,8 +77,8 @@ def test_captured_steps_equal_autograd(name, sensors, changes, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "sensors", "changes"), [*CASES, ("auto", EVERYTHING, {"buffer_init_steps": 0})])
-def test_two_lanes_give_the_bits_that_one_gives(name, sensors, changes, monkeypatch):
-    """With the lanes of a stage in the other order, a dependency that was missed shows without any race."""
+def test_two_threads_give_the_bits_that_one_gives(name, sensors, changes, monkeypatch):
+    """With the halves of a stage in the other order, a dependency that was missed shows without any race."""
     monkeypatch.setattr(steps, "PATIENCE", 1)
     found, stages_played = [], []
 
@@ -89,7 +89,7 @@ def test_two_lanes_give_the_bits_that_one_gives(name, sensors, changes, monkeypa
 
     for handover, play in ((np.inf, None), (0, backwards), (0, lambda self: self.play(shares=True))):
         monkeypatch.setattr(stages, "HANDOVER", handover)
-        monkeypatch.setattr(lanes.Lanes, "__call__", play)
+        monkeypatch.setattr(parallel.ParallelPlayback, "__call__", play)
         trained(agent := agent_for(name, sensors, **changes), rounds=8)
         found.append(agent.state_dict())
     assert stages_played
@@ -126,7 +126,7 @@ def test_what_cannot_be_captured_runs_plainly(monkeypatch):
     assert [branching((torch.tensor([x], device=DEVICE),)).item() for x in (1.0, -1.0, 2.0)] == [2, -3, 4]
     with_array = CapturedStep(lambda batch: batch[0] * len(batch[1]), DEVICE)
     assert [with_array((torch.ones(1, device=DEVICE), np.zeros(n))).item() for n in (1, 2, 3)] == [1, 2, 3]
-    monkeypatch.setattr(capturer, "MOST_BYTES_IN_LANES", 100)
+    monkeypatch.setattr(capturer, "MOST_BYTES_IN_PARALLEL", 100)
     large = CapturedStep(lambda batch: batch[0] + 1, DEVICE)
     assert [large((torch.ones(n, device=DEVICE),)).sum().item() for n in (20, 10, 20, 10)] == [40, 20, 40, 20]
     assert (len(branching.captures), len(with_array.captures), len(large.captures)) == (0, 0, 1)
@@ -181,8 +181,8 @@ def broken(*_):
     [
         ("tape.Tape", broken),
         ("tape.Tape._note", broken),
-        ("capturer.playback_in_lanes", broken),
-        ("capturer.playback_in_lanes", lambda *_: broken),
+        ("capturer.parallel_playback", broken),
+        ("capturer.parallel_playback", lambda *_: broken),
     ],
 )
 def test_any_failure_to_capture_gives_the_plain_results_and_one_warning(monkeypatch, caplog, part, replacement):

@@ -80,7 +80,7 @@ def test_a_recording_with_an_empty_sensor_is_played_and_imitated(tmp_path, capsy
         "reward_signals": signals,
         "behavioral_cloning": {"demo_path": str(demo)},
     }
-    assert run_on(tmp_path / "next", "3.0.0", with_auxiliaries).updates
+    assert torch.load(run_on(tmp_path / "next", "3.0.0", with_auxiliaries).with_suffix("") / "checkpoint.pt")["updates"]
 
 
 @needs_mlagents

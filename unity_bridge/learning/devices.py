@@ -12,7 +12,7 @@ import torch
 
 from unity_bridge.common.errors import BridgeError, ConfigError
 from unity_bridge.experience.specs import BehaviorSpec
-from unity_bridge.networks.capture.lanes import second_lane
+from unity_bridge.networks.capture.parallel import second_thread
 from unity_bridge.networks.default_device import cpu_by_default
 from unity_bridge.networks.settings import NetworkSettings
 
@@ -95,19 +95,19 @@ def torch_for_a_run() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def update_threads(heavy: bool, running_players: int, in_lanes: bool = False) -> Iterator[None]:
+def update_threads(heavy: bool, running_players: int, in_parallel: bool = False) -> Iterator[None]:
     """Set torch's threads for an update. A heavy one gets all cores, or all but one while players are running.
 
-    If it plays in two lanes, each gets half. There is no second lane while there is a running player for every core.
+    If it plays on two threads, each gets half. There is no second one while there is a running player for every core.
     """
     before = wanted = torch.get_num_threads()
     has_room = running_players < _cores()
     if heavy:
-        wanted = max(min((_cores() - bool(running_players)) // (1 + (in_lanes and has_room)), MAX_THREADS), 1)
+        wanted = max(min((_cores() - bool(running_players)) // (1 + (in_parallel and has_room)), MAX_THREADS), 1)
     if wanted != before:  # Setting the threads empties oneDNN's cache.
         torch.set_num_threads(wanted)
     try:
-        with second_lane(has_room):
+        with second_thread(has_room):
             yield
     finally:
         if wanted != before:

@@ -8,8 +8,8 @@ from typing import TypeVar
 import torch
 
 from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
-from unity_bridge.networks.capture.lanes import playback_in_lanes
 from unity_bridge.networks.capture.operations import Operation
+from unity_bridge.networks.capture.parallel import parallel_playback
 from unity_bridge.networks.capture.stages import Stage, stages_of
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
 # These limit the intermediate results that one function's captures keep alive.
-MOST_BYTES, MOST_BYTES_IN_LANES = 64 * 2**20, 384 * 2**20
+MOST_BYTES, MOST_BYTES_IN_PARALLEL = 64 * 2**20, 384 * 2**20
 
 
 class Capturer:
@@ -25,10 +25,10 @@ class Capturer:
 
     has_warned = False  # All capturers of a process share this.
 
-    def __init__(self, device: torch.device, may_capture: bool = True, in_lanes: bool = False) -> None:
-        self._in_lanes = in_lanes
+    def __init__(self, device: torch.device, may_capture: bool = True, in_parallel: bool = False) -> None:
+        self._in_parallel = in_parallel
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
-        most = MOST_BYTES_IN_LANES if in_lanes else MOST_BYTES
+        most = MOST_BYTES_IN_PARALLEL if in_parallel else MOST_BYTES
         self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
 
     def capture(self, function: Callable[[], Result]) -> tuple[Result, Callable[[], None] | None]:
@@ -58,9 +58,9 @@ class Capturer:
 
     def _playback(self, operations: list[Operation]) -> Callable[[], None]:
         stages = [Stage(list(range(len(operations))), [])]
-        if self._in_lanes:
+        if self._in_parallel:
             stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
-        return playback_in_lanes(operations, stages)
+        return parallel_playback(operations, stages)
 
     def give_up(self, error: Exception) -> None:
         """Stop capturing because of this error, and warn once per process."""

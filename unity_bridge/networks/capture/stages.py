@@ -1,4 +1,4 @@
-"""Cutting a graph of operations into stages, each of two lanes that do not depend on each other."""
+"""Cutting a graph of operations into stages, each of two halves that do not depend on each other."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -44,15 +44,15 @@ def stages_of(dependencies: Sequence[Collection[int]], costs: Sequence[float]) -
 
 
 def _cut(left: list[int], lead: list[int], dependencies: Sequence[Collection[int]], costs: Sequence[float]) -> _Cut:
-    """Make a stage of what follows `lead`, by dealing independent branches out to the lanes, the longest first."""
+    """Make a stage of what follows `lead`, by dealing independent branches out to the halves, the longest first."""
     rest = sorted(set(left).difference(lead))
-    lanes: tuple[list[int], list[int]] = ([], [])
+    halves: tuple[list[int], list[int]] = ([], [])
     loads = [0.0, 0.0]
     for load, members in sorted(_branches(rest, dependencies, costs), reverse=True):
         lighter = loads[1] < loads[0]
-        lanes[lighter].extend(members)
+        halves[lighter].extend(members)
         loads[lighter] += load
-    main, beside = map(sorted, lanes if loads[0] >= loads[1] else lanes[::-1])
+    main, beside = map(sorted, halves if loads[0] >= loads[1] else halves[::-1])
     return _Cut((min(loads) - HANDOVER) / (sum(loads) + sum(costs[each] for each in lead)), lead, Stage(main, beside))
 
 

@@ -48,7 +48,7 @@ class CapturedStep(Generic[Result]):
 
     def __init__(self, step: Callable[..., Result], device: torch.device, may_capture: bool = True) -> None:
         self._step, self._device = step, device
-        self._capturer = Capturer(device, may_capture, in_lanes=True)
+        self._capturer = Capturer(device, may_capture, in_parallel=True)
         self._scalars: dict[int, tuple[float, Tensor]] = {}
         self._seen: Counter[Hashable] = Counter()
         self.captures: dict[Hashable, _Capture] = {}

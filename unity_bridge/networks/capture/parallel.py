@@ -1,4 +1,4 @@
-"""Playing a step on two threads, called lanes, as when its actor and its critic do not depend on each other.
+"""Playing a step on two threads, as when its actor and its critic do not depend on each other.
 
 The operations and their memory are the same on one core or two, and so is every bit of the result. So timings can
 choose between the two ways as the run goes, and they choose one core while the other is busy.
@@ -25,11 +25,11 @@ REMEMBERED = 5  # The median of this many recent timings stands for each way of 
 TRIAL_SHARE = 0.01  # Trying the slower way may cost this share of the time.
 FEWEST_BETWEEN_TRIALS, MOST_BETWEEN_TRIALS = 20, 100  # These count plays.
 _CORES = os.cpu_count() or 1
-_is_allowed = ContextVar("second_lane", default=True)
+_is_allowed = ContextVar("second_thread", default=True)
 
 
 @contextlib.contextmanager
-def second_lane(allowed: bool) -> Iterator[None]:
+def second_thread(allowed: bool) -> Iterator[None]:
     """Allow or forbid the second thread within this block.
 
     Timings show what a second core saves the step, but not what it costs the programs that were using that core.
@@ -44,7 +44,7 @@ def second_lane(allowed: bool) -> Iterator[None]:
 @functools.cache
 def _helper(threads: int) -> ThreadPoolExecutor:
     """Return the second thread. A sum's rounding depends on torch's number of threads, so it uses its caller's."""
-    return ThreadPoolExecutor(1, "lane", _use_threads, (threads,))
+    return ThreadPoolExecutor(1, "capture", _use_threads, (threads,))
 
 
 def _use_threads(count: int) -> None:
@@ -52,7 +52,7 @@ def _use_threads(count: int) -> None:
     torch.set_num_threads(count)
 
 
-class Lanes:
+class ParallelPlayback:
     """Plays a capture on one thread or on two, whichever has recently been faster."""
 
     def __init__(self, stages: Sequence[tuple[Play, Play | None]], whole: Play) -> None:
@@ -97,8 +97,8 @@ class Lanes:
                 running.result()
 
 
-def playback_in_lanes(operations: Sequence[Operation], stages: Sequence[Stage]) -> Play:
-    """Return a function that plays the operations, and may use two threads for the stages that have two lanes."""
+def parallel_playback(operations: Sequence[Operation], stages: Sequence[Stage]) -> Play:
+    """Return a function that plays the operations, and may use two threads for the stages that have two halves."""
 
     def play_of(indices: list[int]) -> Play:
         return playback([operations[each] for each in indices])
@@ -106,4 +106,4 @@ def playback_in_lanes(operations: Sequence[Operation], stages: Sequence[Stage]) 
     whole = play_of([index for main, beside in stages for index in main + beside])
     if not any(stage.beside for stage in stages):
         return whole
-    return Lanes([(play_of(main), play_of(beside) if beside else None) for main, beside in stages], whole)
+    return ParallelPlayback([(play_of(main), play_of(beside) if beside else None) for main, beside in stages], whole)
