@@ -10,7 +10,6 @@ from unittest import mock
 
 import psutil
 import pytest
-from ray._private.authentication import authentication_token_setup
 
 from tests.command.test_bridge_runs import scripted
 from tests.running.test_agents_in_runs import small
@@ -86,15 +85,16 @@ def test_training_outlasts_a_node_and_its_counts_add_up(tmp_path, start_node):
     assert 0 < max(reading.values(found[schema.DIAG_POLICY_LAG])) <= 2
 
 
-@pytest.mark.parametrize(("replies", "uses_token"), [([False], False), ([True, False], True)])
-def test_the_token_is_used_only_if_the_cluster_asks_for_it(monkeypatch, replies, uses_token):
+@pytest.mark.parametrize(("replies", "mode"), [([False], "disabled"), ([True, False], "token")])
+def test_the_token_is_used_only_if_the_cluster_asks_for_it(monkeypatch, replies, mode):
     """With it, this process would refuse the calls of a cluster that has none, and no actor could start."""
-    enable = mock.Mock()
-    monkeypatch.setattr(authentication_token_setup, "maybe_enable_token_auth_if_token_available", enable)
+    monkeypatch.delenv("RAY_AUTH_MODE", raising=False)
+    monkeypatch.setattr("ray._raylet.AuthenticationTokenLoader", mock.Mock())  # It has a token.
+    monkeypatch.setattr("unity_bridge.cluster.ray_session.set_auth_mode", set_mode := mock.Mock())
     monkeypatch.setattr("unity_bridge.cluster.ray_session._refuses_us", mock.Mock(side_effect=replies))
     with socket.create_server(("127.0.0.1", 0)) as server:
         prepare_to_join(f"127.0.0.1:{server.getsockname()[1]}", 5)
-    assert enable.called is uses_token
+    assert set_mode.call_args.args == (mode,)
 
 
 def test_decisions_that_are_too_old_are_counted_but_not_learned_from(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import zipfile
 
 import pytest
 import torch
@@ -105,9 +106,9 @@ def test_the_checkpoints_that_a_stock_trainer_may_delete_are_all_in_the_runs_own
     ]
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_a_checkpoint_that_an_older_torch_would_run_is_not_read(tmp_path, monkeypatch):
-    torch.jit.trace(torch.nn.Linear(1, 1), torch.ones(1)).save(script := tmp_path / "script.pt")
+    with zipfile.ZipFile(script := tmp_path / "script.pt", "w") as archive:
+        archive.writestr("script/constants.pkl", b"")  # By this name torch knows a TorchScript archive.
     torch.save({"Policy": {}}, prefixed := tmp_path / "prefixed.pt")
     prefixed.write_bytes(bytes(512) + prefixed.read_bytes())
     monkeypatch.setattr(torch, "load", None)

@@ -7,6 +7,7 @@ accepts anyone unless a token was made beforehand.
 import contextlib
 import ipaddress
 import logging
+import os
 import socket
 import time
 from typing import Any
@@ -16,7 +17,7 @@ from ray._private.authentication import authentication_token_setup as tokens
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-from unity_bridge.cluster.ray_session import host_and_port, no_api_server, prepare_to_join
+from unity_bridge.cluster.ray_session import AUTH_MODE, host_and_port, no_api_server, prepare_to_join, set_auth_mode
 from unity_bridge.common.errors import BridgeError
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,7 @@ def _head_parameters(address: str) -> dict[str, Any]:
         ) from error
     if ipaddress.ip_address(place[0]).is_unspecified:
         raise BridgeError(f"Other machines cannot join {host}. Give this machine's address in your network.")
-    tokens.enable_token_auth_by_default()
+    set_auth_mode(os.environ.get(AUTH_MODE, "token"))
     tokens.ensure_token_if_auth_enabled(create_token_if_missing=True)
     return {"node_ip_address": place[0], "gcs_server_port": port, "include_dashboard": False}
 

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.config.cluster import AUTO, LOCAL, is_host_and_port
 
+AUTH_MODE = "RAY_AUTH_MODE"
+
 
 def host_and_port(address: str) -> tuple[str, int]:
     """Split HOST:PORT. An IPv6 host loses its brackets."""
@@ -79,6 +81,15 @@ def _address_on_this_machine() -> str:
     return address
 
 
+def set_auth_mode(mode: str | None) -> None:
+    """Set this process and its children to "token" or "disabled". None gives Ray's default, which varies by version."""
+    from ray._raylet import Config
+
+    os.environ.pop(AUTH_MODE, None)
+    os.environ.update({AUTH_MODE: mode} if mode else {})
+    Config.initialize("")  # Ray has read the variable already.
+
+
 def _refuses_us(address: str) -> bool:
     """Tell whether the cluster rejects this process for a missing or wrong token."""
     import ray
@@ -94,10 +105,10 @@ def _refuses_us(address: str) -> bool:
 def prepare_to_join(address: str, seconds: float) -> None:
     """Check that a cluster answers at HOST:PORT, and have Ray use this user's token if the cluster asks for one.
 
-    Given an address, Ray alone sends no token, and tries for minutes. The token cannot always be on: this process
-    would then refuse the calls of a cluster that has none.
+    Left to itself, Ray 2.60 sends no token and tries for minutes, and 2.61 always demands one. The token cannot always
+    be on: this process would then refuse the calls of a cluster that has none.
     """
-    from ray._private.authentication.authentication_token_setup import maybe_enable_token_auth_if_token_available
+    from ray._raylet import AuthenticationTokenLoader
 
     try:
         socket.create_connection(host_and_port(address), seconds).close()
@@ -107,14 +118,15 @@ def prepare_to_join(address: str, seconds: float) -> None:
             f"unity-bridge node {address} --head"
         ) from error
     logging.getLogger("ray").setLevel(logging.ERROR)
-    if not _refuses_us(address):
-        return
-    maybe_enable_token_auth_if_token_available(warn_if_disabled=False)
-    if _refuses_us(address):
-        raise BridgeError(
-            f"The cluster at {address} needs its head's token. Copy ~/.ray/auth_token from that machine to this one. "
-            "RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH and RAY_AUTH_MODE override that file, if they are set."
-        )
+    has_token = AuthenticationTokenLoader.instance().has_token(ignore_auth_mode=True)
+    for mode in [os.environ[AUTH_MODE]] if AUTH_MODE in os.environ else ["disabled", "token"]:
+        set_auth_mode(mode)
+        if (has_token or mode.lower() != "token") and not _refuses_us(address):
+            return
+    raise BridgeError(
+        f"The cluster at {address} needs its head's token. Copy ~/.ray/auth_token from that machine to this one. "
+        "RAY_AUTH_TOKEN, RAY_AUTH_TOKEN_PATH and RAY_AUTH_MODE override that file, if they are set."
+    )
 
 
 @contextlib.contextmanager
@@ -126,6 +138,7 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
     import ray
 
     quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
+    users_mode = os.environ.get(AUTH_MODE)
     if address == AUTO:
         address = _address_on_this_machine()
     if address != LOCAL:
@@ -150,3 +163,4 @@ def ray_running(address: str, seconds: float, cpus: float, dashboard: bool = Fal
         yield
     finally:
         ray.shutdown()
+        set_auth_mode(users_mode)  # The next cluster of this process may want the other mode.
