@@ -41,6 +41,7 @@ def test_a_fall_at_a_harder_lesson_passes_nothing_and_is_no_collapse(tmp_path, c
     api_train(tmp_path, config, env_args=["--agents", 64])
     assert lesson(tmp_path) == 1
     assert "collapsed" not in caplog.text
+    assert "Scripted: learned" not in caplog.text
 
 
 class LateDeciders:

@@ -155,6 +155,9 @@ def _judge_curves(
             f"Its {curve.name} was {peak.mean:.4g} at step {peak.step:,}, and fell to {last.mean:.4g}. Do not ship "
             f"the last model. Lower learning_rate{'' if setup.normalizes else ', and set normalize: true'}.",
         )
+    if curve.stages[-1] and not (last.exceeds(start) or last.exceeds(recent[0])):
+        flat = f"its {curve.name} is {last.mean:.4g}, and has not risen"
+        return Verdict("too early to tell", f"It has moved on from its first lesson. In the present one {flat}.")
     rise = f"Its {curve.name} went from {start.mean:.4g} to {last.mean:.4g}"
     if len(recent) > 1 and last == peak and last.exceeds(recent[-2], LIKELY, by=0.02 * (best.mean - start.mean)):
         return Verdict("still rising", f"{rise}, and had not levelled off. For more, raise max_steps and --resume.")
