@@ -181,6 +181,7 @@ def broken(*_):
     [
         ("tape.Tape", broken),
         ("tape.Tape._note", broken),
+        ("capturer.Scratch._share_out", broken),
         ("capturer.parallel_playback", broken),
         ("capturer.parallel_playback", lambda *_: broken),
     ],

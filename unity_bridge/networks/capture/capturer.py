@@ -10,6 +10,7 @@ import torch
 from unity_bridge.networks.capture.dependencies import cost_of, dependencies_of
 from unity_bridge.networks.capture.operations import Operation
 from unity_bridge.networks.capture.parallel import parallel_playback
+from unity_bridge.networks.capture.scratch import Scratch
 from unity_bridge.networks.capture.stages import Stage, stages_of
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Capturer:
     has_warned = False  # All capturers of a process share this.
 
     def __init__(self, device: torch.device, may_capture: bool = True, in_parallel: bool = False) -> None:
-        self._in_parallel = in_parallel
+        self._in_parallel, self._scratch = in_parallel, Scratch()
         is_off = os.environ.get(SWITCH, "").strip().lower() in ("0", "false", "no", "off")
         most = MOST_BYTES_IN_PARALLEL if in_parallel else MOST_BYTES
         self.bytes_left = most if may_capture and device.type == "cpu" and not is_off else 0
@@ -60,6 +61,7 @@ class Capturer:
         stages = [Stage(list(range(len(operations))), [])]
         if self._in_parallel:
             stages = stages_of(dependencies_of(operations), [cost_of(each) for each in operations])
+        self._scratch.move_in(operations, stages)
         return parallel_playback(operations, stages)
 
     def give_up(self, error: Exception) -> None:
