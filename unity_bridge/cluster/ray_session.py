@@ -83,7 +83,7 @@ def _address_on_this_machine() -> str:
 
 def set_auth_mode(mode: str | None) -> None:
     """Set this process and its children to "token" or "disabled". None gives Ray's default, which varies by version."""
-    from ray._raylet import Config
+    from ray._raylet import Config  # type: ignore[attr-defined]
 
     os.environ.pop(AUTH_MODE, None)
     os.environ.update({AUTH_MODE: mode} if mode else {})
@@ -108,7 +108,7 @@ def prepare_to_join(address: str, seconds: float) -> None:
     Left to itself, Ray 2.60 sends no token and tries for minutes, and 2.61 always demands one. The token cannot always
     be on: this process would then refuse the calls of a cluster that has none.
     """
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     try:
         socket.create_connection(host_and_port(address), seconds).close()
