@@ -35,9 +35,11 @@ def test_with_little_time_a_few_are_tested_well():
 
 
 def test_the_winners_score_has_none_of_the_luck_that_made_it_win():
-    races = [raced([0] * 8, 1, 300, seed)[0] for seed in range(200)]
-    assert np.mean([np.mean(each.scores(each.leader.episodes)) for each in races]) > 0.1
-    assert np.mean([np.mean(each.scores(each.leader.fresh_episodes)) for each in races]) == pytest.approx(0, abs=0.04)
+    short, long = ([raced([0] * 8, 1, seconds, seed)[0] for seed in range(200)] for seconds in (200, 300))
+    assert np.mean([np.mean(each.scores(each.leader.episodes)) for each in short]) > 0.15
+    for races in (short, long):
+        fresh = [np.mean(each.scores(each.leader.fresh_episodes)) for each in races]
+        assert np.mean(fresh) == pytest.approx(0, abs=0.04)
 
 
 @pytest.mark.parametrize(("most", "horizon", "winner"), [(3000, 5000, (1000, 1)), (300, 140, (1000, 1))])
