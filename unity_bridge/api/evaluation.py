@@ -141,8 +141,8 @@ def evaluate(
     `max_length` decisions is an error. `player` takes `num_envs`, `seed`, `base_port`, `no_graphics`, `time_scale`,
     `timeout_wait`, `env_args`, `side_channels` and `environment_parameters`.
 
-    A model in a run's folder is played with that run's
-    environment parameters, and beside its models of the other behaviours. Raises BridgeError.
+    A model in a run's folder is played with that run's environment parameters, and beside its models of the other
+    behaviours. Raises BridgeError.
     """
     with (
         logging_to_console(),

@@ -40,8 +40,6 @@ class Saved(NamedTuple):
 class Damaged(BridgeError):
     """A file cannot be read as a checkpoint."""
 
-    pass
-
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """Read our checkpoint or a stock one. Only tensors and plain types are read, so a file cannot run code."""

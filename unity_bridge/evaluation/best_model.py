@@ -70,10 +70,10 @@ class BestModel:
     def _fits(self, model: bytes) -> bool:
         """A file that cannot play in this scene cannot defend its place, but it is still copied before it goes."""
         try:
-            OnnxModel(model).require_fit(self._actor.spec)
+            (session := OnnxModel(model)).require_fit(self._actor.spec)
         except BridgeError:
             return False
-        return OnnxModel(model).memory_size <= self._actor.state_size
+        return session.memory_size <= self._actor.state_size
 
     def stored_scores(self, parameters: str | None) -> list[float]:
         """Return the scores that the model had earlier, if it had them under these environment parameters."""

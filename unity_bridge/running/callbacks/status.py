@@ -68,7 +68,7 @@ class TrainingStatus(Callback):
         behaviors = [each for each in self._folder.glob("*") if candidates_in(each)]
         stored = self._stored() if behaviors else {}
         saved = {x.name: content for x in behaviors if self._lesson_counts and (content := newest_of_ours(x))}
-        known = {safe_name(name): _last_step(own) for name, own in stored.items() if _last_step(own) is not None}
+        known = {safe_name(name): step for name, own in stored.items() if (step := _last_step(own)) is not None}
         is_behind = any(known.get(name, math.inf) < content["step"] for name, content in saved.items())
         self._state.update({name: self._within_folder(name, own) for name, own in stored.items()})
         for name in self._lesson_counts:
