@@ -33,7 +33,7 @@ class A3CSampler(Sampler):
     def __init__(self, run: Run, launch: LaunchOptions, parameters: bytes, learners: Mapping[str, Learner]) -> None:
         self._learners, self._processes = learners, list[Any]()
         self._workers: dict[Connection, int] = {}
-        self._shared: dict[str, tuple[Learner, Shared]] = {}
+        self._shared: dict[str, Shared] = {}
         context = torch.multiprocessing.get_context("spawn")
         try:
             for number in launch.numbers:
@@ -61,8 +61,8 @@ class A3CSampler(Sampler):
                 message = PlayerError(f"The process of player {self._workers[worker]} ended unexpectedly.")
             if isinstance(message, Work):
                 yield self._batch(self._workers[worker], message)
-                for learner, shared in self._shared.values():
-                    shared.progress.fill_(learner.progress)
+                for name, shared in self._shared.items():
+                    shared.progress.fill_(self._learners[name].progress)
             elif isinstance(message, BehaviorSpec):
                 yield SampleBatch.announcing(message)
                 self._send(worker, self._share(message))
@@ -74,28 +74,22 @@ class A3CSampler(Sampler):
                 raise message
 
     def _share(self, spec: BehaviorSpec) -> Shared:
-        if spec.name not in self._shared:
-            learner = self._learners[spec.name]
-            assert isinstance(learner.agent, OnPolicyAgent)
-            shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress, device="cpu"))
-            self._shared[spec.name] = learner, shared
-        learner, shared = self._shared[spec.name]
+        learner = self._learners[spec.name]
+        assert isinstance(learner.agent, OnPolicyAgent)
         learner.agent.blueprint.spec.require_layout_of(spec, "another player")
-        return shared
+        shared = Shared(learner.agent, learner.auxiliaries, torch.tensor(learner.progress, device="cpu"))
+        return self._shared.setdefault(spec.name, shared)
 
     def _batch(self, number: int, done: Work) -> SampleBatch:
         for name, segment in done.segments.items():
-            learner = self._shared[name][0]
+            learner = self._learners[name]
             if not learner.finished:
                 learner.updates += segment.updates
                 learner.summaries.record_worker(number, segment.updates, segment.measurements)
             if segment.estimates is not None and isinstance(learner.agent, A3C):
                 learner.agent.rescale(segment.estimates)
-        transitions = {name: segment.data for name, segment in done.segments.items()}
-        shares = {name: spent / len(self._workers) for name, spent in done.seconds.items()}
-        return SampleBatch(
-            transitions, done.scene_stats, shares, done.lost_a_player, number, parameters=done.parameters
-        )
+        shares = {name: spent / len(self._workers) for name, spent in done.batch.seconds.items()}
+        return done.batch._replace(seconds=shares, worker=number)
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
         """Send new environment parameters to every worker, which also resets its scene if `reset` is set."""

@@ -20,6 +20,7 @@ from unity_bridge.agents.base import Measurements
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.policies import TorchPolicy
+from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience.specs import BehaviorSpec
@@ -28,7 +29,6 @@ from unity_bridge.learning import devices
 from unity_bridge.learning.updaters.base import numbers_of
 from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import pace
-from unity_bridge.metrics.logger import Packet
 from unity_bridge.networks.actor import Snapshot
 from unity_bridge.networks.normalizer import RunningScale
 from unity_bridge.networks.optimizer import SharedAdam, optimizers_in
@@ -51,9 +51,8 @@ class NewParameters(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """Reports what a worker did for one behaviour. Only vector observations are kept, which the normaliser needs."""
+    """Reports what a worker did for one behaviour."""
 
-    data: Transitions
     updates: int
     measurements: list[dict[str, float]]
     estimates: Estimates | None
@@ -63,10 +62,7 @@ class Work(NamedTuple):
     """Reports one round of collecting and learning to the main process, with a segment per behaviour."""
 
     segments: dict[str, Segment]
-    scene_stats: Packet
-    seconds: dict[str, float]
-    lost_a_player: bool
-    parameters: bytes
+    batch: SampleBatch  # Only its vector observations are kept, which the normaliser needs.
 
 
 def _scales(agent: OnPolicyAgent, auxiliaries: Auxiliaries) -> list[Tensor]:
@@ -117,15 +113,14 @@ class _LocalAgent:
         if updates:
             self._copy_scales()
             self.policy.load(Snapshot(self.policy.version + 1, self._tensors))
-        kinds = [sensor.kind for sensor in self._agent.blueprint.spec.sensors]
-        sensors = tuple(
-            x if kind == "vector" else x[:, :0] for kind, x in zip(kinds, data.observations.sensors, strict=True)
-        )
         numbers = [{tag: float(value) for tag, value in each.items()} for each in measured]
         estimates = self._agent.latest if updates and isinstance(self._agent, A3C) else None
-        return Segment(
-            data._replace(observations=data.observations._replace(sensors=sensors)), updates, numbers, estimates
-        )
+        return Segment(updates, numbers, estimates)
+
+    def vectors_only(self, data: Transitions) -> Transitions:
+        pairs = zip(self._agent.blueprint.spec.sensors, data.observations.sensors, strict=True)
+        sensors = tuple(values if sensor.kind == "vector" else values[:, :0] for sensor, values in pairs)
+        return data._replace(observations=data.observations._replace(sensors=sensors))
 
 
 class _Worker:
@@ -158,7 +153,8 @@ class _Worker:
             start = time.perf_counter()
             segments = {name: self._agents[name].learn(data) for name, data in batch.transitions.items()}
             seconds = {**batch.seconds, pace.UPDATING: time.perf_counter() - start}
-            self._parent.send(Work(segments, batch.scene_stats, seconds, batch.lost_a_player, batch.parameters))
+            rows = {name: self._agents[name].vectors_only(data) for name, data in batch.transitions.items()}
+            self._parent.send(Work(segments, batch._replace(transitions=rows, seconds=seconds, new_behaviors=())))
 
 
 def work(parent: Connection, launch: LaunchOptions, parameters: bytes, device: str | None, log_level: int) -> None:

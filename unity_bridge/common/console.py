@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import TextIO
 
+from unity_bridge.common.errors import BridgeError
+
 
 def _handler(stream: TextIO) -> logging.Handler:
     handler = logging.StreamHandler(stream)
@@ -40,3 +42,14 @@ def log_to(stream: TextIO, level: int = logging.INFO) -> None:
     logger = logging.getLogger("unity_bridge")
     logger.handlers, logger.propagate = [_handler(stream)], False
     logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def short_errors(shows_traceback: bool, *also: type[Exception]) -> Iterator[None]:
+    """Exit with one message and no traceback after a BridgeError or one of `also`, unless `shows_traceback` is set."""
+    fixable: tuple[type[Exception], ...] = () if shows_traceback else (BridgeError, *also)
+    try:
+        yield
+    except fixable as error:
+        sys.stdout.flush()
+        sys.exit(f"[ERROR] {error}")

@@ -17,9 +17,7 @@ def setting(
 ) -> Any:
     """Declare a key. The config reader checks the range, and the settings reference prints the help."""
     metadata = {"help": help, "at_least": at_least, "above": above, "at_most": at_most}
-    if factory is not MISSING:
-        return field(default_factory=factory, metadata=metadata)
-    return field(default=default, metadata=metadata)
+    return field(default=default, default_factory=factory, metadata=metadata)
 
 
 def keys_of(cls: type) -> list[str]:

@@ -2,6 +2,7 @@
 
 import atexit
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mlagents.trainers.cli_utils import DetectDefault
@@ -9,30 +10,31 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.timers import get_timer_tree
 
 from unity_bridge.common.pending_writes import PendingWrites
+from unity_bridge.experience.specs import split_team
 from unity_bridge.host.configuration import config_of, configuration_of
 from unity_bridge.host.lessons import LessonEpisodes
 from unity_bridge.host.stock_checkpoints import refuse_to_resume_ours
 from unity_bridge.host.stock_stats import StockStats
 from unity_bridge.host.workers import WorkerSettings
+from unity_bridge.metrics.stock_curves import StockCurves
 from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.session import Session
 
 
 class HostSession(Session):
-    """Manages a run's folder on the host loop. Its records include ML-Agents' stock behaviours, lessons and timers."""
+    """Manages a run's folder on the host loop. Its records include ML-Agents' stock behaviours, lessons and timers.
+
+    Each method that takes `original` replaces a function of ML-Agents, which patches.py passes to it.
+    """
 
     def __init__(self, options: Any, hosts_seed: int | None) -> None:
         self.options, self._hosts_seed = options, hosts_seed
         super().__init__(config_of(options), may_delete="force" in DetectDefault.non_default_args)
         self.stock_stats = StockStats(options, self.run, self.begin_writing)
-        self._is_ours = dict.fromkeys(self.config.stock, False) | dict.fromkeys(self.config.ours, True)
-        has_bridge_trainer = WorkerSettings(is_ours=self._is_ours).has_bridge_trainer
-        self.lesson_episodes = LessonEpisodes(options.environment_parameters or {}, has_bridge_trainer)
+        is_ours = dict.fromkeys(self.config.stock, False) | dict.fromkeys(self.config.ours, True)
+        self.worker_settings = WorkerSettings(listen=self.config.bridge.listen, is_ours=is_ours)
+        self.lessons = LessonEpisodes(options.environment_parameters or {}, self.worker_settings.has_bridge_trainer)
         atexit.register(self.run.metrics.close)
-
-    def worker_settings(self, waits_for_ever: bool) -> WorkerSettings:
-        """Gather what ML-Agents' workers need to know of this run."""
-        return WorkerSettings(waits_for_ever, self.config.bridge.listen, self._is_ours)
 
     def _make_status(self, writes: PendingWrites) -> TrainingStatus:
         counts = {name: len(each.curriculum) for name, each in (self.options.environment_parameters or {}).items()}
@@ -44,12 +46,6 @@ class HostSession(Session):
 
     def _seed(self) -> int:
         return super()._seed() if self.config.ours or self._hosts_seed is None else self._hosts_seed
-
-    def open_folder(self) -> None:
-        """Open the run's folder, and refuse to let a stock trainer resume a bridge trainer's checkpoint."""
-        super().open_folder()
-        if self.run.resume:
-            refuse_to_resume_ours(self.run.folder, self.config)
 
     def _configuration(self) -> dict[str, Any]:
         values = configuration_of(self.options, self.config)
@@ -65,6 +61,50 @@ class HostSession(Session):
         if self.config.stock or not self.config.ours:  # A bridge trainer writes the status with each checkpoint.
             self.status.write()
         super()._write_records()
+
+    def validate_directories(self, original: Any, *args: Any, **kwargs: Any) -> None:
+        """Lock and check the folder. ML-Agents' check takes no lock, and counts a failed start's logs as a run."""
+        self.open_folder()
+        if self.run.resume:
+            refuse_to_resume_ours(self.run.folder, self.config)
+
+    def skip_once_open(self, original: Any, *args: Any) -> None:
+        """Keep ML-Agents from reading the status or writing the records, once the session has taken that over.
+
+        ML-Agents trusts the status file alone, though it may be missing, cut off, or left by an earlier run. It writes
+        the configuration, timers and status even after a failed start, and not atomically.
+        """
+        if not self.has_opened_folder:
+            original(*args)
+
+    def checkpoint(self, original: Any, trainer: Any) -> Any:
+        """Save a stock checkpoint and then the status file, which holds the lessons that the checkpoint lacks."""
+        self.begin_writing()  # The trainer may not have reported a statistic yet.
+        saved = original(trainer)
+        self.status.write()
+        return saved
+
+    def create_summary_writer(self, original: Any, writer: Any, category: str) -> None:
+        """Give ML-Agents our writer for its TensorBoard curves.
+
+        Its own deletes old curves before the run is under way, and writes even while a model is only watched.
+        """
+        if category not in writer.summary_writers:
+            folder = None if self.only_watches else Path(writer.base_dir, category)
+            writer.summary_writers[category] = StockCurves(folder)
+
+    def add_trainers(self, original: Any, controller: Any, env_manager: Any, behavior_ids: Any) -> None:
+        """Create trainers, and warn of mistyped names. Only this call sees all behaviours that connect at once."""
+        known = set(controller.trainers)
+        if names := {split_team(each)[0] for each in behavior_ids}:
+            self.config.warn_of_mistyped_names(names - known, names | known)
+        try:
+            original(controller, env_manager, behavior_ids)
+        except BaseException:
+            # ML-Agents saves every trainer as it exits, even one whose checkpoint failed to load.
+            for name in set(controller.trainers) - known:
+                del controller.trainers[name]
+            raise
 
 
 _current: HostSession | None = None

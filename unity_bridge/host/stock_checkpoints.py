@@ -2,7 +2,6 @@
 
 import io
 import logging
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,7 @@ def refuse_to_resume_ours(run_folder: Path, config: RunConfig) -> None:
             )
 
 
-def load_model(load: Callable[..., None], saver: Any, path: str, policy: Any, reset_global_steps: bool) -> None:
+def load_model(load: Any, saver: Any, path: str, policy: Any = None, reset_global_steps: bool = False) -> None:
     """Load a checkpoint into a stock trainer.
 
     From a bridge checkpoint, only the actor is taken. `load` is ML-Agents' own loader, which reads whatever

@@ -150,7 +150,18 @@ class StockStats(StatsWriter):
             except BridgeError as error:
                 log.warning("%s", error)
 
-    def write_last_windows(self) -> None:
+    def start_learning(self, original: Any, controller: Any, env_manager: Any) -> None:
+        """Run ML-Agents' loop with its trainers in view, and write the last summaries when it ends.
+
+        A plain stats writer cannot count a trainer's updates, and is told nothing after the last full summary.
+        """
+        self.trainers = controller.trainers
+        try:
+            original(controller, env_manager)
+        finally:
+            self._write_last_windows()
+
+    def _write_last_windows(self) -> None:
         """Write each behaviour's unfinished summary, and log its verdict and speed, as training ends."""
         for name, behavior in self._behaviors.items():
             if behavior.step > behavior.written_at:

@@ -1,7 +1,6 @@
 """Wraps the Learner in ML-Agents' Trainer and Policy classes, so that a bridge trainer can run on the host loop."""
 
 import dataclasses
-from collections import deque
 from typing import Any
 
 import numpy as np
@@ -21,12 +20,10 @@ from unity_bridge.experience.reports import Stat
 from unity_bridge.experience.sanitizer import LARGEST
 from unity_bridge.experience.scene_stats import SceneStats
 from unity_bridge.experience.steps import Observations
-from unity_bridge.experience.transitions import Transitions
 from unity_bridge.host.plugin_writers import PluginWriters
 from unity_bridge.host.session import current_session
 from unity_bridge.host.stock_stats import OVERHEAD_ADVICE
 from unity_bridge.host.trajectories import TrajectoryReader, spec_from_host
-from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, translation
@@ -83,16 +80,6 @@ class _IncomingStats:
             self.add_stat(key, value, StatsAggregationMethod.MOST_RECENT)
 
 
-class _RewardBuffer(Callback):
-    """Adds episode rewards, newest first, to the buffer that ML-Agents' curriculum reads."""
-
-    def __init__(self, rewards: deque[float]) -> None:
-        self._rewards = rewards
-
-    def on_batch(self, learner: Learner, data: Transitions) -> None:
-        self._rewards.extendleft(data.episode_return[data.ending != 0].tolist())
-
-
 class BridgeTrainer(Trainer):
     """Runs a bridge trainer on ML-Agents' loop, where stock trainers need CUDA to stay torch's default device."""
 
@@ -129,7 +116,7 @@ class BridgeTrainer(Trainer):
             spec, run = spec_from_host(self.brain_name, behavior_spec), self._run
             if run.config.options.engine_settings.no_graphics:
                 warn_of_blind_cameras(spec)
-            own = (_RewardBuffer(self.reward_buffer), EarlyStopCallback(run), self._choice, self._diagnosis)
+            own = (EarlyStopCallback(run), self._choice, self._diagnosis)
             callbacks = [*own, *self._session.callbacks, PluginWriters(run.training)]
             self._learner = learner = Learner(spec, run, callbacks)
             self._behavior = Behavior(learner, run, callbacks)

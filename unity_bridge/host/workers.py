@@ -5,10 +5,9 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import grpc
 import psutil
@@ -26,14 +25,13 @@ from unity_bridge.wire.server.calls import OPTIONS, targets_of
 from unity_bridge.wire.watchdog import kill_with_children
 
 
-@dataclass(frozen=True)
-class WorkerSettings:
+class WorkerSettings(NamedTuple):
     """Holds what a worker needs to know of the run. It is pickled, because a spawned process inherits nothing."""
 
     waits_for_ever: bool = False
     listen: Sequence[str] | None = None
     # The key is a behaviour's name, or None for default_settings.
-    is_ours: dict[str | None, bool] = field(default_factory=dict)
+    is_ours: Mapping[str | None, bool] = {}
 
     def has_bridge_trainer(self, behavior: str) -> bool:
         """Tell whether a bridge trainer trains this behaviour."""

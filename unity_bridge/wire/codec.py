@@ -42,15 +42,8 @@ def parse(content: bytes) -> Any:
         raise SceneError("A player sent a message that is not ML-Agents' protocol.") from error
 
 
-def is_greeting(message: Any) -> bool:
-    """Return whether this is the first message of a player's handshake."""
-    return bool(message.unity_output.rl_initialization_output.communication_version)
-
-
-def _answer() -> Any:
-    message = UnityMessage()
-    message.header.status = OK
-    return message
+def _answer(**unity_input: Any) -> bytes:
+    return UnityMessage(header={"status": OK}, unity_input=unity_input).SerializeToString()
 
 
 class Connection:
@@ -83,20 +76,13 @@ class Connection:
 
     def welcome(self, seed: int, areas: int) -> bytes:
         """Return the answer to the greeting, with the seed, the number of training areas and our capabilities."""
-        message = _answer()
-        hello = message.unity_input.rl_initialization_input
-        hello.seed, hello.num_areas = seed % 2**31, areas
-        hello.communication_version, hello.package_version = PROTOCOL, TRAINER_VERSION
-        for name in _CAPABILITIES:
-            setattr(hello.capabilities, name, True)
-        return message.SerializeToString()
+        versions = {"communication_version": PROTOCOL, "package_version": TRAINER_VERSION}
+        hello = {"seed": seed % 2**31, "num_areas": areas, "capabilities": dict.fromkeys(_CAPABILITIES, True)}
+        return _answer(rl_initialization_input=hello | versions)
 
     def reset(self, side_channels: bytes) -> bytes:
         """Return the command that resets the scene, with these side-channel messages."""
-        message = _answer()
-        message.unity_input.rl_input.command = RESET
-        message.unity_input.rl_input.side_channel = side_channels
-        return message.SerializeToString()
+        return _answer(rl_input={"command": RESET, "side_channel": side_channels})
 
     def step(self, actions: Mapping[str, Actions], side_channels: bytes) -> bytes:
         """Return the message that carries each behaviour's actions, and these side-channel messages.

@@ -29,7 +29,9 @@ from unity_bridge.protocol.messages import BrainParameters, DemoHeader, DemoReco
 from unity_bridge.wire.entries import read_spec, read_steps
 from unity_bridge.wire.images import png_size
 from unity_bridge.wire.packages import interleaves_raw_images
+from unity_bridge.wire.varints import VARINT, varint_value
 
+_LENGTH = re.compile(VARINT)
 HEADER_BYTES = 33
 VERSIONS = (0, 1)
 MAX_BYTES = 2**32
@@ -80,14 +82,8 @@ def _messages(content: bytes, start: int) -> Iterator[bytes]:
 
     Stop at the end of the file, at a message that is cut off, or at zeros, which a crash can leave.
     """
-    while True:
-        length = shift = 0
-        for byte in content[start : start + 5]:
-            length, shift, start = length | (byte & 0x7F) << shift, shift + 7, start + 1
-            if byte < 0x80:
-                break
-        else:
-            return
+    while prefix := _LENGTH.match(content, start, start + 5):
+        length, start = varint_value(prefix[0]), prefix.end()
         if not length or start + length > len(content):
             return
         yield content[start : (start := start + length)]

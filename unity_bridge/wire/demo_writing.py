@@ -13,15 +13,14 @@ from unity_bridge.experience.steps import TRUNCATED
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.protocol.messages import PNG, BrainParameters, DemoHeader, DemoRecord
 from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES, TRUE_IMAGES
-from unity_bridge.wire.varints import varint
+from unity_bridge.wire.varints import field
 
 MAX_NAME_BYTES = 12  # The header has a fixed size.
 _PROPERTIES = {"entities": [4, 1], "image": [1, 2, 2]}
 
 
 def _delimited(message: Any) -> bytes:
-    content = message.SerializeToString()
-    return varint(len(content)) + content
+    return field(b"", message.SerializeToString())
 
 
 def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:

@@ -229,7 +229,7 @@ class Players:
                 return report
             player.call = None
         message = codec.parse(call.content)
-        greets = codec.is_greeting(message)
+        greets = bool(message.unity_output.rl_initialization_output.communication_version)
         if player is None or player.call is not None or (player.connection is None and not greets):
             call.reply(codec.CLOSE_MESSAGE)  # The caller is a process that was given up, or a second one on this port.
             return None

@@ -1,5 +1,6 @@
 """ML-Agents' training_status.json: the lessons, and each behaviour's checkpoints."""
 
+import functools
 import json
 import logging
 import math
@@ -44,7 +45,6 @@ class TrainingStatus(Callback):
     ) -> None:
         self._folder, self._writes, self._lesson_counts = folder, writes, lesson_counts
         self._path, self._state = folder / LOGS / STATUS_FILE, {} if state is None else state
-        self._has_warned = False
         self.behaviors: list[str] = []  # These behaviours have started.
         for name, number in self.lessons().items():
             self.set_lesson(name, number)
@@ -66,7 +66,7 @@ class TrainingStatus(Callback):
         With no checkpoint, the file is another run's.
         """
         behaviors = [each for each in self._folder.glob("*") if candidates_in(each)]
-        stored = self._stored() if behaviors else {}
+        stored = self._stored if behaviors else {}
         saved = {x.name: content for x in behaviors if self._lesson_counts and (content := newest_of_ours(x))}
         known = {safe_name(name): step for name, own in stored.items() if (step := _last_step(own)) is not None}
         is_behind = any(known.get(name, math.inf) < content["step"] for name, content in saved.items())
@@ -83,16 +83,15 @@ class TrainingStatus(Callback):
 
     def lists_checkpoints_of(self, behavior_folder: str) -> bool:
         """Tell whether the file says that the behaviour in this folder has been saved."""
-        return any(safe_name(name) == behavior_folder and _last_step(own) for name, own in self._stored().items())
+        return any(safe_name(name) == behavior_folder and _last_step(own) for name, own in self._stored.items())
 
+    @functools.cached_property
     def _stored(self) -> dict[str, dict[str, Any]]:
         try:
             stored = json.loads(self._path.read_bytes()) if self._path.is_file() else {}
             return {name: own for name, own in stored.items() if isinstance(own, dict)}
         except (ValueError, AttributeError, RecursionError) as error:
-            if not self._has_warned:
-                self._has_warned = True
-                log.warning("%s is damaged (%s). Each lesson is taken from the checkpoint.", self._path, error)
+            log.warning("%s is damaged (%s). Each lesson is taken from the checkpoint.", self._path, error)
             return {}
 
     def _within_folder(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
