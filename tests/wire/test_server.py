@@ -21,6 +21,10 @@ from unity_bridge.wire.server.threaded import ThreadedServers
 both_kinds = pytest.mark.parametrize("kind", [polled.PolledServers, ThreadedServers])
 
 
+def listening(kind, ports):
+    return server._listening(kind(), ports, None)
+
+
 @contextlib.contextmanager
 def dialled(port):
     with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
@@ -38,7 +42,11 @@ def received(servers, count):
 @wine.sends_large_messages
 def test_each_player_gets_its_own_reply_whatever_the_size(kind):
     port = free_ports()
-    with contextlib.closing(kind({0: port, 7: port + 1}, None)) as servers, dialled(port) as a, dialled(port + 1) as b:
+    with (
+        contextlib.closing(listening(kind, {0: port, 7: port + 1})) as servers,
+        dialled(port) as a,
+        dialled(port + 1) as b,
+    ):
         assert servers.receive(0.01) == []
         answers = [a(b"x" * 5_000_000), b(b"yz")]
         for call in received(servers, 2):
@@ -51,21 +59,21 @@ def test_each_player_gets_its_own_reply_whatever_the_size(kind):
 @both_kinds
 def test_closing_cuts_off_a_waiting_player_and_frees_the_port(kind):
     port = free_ports()
-    servers = kind({0: port}, None)
+    servers = listening(kind, {0: port})
     with dialled(port) as call:
         answer = call(b"x")
         assert len(received(servers, 1)) == 1
         servers.close()
         assert answer.exception() is not None
-    kind({0: port}, None).close()
+    listening(kind, {0: port}).close()
 
 
 @both_kinds
 def test_a_port_in_use_is_named_and_the_others_are_given_back(kind):
     port = free_ports()
     with socket.create_server(("127.0.0.1", port + 1)), pytest.raises(PlayerError, match=f"Port {port + 1} is in use"):
-        kind({0: port, 1: port + 1}, None)
-    kind({0: port}, None).close()
+        listening(kind, {0: port, 1: port + 1})
+    listening(kind, {0: port}).close()
 
 
 @pytest.fixture

@@ -78,15 +78,12 @@ def train(
             logger.setLevel(logging.DEBUG)
         env = config.options.env_settings.env_path if env is None else env
         features = features_of(env, config.options.env_settings.num_envs)
-        if config.options.checkpoint_settings.inference and config.options.env_settings.num_envs == 1:
+        watches = config.options.checkpoint_settings.inference
+        if watches and config.options.env_settings.num_envs == 1:
             features.pop(EDITOR, None)  # Watching needs no cluster, worker or evaluation.
         config.require_compatible(features)
         channels = UserChannels(side_channels)
-        if (
-            channels
-            and (config.asynchronous or config.bridge.cluster)
-            and not config.options.checkpoint_settings.inference
-        ):
+        if channels and (config.asynchronous or config.bridge.cluster) and not watches:
             raise ConfigError(
                 "side_channels cannot run with bridge_a3c or bridge: cluster, whose players talk to other processes. "
                 "Use bridge_a2c in place of bridge_a3c, and num_envs in place of a cluster."

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unity_bridge.common import ml_agents
-from unity_bridge.common.console import log_to
 
 if TYPE_CHECKING:
     from unity_bridge.config.document import Node
@@ -36,13 +35,12 @@ def resolved_settings(path: Path, changed: "Node | None" = None) -> dict[str, An
         from unity_bridge.host.checking import resolved_settings as resolve
     else:
         from unity_bridge.api.checking import resolved_settings as resolve
-    return resolve(path, changed)
+    with contextlib.redirect_stdout(sys.stderr):  # Warnings must not get mixed into a command's results.
+        return resolve(path, changed)
 
 
 def _check_config(path: Path, as_json: bool) -> None:
-    with contextlib.redirect_stdout(sys.stderr):  # Warnings must not get mixed into the JSON.
-        settings = resolved_settings(path)
-    log_to(sys.stderr)
+    settings = resolved_settings(path)
     trainers = ", ".join(f"{name}: {each['trainer_type']}" for name, each in settings["behaviors"].items())
     print(json.dumps(settings, indent=2) if as_json else f"{path} can be run. {trainers}".strip())
 

@@ -1,15 +1,12 @@
 """Search a config's settings with Ray Tune. Ends with a comparison of the trials, and the best config."""
 
 import argparse
-import contextlib
 import dataclasses
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unity_bridge.cli import compare
 from unity_bridge.cli.check import resolved_settings
-from unity_bridge.common.console import log_to
 from unity_bridge.common.errors import BridgeError, ConfigError, did_you_mean
 from unity_bridge.common.files import safe_name, write_atomically
 
@@ -30,30 +27,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _checked(path: Path) -> "Sweep":
     """Read the sweep and check a config with each of its choices, so that mistakes show before any trial starts."""
-    with contextlib.redirect_stdout(sys.stderr):
-        from unity_bridge.config.behavior import with_demos_found
-        from unity_bridge.config.sweep import read_sweep
+    from unity_bridge.config.behavior import with_demos_found
+    from unity_bridge.config.sweep import read_sweep
 
-        sweep = read_sweep(path)
-        sweep = dataclasses.replace(sweep, base=with_demos_found(sweep.base, sweep.config_path))
-        names = resolved_settings(sweep.config_path)["behaviors"]
-        if sweep.behavior is None or (names and sweep.behavior not in names):
-            raise ConfigError(
-                f"{path}: set behavior to the one whose metric counts: {', '.join(names) or 'its name in Unity'}."
-                f"{did_you_mean(sweep.behavior or '', names)}"
-            )
+    sweep = read_sweep(path)
+    sweep = dataclasses.replace(sweep, base=with_demos_found(sweep.base, sweep.config_path))
+    names = resolved_settings(sweep.config_path)["behaviors"]
+    if sweep.behavior is None or (names and sweep.behavior not in names):
+        raise ConfigError(
+            f"{path}: set behavior to the one whose metric counts: {', '.join(names) or 'its name in Unity'}."
+            f"{did_you_mean(sweep.behavior or '', names)}"
+        )
 
-        def errors_in(drawn: dict[str, float]) -> str:
-            try:
-                resolved_settings(sweep.config_path, sweep.trial_config(drawn).without_lines())
-            except ConfigError as error:
-                return f"{path}: the trial {sweep.shown(drawn)} could not run.\n{error}"
-            return ""
+    def errors_in(drawn: dict[str, float]) -> str:
+        try:
+            resolved_settings(sweep.config_path, sweep.trial_config(drawn).without_lines())
+        except ConfigError as error:
+            return f"{path}: the trial {sweep.shown(drawn)} could not run.\n{error}"
+        return ""
 
-        for first, second in sweep.corner_cases():
-            if (errors := errors_in(first)) and errors_in(second):
-                raise ConfigError(errors)
-    log_to(sys.stderr)
+    for first, second in sweep.corner_cases():
+        if (errors := errors_in(first)) and errors_in(second):
+            raise ConfigError(errors)
     return sweep
 
 

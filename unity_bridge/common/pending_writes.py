@@ -18,20 +18,17 @@ class PendingWrites:
     def __init__(self) -> None:
         self.failed: dict[Path, bytes | str | None] = {}  # None stands for a deletion.
 
-    def write(self, path: Path, content: bytes | str) -> bool:
-        """Write the file atomically, and return whether that succeeded."""
-        return self._attempt(path, content)
-
     def delete(self, path: Path) -> bool:
         """Delete the file if it exists, and return whether it is gone."""
-        return self._attempt(path, None)
+        return self.write(path, None)
 
     def retry(self) -> None:
         """Try each pending write and deletion once more."""
         for path, content in list(self.failed.items()):
-            self._attempt(path, content)
+            self.write(path, content)
 
-    def _attempt(self, path: Path, content: bytes | str | None) -> bool:
+    def write(self, path: Path, content: bytes | str | None) -> bool:
+        """Write the file atomically, or delete it if `content` is None, and return whether that succeeded."""
         is_first = path not in self.failed
         try:
             path.unlink(missing_ok=True) if content is None else write_atomically(path, content, patient=is_first)

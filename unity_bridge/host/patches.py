@@ -183,10 +183,9 @@ def _run_training(original: Any, run_seed: int, options: Any, num_areas: int) ->
 
     gc.freeze()  # Imported objects are never freed, and scanning them would slow each full collection and the exit.
     log_to(sys.stdout, logging.DEBUG if options.debug else logging.INFO)
-    shows_traceback = "--debug" in sys.argv
-    with short_errors(shows_traceback), explaining_lack_of_memory():
+    with short_errors("--debug" in sys.argv), explaining_lack_of_memory():
         has_ours = configuration.config_of(options).ours
-        with short_errors(shows_traceback, *(_HOSTS_ERRORS if has_ours else ())):
+        with short_errors("--debug" in sys.argv, *(_HOSTS_ERRORS if has_ours else ())):
             run_training(options, int(run_seed), lambda seed: original(seed, options, num_areas))
 
 

@@ -45,18 +45,15 @@ class SectionReader:
                 self._unknown(key, entry, "reward_signals", list(signals))
         self._section(f"'{name}'", Node(entries, node.line), host.TrainerSettings)
 
-    def _entries(self, name: str, node: Node) -> dict[str, Node]:
-        if node.value is not None and not isinstance(node.value, dict):
-            self._findings.add(node.line, f"{name} must be a section of indented 'key: value' lines.")
-        return node.entries()
-
     def _unknown(self, key: str, entry: Node, section: str, known: list[str]) -> None:
         hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
         self._findings.add(entry.line, f"unknown key '{key[:60]}' under {section}.{hint}")
 
     def _section(self, name: str, node: Node, cls: Any) -> None:
+        if node.value is not None and not isinstance(node.value, dict):
+            self._findings.add(node.line, f"{name} must be a section of indented 'key: value' lines.")
         fields = {field.name.lstrip("_"): field.type for field in attr.fields(cls)}
-        for key, entry in self._entries(name, node).items():
+        for key, entry in node.entries().items():
             if key in fields:
                 self._value(key, entry, fields[key])
             else:

@@ -19,10 +19,6 @@ MAX_NAME_BYTES = 12  # The header has a fixed size.
 _PROPERTIES = {"entities": [4, 1], "image": [1, 2, 2]}
 
 
-def _delimited(message: Any) -> bytes:
-    return field(b"", message.SerializeToString())
-
-
 def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:
     observation.name, observation.observation_type = sensor.name, int(sensor.goal)
     observation.shape[:] = sensor.shape
@@ -75,7 +71,8 @@ def _demo_file(spec: BehaviorSpec, data: Transitions) -> bytes:
             "discrete_branch_sizes": spec.actions.branches,
         },
     )
-    return b"".join([_delimited(header).ljust(HEADER_BYTES, b"\0"), *map(_delimited, (brain, *records))])
+    first, *rest = (field(b"", message.SerializeToString()) for message in (header, brain, *records))
+    return first.ljust(HEADER_BYTES, b"\0") + b"".join(rest)
 
 
 class Recording:

@@ -69,6 +69,10 @@ class LaunchOptions:
             return self.ports[number]
         return EDITOR_PORT if self.build is None else self.base_port + number
 
+    def is_headless(self, number: int) -> bool:
+        """Tell whether the player with this number is started without graphics."""
+        return self.no_graphics or (self.no_graphics_monitor and number != 0)
+
     def require_free_ports(self) -> None:
         """Raise PlayerError if a player's port cannot be listened on."""
         for number in self.numbers:
@@ -113,9 +117,7 @@ class Players:
     def __init__(self, launch: LaunchOptions, parameters: bytes = b"", channels: UserChannels | None = None) -> None:
         self.waited_seconds = 0.0
         self.launch = launch
-        self.renders_no_cameras = launch.build is not None and (
-            launch.no_graphics or (launch.no_graphics_monitor and any(launch.numbers))
-        )
+        self.renders_no_cameras = launch.build is not None and any(map(launch.is_headless, launch.numbers))
         self._parameters, self._channels = parameters, channels or UserChannels()
         self._players = {number: _Player(number, self._channels.new_outbox()) for number in launch.numbers}
         self._servers = open_servers({number: launch.port(number) for number in launch.numbers}, launch.listen)
@@ -202,7 +204,7 @@ class Players:
                 "Listening on port %d. Start training by pressing the Play button in the Unity Editor.", EDITOR_PORT
             )
             return
-        no_graphics = launch.no_graphics or (launch.no_graphics_monitor and number != 0)
+        no_graphics = launch.is_headless(number)
         log_file = launch.log_folder / f"Player-{number}.log" if launch.log_folder else None
         player.process = PlayerProcess(launch.build, launch.port(number), no_graphics, log_file, launch.env_args)
         if self._watchdog is not None:

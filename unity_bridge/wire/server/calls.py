@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from unity_bridge.common.errors import PlayerError
-
 # Messages have no size limit here, because gRPC would silently drop a long one. `Players` checks the size.
 OPTIONS = (("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", -1))
 
@@ -20,6 +18,9 @@ class Call(NamedTuple):
 class Servers(Protocol):
     """A server on each player's port, with one queue for all their calls."""
 
+    def listen(self, player: int, targets: Sequence[str]) -> bool:
+        """Start the player's server on these addresses with their ports, and return whether all could be bound."""
+
     def receive(self, seconds: float) -> list[Call]:
         """Return all calls that are ready, waiting up to `seconds` for the first."""
 
@@ -30,8 +31,3 @@ class Servers(Protocol):
 def targets_of(addresses: Sequence[str], port: int) -> list[str]:
     """Return each address with the port, as gRPC writes them. An IPv6 address gets brackets."""
     return [f"[{address}]:{port}" if ":" in address else f"{address}:{port}" for address in addresses]
-
-
-def cannot_listen(addresses: Sequence[str], port: int) -> PlayerError:
-    """Return the error to raise when gRPC cannot bind a port."""
-    return PlayerError(f"Cannot listen on port {port} of {', '.join(addresses)}. Try another --base-port.")

@@ -8,14 +8,13 @@ all use of that layer is in this file.
 import functools
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from grpc._cython import cygrpc
 
 from unity_bridge.protocol.messages import EXCHANGE
-from unity_bridge.wire.ports import free_addresses
-from unity_bridge.wire.server.calls import OPTIONS, Call, cannot_listen, targets_of
+from unity_bridge.wire.server.calls import OPTIONS, Call
 
 _METHOD = EXCHANGE.encode()
 _ARRIVED, _RECEIVED, _SENT, _STOPPED = range(4)
@@ -39,30 +38,25 @@ def _finish(handle: Any, status: int, *message: Any) -> None:
 class PolledServers:
     """Servers whose calls are taken from grpcio's completion queue by the thread that calls `receive`."""
 
-    def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
+    def __init__(self) -> None:
         self._queue = cygrpc.CompletionQueue()
         self._servers: dict[int, Any] = {}
         self._calls: list[Call] = []
         self._to_request: list[int] = []
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        try:
-            for player, port in ports.items():
-                self._open(player, port, free_addresses(listen, port))
-        except BaseException:
-            self.close()
-            raise
         threading.Thread(target=self._poll_in_background, name="grpc-poller", daemon=True).start()
 
-    def _open(self, player: int, port: int, addresses: list[str]) -> None:
+    def listen(self, player: int, targets: Sequence[str]) -> bool:
+        """Start the player's server on these addresses with their ports, and return whether all could be bound."""
         server = cygrpc.Server(tuple((name.encode(), value) for name, value in OPTIONS), False)
-        server.register_completion_queue(self._queue)
-        bound = [server.add_http2_port(target.encode()) for target in targets_of(addresses, port)]
-        server.start()
-        self._servers[player] = server
-        if not all(bound):
-            raise cannot_listen(addresses, port)
-        self._to_request.append(player)
+        with self._lock:
+            server.register_completion_queue(self._queue)
+            bound = [server.add_http2_port(target.encode()) for target in targets]
+            server.start()
+            self._servers[player] = server
+            self._to_request.append(player)
+        return all(bound)
 
     def _request_calls(self) -> None:
         """Ask gRPC for each player's next call. This is put off until the player has its answer and is busy."""

@@ -2,15 +2,14 @@
 
 import contextlib
 import queue
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
 
 from unity_bridge.protocol.messages import EXCHANGE
-from unity_bridge.wire.ports import free_addresses
-from unity_bridge.wire.server.calls import OPTIONS, Call, cannot_listen, targets_of
+from unity_bridge.wire.server.calls import OPTIONS, Call
 
 _THREADS = 4  # Each port needs several, because a restarted player may call while its last call is still open.
 _LAST_REPLY_SECONDS = 0.2
@@ -19,17 +18,13 @@ _LAST_REPLY_SECONDS = 0.2
 class ThreadedServers:
     """Servers whose worker threads each queue a call, and block until it is answered."""
 
-    def __init__(self, ports: Mapping[int, int], listen: Sequence[str] | None) -> None:
+    def __init__(self) -> None:
         self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
         self._servers: list[Any] = []
-        try:
-            for player, port in ports.items():
-                self._open(player, port, free_addresses(listen, port))
-        except BaseException:
-            self.close()
-            raise
 
-    def _open(self, player: int, port: int, addresses: list[str]) -> None:
+    def listen(self, player: int, targets: Sequence[str]) -> bool:
+        """Start the player's server on these addresses with their ports, and return whether all could be bound."""
+
         def exchange(content: bytes, context: Any) -> bytes:
             reply: queue.SimpleQueue[bytes] = queue.SimpleQueue()
             # The callback frees this thread if the call is cut off.
@@ -43,10 +38,9 @@ class ThreadedServers:
         server = grpc.server(ThreadPoolExecutor(_THREADS, "grpc"), [handler], options=OPTIONS)
         self._servers.append(server)
         try:
-            for target in targets_of(addresses, port):
-                server.add_insecure_port(target)
-        except RuntimeError as error:
-            raise cannot_listen(addresses, port) from error
+            return all(map(server.add_insecure_port, targets))
+        except RuntimeError:
+            return False
         finally:
             server.start()  # Only a server that has started gives its ports back when it stops.
 
