@@ -26,6 +26,11 @@ def vector(size: int) -> Sensor:
     return Sensor(f"VectorSensor_size{size}", (size,))
 
 
+def stacked(sensor: Sensor, stacks: int) -> Sensor:
+    """Return this sensor with that many frames stacked, under the name that Unity gives it."""
+    return sensor._replace(name=f"StackingSensor_size{stacks}_{sensor.name}", stacks=stacks) if stacks > 1 else sensor
+
+
 class Entries(NamedTuple):
     """The observations and rewards of some agents, queued for the next exchange with the trainer."""
 
@@ -159,10 +164,10 @@ class Agents:
         self.reward[rows], self.group_reward[rows] = 0, 0
 
 
-def end_together(sides: Sequence[Agents], rows: Sequence[np.ndarray] | None = None) -> None:
+def end_together(sides: Sequence[Agents], rows: Sequence[np.ndarray] | None = None, interrupted: bool = False) -> None:
     """End a game for all sides, so that each observes its final state before any begins the next game."""
     pairs = list(zip(sides, rows or [side.all for side in sides], strict=True))
     for side, own in pairs:
-        side.report_end(own, interrupted=False)
+        side.report_end(own, interrupted)
     for side, own in pairs:
         side.restart(own)

@@ -1,25 +1,13 @@
 """A ball on a tilting cube, fitted to recordings from real Unity.
 
-It is compiled if numba is installed, because as plain Python it costs more than the trainer
-that it is there to measure.
 Quaternions are x, y, z, w, and positions are from the cube's centre.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-try:
-    from numba import njit
-
-    compiled = njit(cache=True)
-except ImportError:
-
-    def compiled(function: Callable) -> Callable:
-        """Return the function unchanged, because numba is not installed."""
-        return function
-
+from unity_bridge.mock.compiled import compiled
 
 TICK = 0.02
 HALF_SIDE = 2.5
