@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from unity_bridge.mock.errors import MockError
@@ -48,6 +49,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         metavar="KIND",
         help="; ".join(f"{name} {does}" for name, does in MISTAKES.items()),
     )
+    parser.add_argument("--video", type=Path, help="write a GIF of the first arenas, seen from above")
     parser.add_argument("--behavior-name", help="a new name for the scene's first behaviour")
     parser.add_argument("--package-version", default=NEWEST, help="the com.unity.ml-agents version to imitate")
     options, others = parser.parse_known_args(arguments)

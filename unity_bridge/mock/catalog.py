@@ -50,6 +50,22 @@ SCENES = (
         "Parameters: gridSize, numPlusGoals, numExGoals.",
     ),
     Scene(
+        "PushBlock",
+        "push_block:PushBlock",
+        32,
+        "Unity's: push a block into the goal, by rays. Best about 4.98. Parameters: block_scale, block_drag.",
+    ),
+    Scene("Hallway", "hallway:Hallway", 16, "Unity's: remember a symbol, and go to its goal. Best about 0.93."),
+    Scene("Pyramids", "pyramids:Pyramids", 16, "Unity's: a switch, a pyramid, and one late reward. Best about 1.8."),
+    Scene(
+        "DungeonEscape",
+        "dungeon_escape:dungeon_escape",
+        36,
+        "Unity's: teams of three, of whom one must die for the key. Best 1, to the group. Parameter: body_sensor.",
+    ),
+    Scene("SoccerTwos", "soccer:soccer_twos", 32, "Unity's: two against two, until the first goal."),
+    Scene("Kart", "kart:Kart", 16, "Race by rays on ever new tracks. Best about 5. Parameter: discrete."),
+    Scene(
         "CartPole", "cart_pole:CartPole", 8, "Barto, Sutton and Anderson's pole, with two discrete pushes. Best 500."
     ),
     Scene("Forage", "forage:Forage", 16, "Steer to food by rays, with a masked dash. Best about 0.97. See --mistake."),
@@ -98,6 +114,16 @@ SCENES = (
         "Fixed episodes, groups and statistics, for checking metrics. Parameters: pay, teams, late.",
     ),
 )
+DRAWN = ("PushBlock", "Hallway", "Pyramids", "DungeonEscape", "SoccerTwos", "Kart", "Forage")  # These use the 2D kit.
+
+
+def require_drawn(name: str) -> None:
+    """Raise MockError unless a video can be made of the scene with this name."""
+    if name.casefold() not in map(str.casefold, DRAWN):
+        raise MockError(
+            f"--video draws these mock scenes only: {', '.join(DRAWN)}. "
+            "To watch your own game, play it in the Editor with --time-scale 1."
+        )
 
 
 def _gym_scene(task: str) -> Scene:

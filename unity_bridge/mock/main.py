@@ -7,14 +7,14 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote
 
 import grpc
 
 from unity_bridge.mock.academy import Academy, Quit, handshake
 from unity_bridge.mock.arguments import MAX_AGENTS, parse_arguments
-from unity_bridge.mock.catalog import find_scene
+from unity_bridge.mock.catalog import find_scene, require_drawn
 from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.faults import hang, inject
 from unity_bridge.mock.world import World
@@ -30,6 +30,8 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
         )
     if options.mistake and scene.name != "Forage":
         raise MockError(f"--mistake is for the scene Forage, and not for {scene.name}.")
+    if options.video:
+        require_drawn(scene.name)
     faults = [fault for fault in options.faults if fault.port in (None, options.mlagents_port)]
     if any(fault.kind == "absent" for fault in faults):
         log("Fault: absent")
@@ -66,8 +68,20 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     for agents in [each for each in behaviors if options.behavior_name and each.behavior == behaviors[0].behavior]:
         agents.behavior = options.behavior_name
     academy = Academy(world, behaviors, exchange, options.package_version)
+    if options.video:
+        _play_on_video(academy, behaviors, options.video)
     while True:
         academy.tick()
+
+
+def _play_on_video(academy: Academy, behaviors: list[Any], path: Path) -> NoReturn:
+    from unity_bridge.mock.kit.video import Video
+
+    slots = {slot for agents in behaviors for slot in agents.slot.tolist()}
+    with contextlib.closing(Video(path, behaviors[0].bodies, slots)) as video:
+        while True:
+            academy.tick()
+            video.tick()
 
 
 def main() -> None:
