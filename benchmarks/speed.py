@@ -17,7 +17,7 @@ import arithmetic
 import harness
 import numpy as np
 import yaml
-from harness import curve, hardware, learn_command, next_port, share_own_tasks
+from harness import EDITOR, curve, hardware, learn_command, next_port, share_own_tasks
 from watching import TALLY, watching
 
 from unity_bridge.metrics import schema
@@ -30,7 +30,6 @@ CONFIGS = {
     "Forage": harness.unitys_hallway_config,
     WALKER: harness.unitys_walker_config,
 }
-EDITOR = ("--step-ms", "4")
 STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, not threaded", "limit"
 
 

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,8 +18,18 @@ TALLY = ("--tally", "10")
 _PATIENCE_SECONDS = 900
 
 
+def _family(process: psutil.Popen) -> list[psutil.Process]:
+    return [process, *process.children(recursive=True)] if process.poll() is None else []
+
+
+def _signal(family: list[psutil.Process], send: Callable[[psutil.Process], None]) -> None:
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            send(member)
+
+
 class Watched:
-    def __init__(self, process: subprocess.Popen, run: Path, players: int) -> None:
+    def __init__(self, process: psutil.Popen, run: Path, players: int) -> None:
         self.process, self.launched, self._run, self._players = process, time.time(), run, players
 
     def console(self) -> str:
@@ -32,6 +42,16 @@ class Watched:
         if self.process.poll() is not None or time.time() > self.launched + _PATIENCE_SECONDS:
             self.fail()
         time.sleep(seconds)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the trainer and its players for the length of a `with` block."""
+        family = _family(self.process)
+        _signal(family, psutil.Process.suspend)
+        try:
+            yield
+        finally:
+            _signal(family, psutil.Process.resume)
 
     def _tallies_by_player(self) -> list[np.ndarray]:
         logs = [path.read_text("utf-8") for path in self._run.rglob("Player-*.log")]
@@ -74,8 +94,6 @@ def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watche
     try:
         yield Watched(process, run, players)
     finally:
-        family = [process, *process.children(recursive=True)] if process.poll() is None else []
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
+        family = _family(process)
+        _signal(family, psutil.Process.kill)
         psutil.wait_procs(family, timeout=1)

@@ -1,0 +1,177 @@
+"""How many steps and seconds a trainer needs to learn Unity's example games, on Unity's own configs.
+
+    python benchmarks/games.py PushBlock:ppo PushBlock:bridge_ppo --seeds 2 --unity FOLDER
+    python benchmarks/games.py                 # only prints the table
+
+FOLDER holds ML-Agents' `config` folder as `configs`, and its trained models anywhere. A run changes the trainer's type,
+and exports at the same steps whatever that is. Each exported file is scored while the run is paused. Seconds count from
+the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or after --minutes.
+
+Each result is saved with its commit as it ends. A run that has a result is skipped, unless --again is given.
+"""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+import yaml
+from filelock import FileLock
+from harness import EDITOR, hardware, learn_command, seeds_of, seeds_parser
+from watching import TALLY, Watched, watching
+
+import unity_bridge
+
+SAVED = Path(__file__).with_suffix(".json")
+FIRST_EPISODES, EPISODES = 48, 400  # A model that looks good in the first few plays the rest.
+PACE_SECONDS = 30
+CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
+Result = dict[str, Any]
+
+
+class Game(NamedTuple):
+    export_steps: int
+    levels: tuple[float, ...]  # These are Unity's benchmark score and 90% of its model's score, in rising order.
+    trainer: str = "ppo"  # `bridge_auto` takes this trainer's config.
+    score: Callable[[Any], float] = lambda report: report.mean_reward
+    has_opponent: bool = False
+
+
+def _share_won(report: Any) -> float:
+    return report.wins / max(report.wins + report.losses, 1)
+
+
+GAMES = {
+    "PushBlock": Game(20_000, (4.5,)),
+    "Hallway": Game(100_000, (0.7, 0.84)),
+    "Pyramids": Game(100_000, (1.63, 1.75)),
+    # Unity's benchmark score is 1, which its own model does not reach.
+    "DungeonEscape": Game(100_000, (0.84,), "poca", lambda report: report.scene_stats.get("Escaped", 0)),
+    "SoccerTwos": Game(100_000, (0.5,), "poca", _share_won, has_opponent=True),
+}
+
+
+def config_for(name: str, trainer: str, unity: Path) -> dict[str, Any]:
+    stock = CONFIG_OF.get(trainer, GAMES[name].trainer) if trainer.startswith("bridge_") else trainer
+    config = yaml.safe_load((unity / "configs" / stock / f"{name}.yaml").read_bytes())
+    changes = {"trainer_type": trainer, "checkpoint_interval": GAMES[name].export_steps, "keep_checkpoints": 1000}
+    config["behaviors"][name] |= changes
+    return config
+
+
+def score_of(model: Path, name: str, unity: Path, step: int) -> float:
+    game = GAMES[name]
+    opponent = next(unity.rglob(f"{name}.onnx")) if game.has_opponent else None
+    for episodes in (FIRST_EPISODES, EPISODES):
+        report = unity_bridge.evaluate(model, f"mock:{name}", episodes, opponent=opponent, seed=step + episodes)
+        if game.score(report) < 0.8 * game.levels[0]:
+            break
+    return game.score(report)
+
+
+def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float) -> list[tuple[int, float, float]]:
+    """Return the step, the seconds and the score of each model that a run exports, until it has ended."""
+    curve: list[tuple[int, float, float]] = []
+    pauses: list[tuple[float, float]] = []
+
+    def seconds_at(moment: float) -> float:
+        return moment - watched.launched - sum(end - start for start, end in pauses if start < moment)
+
+    while not (curve and curve[-1][2] >= GAMES[name].levels[-1]):
+        is_over = watched.process.poll() is not None or seconds_at(time.time()) > 60 * minutes
+        exported = {int(path.stem.rpartition("-")[2]): path for path in (run / name).glob("*-[0-9]*.onnx")}
+        step = min((each for each in exported if not curve or each > curve[-1][0]), default=None)
+        if step is None and is_over:
+            break
+        time.sleep(0.5)  # A file that has just appeared may still be being written.
+        if step is not None:
+            seconds, start = seconds_at(exported[step].stat().st_mtime), time.time()
+            with watched.paused():
+                curve.append((step, round(seconds, 1), round(score_of(exported[step], name, unity, step), 3)))
+            pauses.append((start, time.time()))
+            print(run.name, *curve[-1], flush=True)
+    if watched.process.poll():
+        watched.fail()
+    return curve
+
+
+def editors_pace(config: dict[str, Any], name: str, run: Path) -> float:
+    """Return a trainer's steps per second, with a player that takes as long over each message as the Editor."""
+    with watching(learn_command(config, name, run, 0, "--env-args", *EDITOR, *TALLY), run) as watched:
+        while len(tallies := watched.tallies()) < 2 or tallies[-1, 0] - tallies[0, 0] < PACE_SECONDS:
+            watched.wait(2)
+    seconds, _, decisions = tallies[-1] - tallies[0]
+    # Under self-play, only one of the two teams' decisions count as steps.
+    return round(decisions / seconds / (2 if GAMES[name].has_opponent else 1))
+
+
+def load(saved: Path) -> list[Result]:
+    return json.loads(saved.read_bytes()) if saved.exists() else []
+
+
+def save(saved: Path, result: Result) -> None:
+    git = ["git", "describe", "--always", "--dirty"]
+    commit = subprocess.run(git, cwd=SAVED.parent, capture_output=True, encoding="utf-8", check=True).stdout.strip()
+    with FileLock(f"{saved}.lock"):
+        results = [each for each in load(saved) if each["run"] != result["run"]]
+        results.append({"commit": commit, "hardware": hardware(), **result})
+        lines = ",\n".join(map(json.dumps, sorted(results, key=lambda each: each["run"])))
+        saved.write_text(f"[\n{lines}\n]\n", encoding="utf-8")
+
+
+def row(curves: list[list[Any]], level: float, pace: float | None) -> list[str]:
+    """Return the steps, the seconds and the seconds at the Editor's pace in which each seed reached a level."""
+    ends = [next((("", *each) for each in curve if each[2] >= level), ("more than ", *curve[-1])) for curve in curves]
+    columns = [
+        [f"{more}{round(step, -4) / 1000:,.0f}k" for more, step, _, _ in ends],
+        [f"{more}{seconds:,.0f}" for more, _, seconds, _ in ends],
+        [f"{more}{step / pace:,.0f}" for more, step, _, _ in ends] if pace else [],
+        [f"{statistics.fmean(max(each[2] for each in curve) for curve in curves):.2f}"],
+    ]
+    return ["; ".join(column) for column in columns]
+
+
+def table(results: list[Result]) -> str:
+    lines = ["| Game | Level | Trainer | Steps | Seconds | At the Editor's pace | Best score |", "|---" * 7 + "|"]
+    for name, game in GAMES.items():
+        for level in game.levels:
+            for trainer in dict.fromkeys(each["run"][1] for each in results if each["run"][0] == name):
+                own = [each for each in results if each["run"][:2] == [name, trainer]]
+                pace = next((each["pace"] for each in own if "pace" in each), None)
+                if curves := [each["curve"] for each in own if each.get("curve")]:
+                    lines.append(f"| {' | '.join([name, str(level), f'`{trainer}`', *row(curves, level, pace)])} |")
+    return "\n".join(lines)
+
+
+def main() -> None:
+    parser = seeds_parser(__doc__, "games", seeds=2)
+    parser.add_argument("runs", nargs="*", metavar="GAME:TRAINER")
+    parser.add_argument("--unity", type=Path, default=Path("..", "shared", "data", "unity"), metavar="FOLDER")
+    parser.add_argument("--minutes", type=float, default=60, help="the most that one run may take")
+    parser.add_argument("--core", type=int, help="keep each run and its player on this one core")
+    parser.add_argument("--saved", type=Path, default=SAVED)
+    parser.add_argument("--again", action="store_true")
+    arguments = parser.parse_args()
+    if arguments.core is not None:
+        psutil.Process().cpu_affinity([arguments.core])
+    for name, trainer in (each.split(":") for each in arguments.runs):
+        config = config_for(name, trainer, arguments.unity)
+        for seed in (*map(str, seeds_of(arguments)), "pace"):
+            key, run = [name, trainer, seed], arguments.results / f"{name}-{trainer}-{seed}"
+            if not arguments.again and any(each["run"] == key for each in load(arguments.saved)):
+                continue
+            if seed == "pace":
+                save(arguments.saved, {"run": key, "pace": editors_pace(config, name, run)})
+                continue
+            with watching(learn_command(config, name, run, int(seed), "--timeout-wait", "600"), run) as watched:
+                curve = follow(watched, run, name, arguments.unity, arguments.minutes)
+            save(arguments.saved, {"run": key, "curve": curve})
+    print(table(load(arguments.saved)))
+
+
+if __name__ == "__main__":
+    main()
