@@ -27,7 +27,7 @@ from watching import TALLY, Watched, watching
 import unity_bridge
 
 SAVED = Path(__file__).with_suffix(".json")
-FIRST_EPISODES, EPISODES = 48, 400  # A model that looks good in the first few plays the rest.
+AGENTS, EPISODES = 32, 400  # Each agent plays one episode, and only a model that looks good in those plays them all.
 PACE_SECONDS = 30
 CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
 Result = dict[str, Any]
@@ -66,9 +66,10 @@ def config_for(name: str, trainer: str, unity: Path) -> dict[str, Any]:
 def score_of(model: Path, name: str, unity: Path, step: int) -> float:
     game = GAMES[name]
     opponent = next(unity.rglob(f"{name}.onnx")) if game.has_opponent else None
-    for episodes in (FIRST_EPISODES, EPISODES):
-        report = unity_bridge.evaluate(model, f"mock:{name}", episodes, opponent=opponent, seed=step + episodes)
-        if game.score(report) < 0.8 * game.levels[0]:
+    for episodes in (AGENTS, EPISODES):
+        player = {"seed": step + episodes, "env_args": ["--agents", str(AGENTS)]}
+        report = unity_bridge.evaluate(model, f"mock:{name}", episodes, opponent=opponent, **player)
+        if game.score(report) < 0.7 * game.levels[0]:
             break
     return game.score(report)
 
@@ -169,7 +170,9 @@ def main() -> None:
                 continue
             with watching(learn_command(config, name, run, int(seed), "--timeout-wait", "600"), run) as watched:
                 curve = follow(watched, run, name, arguments.unity, arguments.minutes)
-            save(arguments.saved, {"run": key, "curve": curve})
+                # On one core, CPU seconds that fall well short of the clock's show that something else was running.
+                cpu_seconds = round(watched.cpu_seconds())
+            save(arguments.saved, {"run": key, "cpu_seconds": cpu_seconds, "curve": curve})
     print(table(load(arguments.saved)))
 
 

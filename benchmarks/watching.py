@@ -71,6 +71,10 @@ class Watched:
         times = times[(times >= max(own[1, 0] for own in each)) & (times <= min(own[-1, 0] for own in each))]
         return np.column_stack([times, *(sum(np.interp(times, own[:, 0], own[:, i]) for own in each) for i in (1, 2))])
 
+    def cpu_seconds(self) -> float:
+        """Return the CPU time so far of the trainer and its players, or 0 once they have ended."""
+        return sum(sum(member.cpu_times()[:2]) for member in _family(self.process))
+
     def memory(self) -> float:
         """Return the MiB of the trainer's processes, without the players. Shared pages count once where PSS exists."""
         total = 0
