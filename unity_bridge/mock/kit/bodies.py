@@ -49,7 +49,8 @@ class Body(NamedTuple):
 
 _STATE = [(name, float) for name in ("speed_x", "speed_z", "forward_x", "forward_z")]
 _FIELDS = [(name, int if name == "tag" else kind) for name, kind in Body.__annotations__.items() if name != "angle"]
-RECORD = np.dtype(_FIELDS + _STATE, align=True)
+# A body is disturbed if it has been turned or pushed out of an overlap, which moves it without any velocity.
+RECORD = np.dtype([*_FIELDS, *_STATE, ("disturbed", bool)], align=True)
 
 
 def sliding_friction(coefficient: float, gravity: float) -> float:

@@ -21,6 +21,7 @@ def drive(bodies: np.ndarray, arenas: np.ndarray, slots: np.ndarray, commands: n
     for row in range(len(arenas)):
         body, right, ahead = bodies[arenas[row], slots[row]], commands[row, 0], commands[row, 1]
         x, z, turn = body["forward_x"], body["forward_z"], math.radians(commands[row, 2])
+        body["disturbed"] = turn != 0 or body["disturbed"]
         body["speed_x"] += ahead * x + right * z
         body["speed_z"] += ahead * z - right * x
         body["forward_x"] = x * math.cos(turn) + z * math.sin(turn)
@@ -95,9 +96,10 @@ def _may_touch(first: np.void, second: np.void) -> bool:
 
 @compiled
 def _slow_down(body: np.void) -> bool:
-    """Apply drag and the floor's friction, and return whether the body was moving."""
+    """Apply drag and the floor's friction, and return whether the body's contacts may have changed."""
+    was_disturbed, body["disturbed"] = body["disturbed"], False
     if not body["active"] or (body["speed_x"] == 0 and body["speed_z"] == 0):
-        return False
+        return was_disturbed
     speed = math.hypot(body["speed_x"], body["speed_z"])
     kept = max(1 - body["drag"] * TICK - body["floor_friction"] * TICK / speed, 0.0)
     body["speed_x"] *= kept
@@ -142,6 +144,8 @@ def _resolve(arena: np.ndarray, pairs: np.ndarray, contacts: np.ndarray) -> None
     for index in range(len(pairs)):
         first, second, contact = arena[pairs[index, 0]], arena[pairs[index, 1]], contacts[index]
         share, depth = _first_share(first, second), OVERLAP_REMOVED * max(-contact[GAP], 0.0)
+        if depth > 1e-3:
+            (first if share > 0 else second)["disturbed"] = True
         first["x"] -= share * depth * contact[NORMAL_X]
         first["z"] -= share * depth * contact[NORMAL_Z]
         second["x"] += (1 - share) * depth * contact[NORMAL_X]

@@ -47,7 +47,8 @@ class Forage(SoloAgents):
 
     def set_up_arena(self, row: int) -> None:
         """Put the agent near the centre with a random heading, and scatter its food and poison."""
-        place(self.arenas.reset(row)[AGENT], *self.random.uniform(-1, 1, 2), self.random.uniform(0, 360))
+        x, z = self.random.uniform(-1, 1, 2)
+        place(self.arenas.reset(row)[AGENT], x, z, self.random.uniform(0, 360))
         self._scatter(row)
         self.rest[row] = 0
         if "frozen-rays" in self.mistakes:

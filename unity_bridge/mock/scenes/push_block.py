@@ -9,7 +9,7 @@ from unity_bridge.mock.kit.rays import Rays, fan
 from unity_bridge.mock.world import World
 
 AGENT, BLOCK, GOAL = range(3)
-FRICTION = sliding_friction(0.3, gravity=2.5 * 9.81)
+FRICTION = sliding_friction(0.3, 9.81)  # This fits the demonstration, though the scene now has stronger gravity.
 LAYOUT = [
     Body("agent", width=1, length=1, angle=180, mass=10, drag=4, floor_friction=FRICTION, colour=Colour.BLUE),
     Body("block", width=2, length=2, top=0.75, mass=10, drag=0.5, floor_friction=FRICTION, colour=Colour.WHITE),

@@ -75,7 +75,7 @@ class Pyramids(SoloAgents):
         bodies = self.arenas.reset(row)
         self._lands_at.pop(row, None)
         places = self.random.permutation(ROOMS) + self.random.uniform(-SPAWN_RANGE, SPAWN_RANGE, ROOMS.shape)
-        place(bodies[AGENT], *places[0], self.random.uniform(0, 360))
+        place(bodies[AGENT], places[0, 0], places[0, 1], self.random.uniform(0, 360))
         for slots, at in ((SWITCH, places[1]), ([GOAL, PYRAMID], places[2]), (STONES, places[3:].T)):
             bodies["x"][slots], bodies["z"][slots] = at
         bodies["x"][BRICKS], bodies["z"][BRICKS] = (places[2] + RING).T
