@@ -2,7 +2,7 @@
 
     uv run python benchmarks/diagnosis.py [SAMPLE ...] [--jobs 2]
 
-It trains each sample config to its end, and prints the verdict, the findings, and the share of the run's time that
+It trains each sample config to its end, or to 500,000 steps at most, and prints the verdict, the findings, and the share of the run's time that
 went to the diagnosis and the clips. Both are timed within the run, so the machine's noise touches them alike.
 """
 
@@ -55,6 +55,8 @@ def trial(results: Path, seed: int, port: int, name: str) -> tuple[str, float, b
     _seconds.update(run=0.0, diagnosis=0.0)
     config = sample(name)
     config["bridge"] = config.get("bridge", {}) | {"wandb": False, "playoff": False}
+    for settings in config["behaviors"].values():
+        settings["max_steps"] = min(settings["max_steps"], 500_000)
     where = {"results_dir": results, "run_id": name.replace("/", "-"), "force": True, "base_port": port}
     reviews = review_runs([unity_bridge.train(config, ENVS[name.partition("/")[0]], seed=seed, **where).folder])
     found = [finding for each in reviews for finding in each.record.findings]
