@@ -19,7 +19,7 @@ from unity_bridge.metrics.stored_runs import read_behavior, rows_with_seconds
 CONFIGS = Path(__file__).parents[1] / "trainer_configs"
 DEMO_SECTIONS = ("hyperparameters", "behavioral_cloning")
 EDITOR = ("--step-ms", "4")  # The real Editor takes 4 to 6 ms over each message of 3DBall.
-_PORTS = itertools.count(10_000 + os.getpid() % 20 * 1000, 10)  # Runs may overlap, and each may have several players.
+_PORTS = itertools.count(10_000 + os.getpid() % 10 * 1000, 10)  # Runs may overlap, and each may have several players.
 
 
 class Point(NamedTuple):
