@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from unity_bridge.networks.capture.operations import Operation, tensors_in
+from unity_bridge.networks.capture.products import with_faster_product
 
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory")  # An `out` tensor makes these arguments needless.
 _MEMORY_FORMATS = (torch.contiguous_format, torch.preserve_format, torch.channels_last)  # The index is torch's number.
@@ -83,7 +84,7 @@ class _Script:
         return list(node.outputs())
 
     def _add(self, operation: Operation) -> None:
-        operator, arguments, results = operation
+        operator, arguments, results = with_faster_product(operation)
         operator = _WITH_TENSOR.get(operator, operator)
         writing = _writing_form(operator) if results and all(each is not None for each in results) else None
         if writing is not None:
