@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 SWITCH = "UNITY_BRIDGE_CAPTURE"
 # These limit the intermediate results that one function's captures keep alive.
 MOST_BYTES, MOST_BYTES_IN_PARALLEL = 64 * 2**20, 384 * 2**20
+BYTES_PER_OPERATION = 4096  # This is about what an operation's place in a TorchScript graph takes.
 
 
 class Capturer:
@@ -47,6 +48,7 @@ class Capturer:
             log.debug("A step will no longer be captured, because %s.", tape.refusal)
             self.bytes_left = 0
             return result, None
+        held = self._scratch.bytes
         try:
             if tape.failure is not None:
                 raise tape.failure
@@ -54,7 +56,8 @@ class Capturer:
         except Exception as error:
             self.give_up(error)
             return result, None
-        self.bytes_left -= tape.bytes
+        added = self._scratch.bytes - held + BYTES_PER_OPERATION * len(tape.operations)
+        self.bytes_left = max(self.bytes_left - added, 0)
         return result, play
 
     def _playback(self, operations: list[Operation]) -> Callable[[], None]:

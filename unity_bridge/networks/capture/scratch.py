@@ -35,6 +35,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self._free: dict[int, list[UntypedStorage]] = defaultdict(list)  # Each thread has a list, newest last.
+        self.bytes = 0  # This is the size of all intermediate results that the captures keep alive, shared or not.
 
     def move_in(self, operations: list[Operation], stages: Sequence[Stage]) -> None:
         """Move the operations' intermediate results into shared memory. The list must be the only reference to each.
@@ -55,6 +56,7 @@ class Scratch:
         _replace_all(operations, let_go)
         homes = {address: UntypedStorage._new_with_weak_ptr(weak.cdata) for address, (weak, _) in made.items()}
         unwatched = {address: size for address, (_, size) in made.items() if homes[address] is None}
+        self.bytes += sum(size for address, (_, size) in made.items() if address not in unwatched)
         homes |= self._share_out(unwatched, uses, stages)
 
         def take_hold(each: Any) -> Any:
@@ -92,6 +94,7 @@ class Scratch:
         for place in reversed(range(len(free))):
             if size <= free[place].nbytes() <= SLACK * size:
                 return free.pop(place)
+        self.bytes += size
         return UntypedStorage(size)
 
 
