@@ -68,6 +68,7 @@ class LearnedReward(nn.Module):
     def __init__(self, agent: Agent, settings: LearnedRewardSettings) -> None:
         super().__init__()
         self.settings, self.spec, self.device = settings, agent.blueprint.spec, agent.device
+        self.may_capture = agent.may_capture
         self.action_size = self.spec.actions.continuous + self.spec.actions.mask_size
         self.normalizer = Normalizer(self.spec.sensors, settings.network.normalize).to(self.device)
         self._make_optimizer, self._to_unity = agent.blueprint.make_optimizer, agent.actor.head.to_unity

@@ -14,6 +14,7 @@ from unity_bridge.agents.rewards.base import LearnedReward, LearnedRewardSetting
 from unity_bridge.common.settings import with_default
 from unity_bridge.experience.step_batch import StepBatch
 from unity_bridge.metrics import schema
+from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.layers import linear
 
 
@@ -42,6 +43,10 @@ class RND(LearnedReward):
 
     def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
         """Train the predictor on these steps, which lowers their reward."""
+        return self._step(steps)
+
+    @captured
+    def _step(self, steps: StepBatch) -> Update:
         loss = self.reward(steps).mean()
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(lambda: {schema.LOSS_RND: loss})
