@@ -32,6 +32,8 @@ CASES = [
     ("dqn", (VECTOR,), {"target_update_interval": 2}),
     ("ddpg", (VECTOR,), {"policy_delay": 2, "twin_critics": True, "target_noise": 0.2}),
     *[("adp", (VECTOR,), {"design": each, "warmup_updates": 2}) for each in ("hdp", "dhp", "gdhp", "addhp", "adgdhp")],
+    ("mappo", (VECTOR,), {}),
+    ("ppo", (VECTOR,), {"network": {"memory": MEMORY}}),
 ]
 
 

@@ -11,22 +11,24 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unity_bridge.agents.base import EXTRINSIC, Agent, Blueprint
 from unity_bridge.agents.ppo import PPO, PPOSettings
-from unity_bridge.agents.rollout import Rollout, Targets
+from unity_bridge.agents.rollout import Rollout, Targets, select
 from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
-from unity_bridge.experience import returns, tables
+from unity_bridge.experience import returns
 from unity_bridge.experience.team_steps import NOBODY, survivors, team_rewards, team_steps
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.body import Observed
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
+from unity_bridge.networks.padding import mean_squared_error, padded_size, row_weights
 from unity_bridge.networks.precision import features_of
 from unity_bridge.networks.team import TeamBody
 
 MEMBERS_PER_PASS = 2048
+SIZES_PER_DOUBLING = 16  # A minibatch's teams and members vary little in number, so fine padding gives few shapes.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,14 @@ class TeamRollout(Rollout):
     team_value: Tensor
 
 
+class Members(NamedTuple):
+    """These are the members of some team steps, with one row each, as the critic takes them."""
+
+    sensors: tuple[Tensor, ...]
+    memory: Tensor
+    team: Tensor  # This is the place of the member's team step in the batch.
+
+
 class TeamRolloutBatch(NamedTuple):
     """This minibatch holds agents' decisions for the actor, and team steps for the critic.
 
@@ -55,9 +65,9 @@ class TeamRolloutBatch(NamedTuple):
 
     observed: Observed
     targets: Targets
-    observations: Observed
-    member_rows: np.ndarray
+    members: Members
     team_value: Tensor
+    team_weight: Tensor  # This is each team step's share of the critic's loss, and 0 for padding.
 
 
 def _obs_indices_of(rows: np.ndarray, obs_index: np.ndarray) -> np.ndarray:
@@ -82,13 +92,17 @@ class MAPPO(PPO):
         body = TeamBody(self.blueprint.spec, self.blueprint.network)
         return ValueCritic(body, body.size, len(self.blueprint.signals))  # type: ignore[arg-type]
 
+    def _members(self, observations: Observed, member_rows: np.ndarray, padded: bool = False) -> Members:
+        """Gather the members of these team steps. Any padding joins one more team step, which follows them."""
+        team, slot = np.nonzero(member_rows != NOBODY)
+        count = padded_size(len(team), SIZES_PER_DOUBLING) if padded else len(team)
+        rows = self.tensor(np.resize(member_rows[team, slot], count))
+        team = np.pad(team, (0, count - len(team)), constant_values=len(member_rows))
+        return Members(*select((observations.sensors, observations.memory), rows), self.tensor(team))
+
     def team_features(self, observations: Observed, member_rows: np.ndarray) -> Tensor:
         """Return the critic's features for each team step in `member_rows`."""
-        team, member_index = np.nonzero(member_rows != NOBODY)
-        sensors, memory = tables.take(
-            (observations.sensors, observations.memory), self.tensor(member_rows[team, member_index])
-        )
-        return self.critic.get_submodule("body")(sensors, memory, self.tensor(team), len(member_rows))
+        return self.critic.get_submodule("body")(*self._members(observations, member_rows), len(member_rows))
 
     def _team_values(self, observations: Observed, member_rows: np.ndarray) -> np.ndarray:
         passes = np.array_split(member_rows, member_rows.size // MEMBERS_PER_PASS + 1)
@@ -141,13 +155,16 @@ class MAPPO(PPO):
             if len(waiting) < size:
                 waiting = np.append(waiting, random.permutation(count))
             chosen, waiting = waiting[:size], waiting[size:]
-            team_value = rollout.team_value[self.tensor(chosen)]
-            yield TeamRolloutBatch(
-                batch.observed, batch.targets, rollout.observations, rollout.member_rows[chosen], team_value
-            )
+            member_rows = rollout.member_rows[chosen]
+            members = self._members(rollout.observations, member_rows, padded=True)
+            has_padding = len(members.team) > np.count_nonzero(member_rows != NOBODY)
+            teams = padded_size(size + int(has_padding), SIZES_PER_DOUBLING)
+            value = rollout.team_value[self.tensor(np.resize(chosen, teams))]
+            yield TeamRolloutBatch(batch.observed, batch.targets, members, value, self.tensor(row_weights(size, teams)))
 
     def evaluate(self, batch: TeamRolloutBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
         """Return the policy for the batch's decisions, and the critic's loss on its team steps."""
-        predicted = self.critic(self.team_features(batch.observations, batch.member_rows))
+        predicted = self.critic(self.critic.get_submodule("body")(*batch.members, len(batch.team_value)))
         features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
-        return self.actor.head(features, batch.observed.mask), nn.functional.mse_loss(predicted, batch.team_value)
+        policy = self.actor.head(features, batch.observed.mask)
+        return policy, mean_squared_error(predicted, batch.team_value, batch.team_weight)

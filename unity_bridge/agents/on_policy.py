@@ -32,6 +32,7 @@ from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.heads import GaussianHead
 from unity_bridge.networks.normalizer import AdvantageScale
+from unity_bridge.networks.padding import mean_squared_error
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
 _VALUES_PER_PASS = 2**22  # This bounds the memory needed to encode a rollout's images.
@@ -111,17 +112,17 @@ class OnPolicyAgent(Agent):
         if self.critic.body is not None:
             observed = batch.observed._replace(memory=batch.critic_memory)
             features = features_of(self.critic.body, observed, self.in_bfloat16)
-        return policy, nn.functional.mse_loss(self.critic(features), batch.targets.value)
+        return policy, mean_squared_error(self.critic(features), batch.targets.value, batch.targets.weight)
 
     def measure_losses(
-        self, policy: HybridDistribution, actor: Tensor, critic: Tensor, entropy: Tensor
+        self, policy: HybridDistribution, actor: Tensor, critic: Tensor, entropy: Tensor, weights: Tensor | None = None
     ) -> Measurements:
         """Return the three losses and the policy's spread as metrics, by tag."""
         measured = {
             schema.LOSS_ACTOR: actor,
             schema.LOSS_CRITIC: critic * self.critic.scale.deviation.square().mean(),  # This is in reward units.
             schema.LOSS_ENTROPY: entropy,
-            schema.POLICY_ENTROPY: policy.entropy(),
+            schema.POLICY_ENTROPY: policy.entropy(weights),
         }
         if policy.gaussian:
             measured[schema.POLICY_ACTION_STD] = policy.gaussian.log_std.exp().mean()
@@ -141,7 +142,7 @@ class OnPolicyAgent(Agent):
         }
 
     def estimate(self, data: Transitions, observations: Observed) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """Return values and advantages, both [rows, signals], and the critic's memory before each row.
+        """Return values and advantages, both [rows, signals], and the critic's memory before each sequence.
 
         The rows must be in episode order.
         """
@@ -179,7 +180,7 @@ class OnPolicyAgent(Agent):
     def _values(
         self, data: Transitions, observations: Observed, followed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Tensor]:
-        """Return V of each row's observation, V of its next observation, and the critic's memory before the row."""
+        """Return V of each row's observation and of its next one, and the critic's memory before each sequence."""
         body = self.critic.body or self.actor.body
         per_pass = max(_VALUES_PER_PASS // (sum(x[0].numel() for x in observations.sensors) + 8 * body.size), 1)
         passes = zip(*(x.split(per_pass) for x in observations.sensors), strict=True)
@@ -188,24 +189,31 @@ class OnPolicyAgent(Agent):
             values = self.critic.values(encoded).cpu().numpy()
             return values[data.obs_index], values[data.next_obs_index], encoded.new_zeros(data.size, 0)
 
-        starts, lengths = returns.runs_of(followed)
+        assert self.blueprint.network.memory is not None
+        starts, lengths = returns.runs_of(followed, self.blueprint.network.memory.sequence_length)
+        ends = starts + lengths - 1
         # A shared body continues from the actor's memory.
-        state = observations.memory[self.tensor(data.obs_index[starts])]
+        before = observations.memory[self.tensor(data.obs_index[starts])]
         if self.critic.body is not None:
-            blank = torch.zeros_like(state[0])
-            state = torch.stack(
-                [self._open_episodes.get(episode_id, blank) for episode_id in data.episode_id[starts].tolist()]
-            )
-        before, after = state.new_empty(data.size, state.shape[1]), state.new_empty(data.size, state.shape[1])
-        now = encoded[self.tensor(data.obs_index)]
-        for time in range(lengths.max()):
-            rows = self.tensor(starts[lengths > time] + time)
-            before[rows] = previous = after[rows - 1] if time else state
-            after[rows] = body.memory.step(now[rows], previous)[1]
-        open_rows = np.flatnonzero(~followed & (data.ending == CONTINUES))
-        self._open_episodes = dict(zip(data.episode_id[open_rows].tolist(), after[self.tensor(open_rows)], strict=True))
-        then = body.memory.step(encoded[self.tensor(data.next_obs_index)], after)[0]
-        values, next_values = (self.critic.values(x).cpu().numpy() for x in (after[:, : body.size], then))
+            blank = torch.zeros_like(before[0])
+            before = torch.stack([self._open_episodes.get(each, blank) for each in data.episode_id[starts].tolist()])
+        features, after = encoded.new_empty(data.size, body.size), torch.empty_like(before)
+        # The first sequences of all episodes run together, then those that continue them, and so on.
+        chosen = np.flatnonzero(~followed[starts - 1])
+        while len(chosen):
+            rows = np.concatenate([np.arange(starts[each], ends[each] + 1) for each in chosen])
+            inputs, places = encoded[self.tensor(data.obs_index[rows])], self.tensor(chosen)
+            features[self.tensor(rows)], after[places] = body.memory.follow(inputs, lengths[chosen], before[places])
+            chosen = chosen[followed[ends[chosen]]] + 1
+            before[self.tensor(chosen)] = after[self.tensor(chosen - 1)]
+        is_open = ~followed[ends] & (data.ending[ends] == CONTINUES)
+        self._open_episodes = dict(
+            zip(data.episode_id[ends[is_open]].tolist(), after[self.tensor(is_open)], strict=True)
+        )
+        then = body.memory.step(encoded[self.tensor(data.next_obs_index[ends])], after)[0]
+        values = self.critic.values(features).cpu().numpy()
+        next_values = np.roll(values, -1, axis=0)
+        next_values[ends] = self.critic.values(then).cpu().numpy()
         return values, next_values, before
 
 

@@ -28,6 +28,7 @@ from unity_bridge.agents.rollout import Rollout, RolloutBatch
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.capture.steps import captured
+from unity_bridge.networks.padding import mean_of
 
 FEW_ACTIONS = 4  # `epsilon` and `max_kl` apply unchanged up to this many continuous actions.
 
@@ -74,7 +75,9 @@ class PPO(OnPolicyAgent):
         """Yield `num_epoch` passes of minibatches, or fewer if `max_kl` is reached. Then adapt an `adaptive` rate."""
         settings = self.settings
         batches = (
-            batch for _ in range(settings.num_epoch) for batch in rollout.minibatches(settings.batch_size, random)
+            batch
+            for _ in range(settings.num_epoch)
+            for batch in rollout.minibatches(settings.batch_size, random, padded=self.may_capture)
         )
         yield from self.kl_control.until(settings.max_kl * self._kl_scale or math.inf, batches)
         if settings.learning_rate_schedule == "adaptive":
@@ -105,18 +108,18 @@ class PPO(OnPolicyAgent):
         ratio = log_ratio.exp()
         gain, clipped = ratio * targets.advantage, ratio.detach().clamp(low, high) * targets.advantage
         # This takes the smaller of the two. `minimum` would need twenty more operations for the same gradient.
-        actor_loss = -torch.where(gain <= clipped, gain, clipped).mean()
-        entropy_loss = -beta * policy.entropy()
+        actor_loss = -mean_of(torch.where(gain <= clipped, gain, clipped), targets.weight)
+        entropy_loss = -beta * policy.entropy(targets.weight)
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
         with torch.no_grad():
-            divergence = (ratio - 1 - log_ratio).mean()
+            divergence = mean_of(ratio - 1 - log_ratio, targets.weight)
             self.kl_control.total.add_(divergence)
 
         return Update(
             lambda: {
-                **self.measure_losses(policy, actor_loss, critic_loss, entropy_loss),
+                **self.measure_losses(policy, actor_loss, critic_loss, entropy_loss, targets.weight),
                 schema.PPO.APPROX_KL: divergence,
-                schema.PPO.CLIP_FRACTION: ((ratio < low) | (ratio > high)).float().mean(),
+                schema.PPO.CLIP_FRACTION: mean_of(((ratio < low) | (ratio > high)).float(), targets.weight),
                 schema.TRAIN_CLIP_RANGE: clip,
             }
         )

@@ -13,6 +13,10 @@ from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Observed, Sequences
 from unity_bridge.networks.layers import on_device
+from unity_bridge.networks.padding import padded_size, row_weights
+
+# With more sizes, less work goes into padding, and more into making a capture for each shape.
+SIZES_PER_DOUBLING = 4
 
 
 class Targets(NamedTuple):
@@ -22,6 +26,7 @@ class Targets(NamedTuple):
     log_prob: Tensor  # The policy that acted gave this.
     advantage: Tensor  # It is [rows], summed over all signals.
     value: Tensor  # It is [rows, signals], in the critic's units.
+    weight: Tensor | None = None  # In a padded batch this is each row's share of a mean, and 0 for padding.
 
 
 class RolloutBatch(NamedTuple):
@@ -36,7 +41,8 @@ class RolloutBatch(NamedTuple):
 class Rollout:
     """A rollout holds all the decisions of one update as tensors, in episode order.
 
-    With memory, `pieces` holds the first row and the length of each training sequence.
+    With memory, `pieces` holds the first row and the length of each training sequence, and `critic_memory`
+    holds the critic's state before each.
     """
 
     observations: Observed
@@ -50,49 +56,61 @@ class Rollout:
         """Return all rows as one batch."""
         return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
 
-    def minibatches(self, size: int, random: np.random.Generator) -> Iterator[RolloutBatch]:
-        """Yield every row once, in shuffled batches of about `size` rows."""
+    def minibatches(self, size: int, random: np.random.Generator, padded: bool = False) -> Iterator[RolloutBatch]:
+        """Yield every row once, in shuffled batches of about `size` rows.
+
+        Batches of sequences differ in shape. If `padded`, they are filled up to one of a few shapes, and a loss must
+        then weigh its rows by `targets.weight`.
+        """
         units = len(self.pieces[0] if self.pieces else self.obs_index)
         count = min(max(len(self.obs_index) // size, 1), units)
         parts = np.array_split(random.permutation(units), count)
-        if self.pieces:
-            yield from map(self._batch, parts)
-            return
-        together = batches_per_gather(len(parts[0]) * sum(x[0].numel() for x in self.observations.sensors))
+        together = batches_per_gather(size * sum(x[0].numel() for x in self.observations.sensors))
         for start in range(0, count, together):
             chosen = parts[start : start + together]
-            yield from tables.split(self._batch(np.concatenate(chosen)), [len(each) for each in chosen])
+            if self.pieces:
+                yield from [self._batch(each, padded) for each in chosen]
+            else:
+                yield from tables.split(self._batch(np.concatenate(chosen)), [len(each) for each in chosen])
 
-    def _batch(self, chosen: np.ndarray) -> RolloutBatch:
-        *indices, sequences = gather(chosen, self.pieces, self.obs_index.device)
-        rows, first_rows = (on_device(index, self.obs_index.device) for index in indices)
+    def _batch(self, chosen: np.ndarray, padded: bool = False) -> RolloutBatch:
+        device = self.obs_index.device
+        *indices, sequences = gather(chosen, self.pieces, device, padded)
+        units = np.resize(chosen, len(indices[1]))
+        rows, first_rows, units = (on_device(index, device) for index in (*indices, units))
         obs_index = self.obs_index.index_select(0, rows)
-        sensors, mask = _select((self.observations.sensors, self.observations.mask), obs_index)
+        sensors, mask = select((self.observations.sensors, self.observations.mask), obs_index)
         memory = self.observations.memory.index_select(
             0, obs_index if sequences is None else self.obs_index[first_rows]
         )
-        observed = Observed(sensors, mask, memory, sequences)
-        return RolloutBatch(observed, self.critic_memory.index_select(0, first_rows), _select(self.targets, rows))
+        targets = select(self.targets, rows)
+        if padded and self.pieces:
+            targets = targets._replace(weight=on_device(row_weights(self.pieces[1][chosen].sum(), len(rows)), device))
+        return RolloutBatch(Observed(sensors, mask, memory, sequences), select(self.critic_memory, units), targets)
 
 
 def gather(
-    chosen: np.ndarray, pieces: tuple[np.ndarray, np.ndarray] | None, device: torch.device
+    chosen: np.ndarray, pieces: tuple[np.ndarray, np.ndarray] | None, device: torch.device, padded: bool = False
 ) -> tuple[np.ndarray, np.ndarray, Sequences | None]:
     """Return the rows of the `chosen` sequences, the first row of each, and their layout in time.
 
-    Without `pieces` there are no sequences, and `chosen` names single rows.
+    Without `pieces` there are no sequences, and `chosen` names single rows. If `padded`, the real rows are followed
+    by repeats, and the real sequences by empty ones.
     """
     if pieces is None:
         return chosen, chosen, None
     starts, lengths = (column[chosen] for column in pieces)
-    time = np.arange(lengths.max())
-    real = time < lengths[:, None]
-    layout, pick = np.cumsum(real).reshape(real.shape) - 1, np.flatnonzero(real)
+    sizes = len(chosen), int(lengths.max()), int(lengths.sum())
+    count, longest, rows = (padded_size(size, SIZES_PER_DOUBLING) for size in sizes) if padded else sizes
+    starts, time = np.resize(starts, count), np.arange(min(longest, pieces[1].max()))
+    real = time < np.append(lengths, [0] * (count - len(chosen)))[:, None]
+    layout, pick = np.cumsum(real).reshape(real.shape) - 1, np.resize(np.flatnonzero(real), rows)
     sequences = Sequences(on_device(layout, device), on_device(pick, device))
-    return (starts[:, None] + time)[real], starts, sequences
+    return (starts[:, None] + time).ravel()[pick], starts, sequences
 
 
-def _select(table: tables.Table, rows: Tensor) -> tables.Table:
+def select(table: tables.Table, rows: Tensor) -> tables.Table:
+    """Return these rows of a table of tensors. It is faster than indexing."""
     return tables.map_arrays(lambda column: _rows_of(column, rows), table)
 
 

@@ -49,9 +49,8 @@ class CriticBase(nn.Module):
         if self.memory is None or self.before_memory is None or observed.sequences is None:
             return x
         # Only the actor's memory is stored, so the critic's starts blank and relies on the burn-in.
-        layout, pick = observed.sequences
-        blank = x.new_zeros(len(layout), 2 * self.memory.width)
-        return self.memory(self.before_memory(x)[layout], blank).flatten(0, 1)[pick]
+        blank = x.new_zeros(len(observed.sequences.layout), 2 * self.memory.width)
+        return self.memory(self.before_memory(x), observed.sequences, blank)
 
 
 class ActionCritic(CriticBase):

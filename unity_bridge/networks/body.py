@@ -9,15 +9,8 @@ from torch import Tensor, nn
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.attention import EntityEncoder
 from unity_bridge.networks.images import ImageEncoder
-from unity_bridge.networks.layers import HyperLayer, Memory, hidden_layers, join
+from unity_bridge.networks.layers import HyperLayer, Memory, Sequences, hidden_layers, join
 from unity_bridge.networks.settings import NetworkSettings
-
-
-class Sequences(NamedTuple):
-    """Arranges a batch's rows in time for an LSTM. Only the picked places are output, so no loss sees padding."""
-
-    layout: Tensor  # This holds the row at each [sequence, time], and an arbitrary row after a sequence's end.
-    pick: Tensor  # These are the places in the flattened layout whose features are output.
 
 
 class Observed(NamedTuple):
@@ -110,5 +103,4 @@ class Body(nn.Module):
         """Return the features of a training batch. If it has sequences, the LSTM runs along them."""
         if self.memory is None or observed.sequences is None:
             return self.step(observed.sensors, observed.memory)[0]
-        layout, pick = observed.sequences
-        return self.memory(self.encode(observed.sensors)[layout], observed.memory).flatten(0, 1)[pick]
+        return self.memory(self.encode(observed.sensors), observed.sequences, observed.memory)

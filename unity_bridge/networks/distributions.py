@@ -8,6 +8,7 @@ from torch import Tensor
 
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.layers import join, parts_of
+from unity_bridge.networks.padding import mean_of
 
 FORBIDDEN = -1e8  # This logit is finite, so that Unity's trial run on an all-zero mask gives no NaN.
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
@@ -147,11 +148,11 @@ class HybridDistribution:
         parts += [self.branches.log_prob(actions.discrete)] if self.branches else []
         return sum(parts[1:], parts[0])
 
-    def entropy(self) -> Tensor:
+    def entropy(self, weights: Tensor | None = None) -> Tensor:
         """Return the mean entropy, averaged over continuous actions and summed over branches.
 
-        ML-Agents counts it this way, so its values of `beta` carry over.
+        ML-Agents counts it this way, so its values of `beta` carry over. A padded batch gives its rows' `weights`.
         """
         parts = [self.gaussian.log_std.mean() + (0.5 + HALF_LOG_TAU)] if self.gaussian else []
-        parts += [self.branches.entropies().sum(dim=1).mean()] if self.branches else []
+        parts += [mean_of(self.branches.entropies().sum(dim=1), weights)] if self.branches else []
         return sum(parts[1:], parts[0])

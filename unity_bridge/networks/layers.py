@@ -4,6 +4,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -85,6 +86,13 @@ class HyperLayer(nn.Module):
         return nn.functional.silu((self.bases(x).reshape(-1, self.CODES, self.width) * code).sum(dim=1))
 
 
+class Sequences(NamedTuple):
+    """Arranges a batch's rows in time for an LSTM, and picks the places whose features are output."""
+
+    layout: Tensor  # This holds the row at each [sequence, time], and an arbitrary row after a sequence's end.
+    pick: Tensor  # These are the places in the flattened layout whose features are output.
+
+
 class Memory(nn.Module):
     """Wraps an LSTM so that its state is one vector, as Unity stores it: the output and then the cell."""
 
@@ -109,7 +117,22 @@ class Memory(nn.Module):
         output = out_gate.sigmoid() * cell.tanh()
         return output, torch.cat([output, cell], dim=1)
 
-    def forward(self, sequences: Tensor, state: Tensor) -> Tensor:
-        """Run the LSTM from `state` along [sequences, time, inputs], and return [sequences, time, width]."""
-        output, cell = state[None, :, : self.width], state[None, :, self.width : 2 * self.width]
-        return self.lstm(sequences, (output.contiguous(), cell.contiguous()))[0]
+    def _halves(self, state: Tensor) -> tuple[Tensor, Tensor]:
+        return state[None, :, : self.width].contiguous(), state[None, :, self.width : 2 * self.width].contiguous()
+
+    def forward(self, rows: Tensor, sequences: Sequences, state: Tensor) -> Tensor:
+        """Run the LSTM from `state` along the sequences of these rows, and return its output at the picked places."""
+        layout, pick = sequences
+        # The gradient of `index_select` takes a fraction of the time that the gradient of indexing does.
+        inputs = rows.index_select(0, layout.flatten()).unflatten(0, layout.shape)
+        return self.lstm(inputs, self._halves(state))[0].flatten(0, 1).index_select(0, pick)
+
+    def follow(self, rows: Tensor, lengths: np.ndarray, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Run the LSTM from `state` along consecutive sequences of these lengths.
+
+        Return the output for each row, and the state after each sequence, which padding would overwrite.
+        """
+        numbers = torch.arange(len(rows), device=rows.device).split(lengths.tolist())
+        order = nn.utils.rnn.pack_sequence(list(numbers), enforce_sorted=False)
+        outputs, last = self.lstm(order._replace(data=rows[order.data]), self._halves(state))
+        return outputs.data[order.data.argsort()], torch.cat(last, dim=2)[0]

@@ -24,22 +24,19 @@ class Pool(nn.Module):
         self.embed = hidden_layers(inputs, network.hidden_units, network.num_layers)
         self.size = network.hidden_units + 1
 
-    def _terms(self, members: Tensor) -> Tensor:
-        return nn.functional.pad(self.embed(members), (0, 1), value=1.0)
-
     @staticmethod
-    def _pooled(sums: Tensor) -> Tensor:
-        count = sums[:, -1:].detach()
-        return torch.cat([sums[:, :-1] / count.clamp(min=1), count.log1p()], dim=1)
+    def _pooled(sums: Tensor, count: Tensor) -> Tensor:
+        return torch.cat([sums / count.clamp(min=1), count.log1p()], dim=1)
 
     def forward(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
         """Return one summary per team. `team` gives each member's team index."""
-        return self._pooled(sums_by_team(self._terms(members), team, teams))
+        terms = self.embed(members), members.new_ones(len(members), 1)
+        return self._pooled(*(sums_by_team(each, team, teams) for each in terms))
 
     def of_the_others(self, members: Tensor, team: Tensor, teams: int) -> Tensor:
         """Return one summary per member, of its team without that member."""
-        terms = self._terms(members)
-        return self._pooled(sums_by_team(terms, team, teams)[team] - terms)
+        terms = self.embed(members), members.new_ones(len(members), 1)
+        return self._pooled(*(sums_by_team(each, team, teams)[team] - each for each in terms))
 
 
 class TeamBody(nn.Module):
@@ -54,5 +51,7 @@ class TeamBody(nn.Module):
 
     def forward(self, sensors: Sequence[Tensor], memory: Tensor, team: Tensor, teams: int) -> Tensor:
         """Return one row of features per team, from its members' sensors and memories."""
-        members = torch.cat([self.senses(sensors)[0], memory.tanh()], dim=1)  # tanh bounds the LSTM's cell.
+        members = self.senses(sensors)[0]
+        if memory.shape[1]:
+            members = torch.cat([members, memory.tanh()], dim=1)  # tanh bounds the LSTM's cell.
         return self.layers(self.pool(members, team, teams))

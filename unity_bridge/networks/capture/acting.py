@@ -1,6 +1,5 @@
 """An actor's forward pass, captured once for each number of agents."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,19 +10,15 @@ from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Observations
 from unity_bridge.networks.actor import ActionMode, Actor, Decisions, inputs_of
 from unity_bridge.networks.capture.capturer import Capturer
+from unity_bridge.networks.padding import padded_size
+
+SIZES_PER_DOUBLING = 8  # The rows are padded, so that a scene whose number of agents varies needs few captures.
 
 
 class _Capture(NamedTuple):
     inputs: list[np.ndarray]  # These arrays share their memory with the captured tensors.
     play: Callable[[], None]
     outputs: list[np.ndarray]
-
-
-@functools.cache
-def _padded_rows(rows: int) -> int:
-    """Round the rows up by at most an eighth, so that a scene whose number of agents varies needs few captures."""
-    unit = 1 << max(rows.bit_length() - 4, 0)
-    return -(-rows // unit) * unit
 
 
 class CapturedActor:
@@ -38,7 +33,7 @@ class CapturedActor:
         """Choose an action for each row, by playing the capture for this many rows if one can be made."""
         rows = len(observations.mask)
         # The types are part of the key, because images come as bytes or as floats.
-        key = (_padded_rows(rows), *[sensor.dtype for sensor in observations.sensors])
+        key = (padded_size(rows, SIZES_PER_DOUBLING), *[sensor.dtype for sensor in observations.sensors])
         if (capture := self.captures.get(key)) is not None:
             # Rows are independent, so those past the last may hold anything.
             for own, array in zip(

@@ -111,7 +111,8 @@ def playback(operations: Sequence[Operation]) -> Callable[[], None]:
         optimizes = torch._C._get_graph_executor_optimize()
         torch._C._set_graph_executor_optimize(False)
         try:
-            with torch._C._InferenceMode(True):
+            # No tensor here needs a gradient, but with gradients off an LSTM keeps nothing for its backward pass.
+            with torch._C._InferenceMode(True), torch.enable_grad():
                 function(tensors)
         finally:
             torch._C._set_graph_executor_optimize(optimizes)

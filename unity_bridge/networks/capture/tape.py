@@ -51,8 +51,6 @@ class Tape(TorchDispatchMode):
         in_place, name = operator._schema.is_mutable, operator._schema.name
         if _depends_on_values(operator, given):
             self.refusal = f"{name} hands a tensor's values to Python"
-        elif "rnn" in name or "lstm" in name:
-            self.refusal = f"{name} has memory of its own"
         elif not (torch.Tag.inplace_view in operator.tags or name.startswith(("aten::empty", "aten::new_empty"))):
             known = {address_of(tensor) for tensor in given}
             new = [tensor for tensor in made if tensor.numel() and address_of(tensor) not in known]
