@@ -27,6 +27,7 @@ from watching import TALLY, Watched, watching
 import unity_bridge
 
 SAVED = Path(__file__).with_suffix(".json")
+UNITY = Path("..", "shared", "data", "unity")
 AGENTS, EPISODES = 32, 400  # Each agent plays one episode, and only a model that looks good in those plays them all.
 PACE_SECONDS = 30
 CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
@@ -151,7 +152,7 @@ def table(results: list[Result]) -> str:
 def main() -> None:
     parser = seeds_parser(__doc__, "games", seeds=2)
     parser.add_argument("runs", nargs="*", metavar="GAME:TRAINER")
-    parser.add_argument("--unity", type=Path, default=Path("..", "shared", "data", "unity"), metavar="FOLDER")
+    parser.add_argument("--unity", type=Path, default=UNITY, metavar="FOLDER")
     parser.add_argument("--minutes", type=float, default=60, help="the most that one run may take")
     parser.add_argument("--core", type=int, help="keep each run and its player on this one core")
     parser.add_argument("--saved", type=Path, default=SAVED)
