@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import unity_bridge
 from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.learning.learner import Learner
-from unity_bridge.networks.capture.capturer import SWITCH
+from unity_bridge.networks.capture.capturer import SWITCH, Capturer
 
 OFF_POLICY_STEPS = 1200  # This many steps are counted, after the warm-up.
 
@@ -24,10 +24,11 @@ OFF_POLICY_STEPS = 1200  # This many steps are counted, after the warm-up.
 def peak_speed() -> float:
     """Return the floating-point operations per second of a large matrix product, in float32 on all cores."""
     torch.set_num_threads(psutil.cpu_count(logical=False))
-    left, right, result, seconds = torch.ones(2048, 512), torch.ones(512, 512), torch.empty(2048, 512), []
+    left, right, seconds = torch.ones(2048, 512), torch.ones(512, 512), []
+    result, play = Capturer(torch.device("cpu")).capture(lambda: left @ right)  # A capture takes the faster library.
     for _ in range(100):
         start = time.perf_counter()
-        torch.mm(left, right, out=result)
+        play()
         seconds.append(time.perf_counter() - start)
     return 2 * result.numel() * len(right) / min(seconds)
 

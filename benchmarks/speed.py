@@ -1,10 +1,12 @@
 """Steps per second of each contender, in turn, on the same mock player with the same network and settings.
 
-    uv run python benchmarks/speed.py [CASE ...] [--rounds 3]
+    uv run python benchmarks/speed.py [CASE ...] [--rounds 3] [--unity FOLDER]
 
 The players' own tallies are the clock. A measurement spans whole cycles of collecting and updating, and leaves the
 start-up out. The learning rate is next to 0: the work is the same, and so are the episodes' lengths, which decide how
 many messages a step takes. A second table has the limit that each case's arithmetic sets.
+
+The cases that are named after Unity's games read its configs from FOLDER, as `games.py` does.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import arithmetic
+import games
 import harness
 import numpy as np
 import yaml
@@ -30,6 +33,7 @@ CONFIGS = {
     "Forage": harness.unitys_hallway_config,
     WALKER: harness.unitys_walker_config,
 }
+OURS_FOR = {stock: ours for ours, stock in games.CONFIG_OF.items()}
 STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, not threaded", "limit"
 
 
@@ -41,6 +45,7 @@ class Case(NamedTuple):
     env_args: tuple[str, ...] = ()
     players: int = 1
     threaded: bool = False
+    teams: int = 1  # Under self-play, only one team's decisions count as steps.
 
 
 CASES = {
@@ -55,6 +60,11 @@ CASES = {
     "walker": Case(scene=WALKER, cycle=20_480, env_args=("--agents", "10")),
     "walker-sac": Case(trainer="sac", scene=WALKER, cycle=3000, env_args=("--agents", "10")),
     "lstm": Case(scene="Forage", cycle=1024),
+    "PushBlock": Case(scene="PushBlock", cycle=2048),
+    "Hallway": Case(scene="Hallway", cycle=1024),
+    "Pyramids": Case(scene="Pyramids", cycle=2048),
+    "DungeonEscape": Case(trainer="poca", scene="DungeonEscape", cycle=10_240),
+    "SoccerTwos": Case(trainer="poca", scene="SoccerTwos", cycle=20_480, teams=2),
 }
 
 
@@ -65,17 +75,20 @@ class Measurement(NamedTuple):
     work: str  # This is read from the trainer's last summary.
 
 
-def config_for(case: Case, contender: str) -> dict[str, Any]:
-    trainer = f"bridge_{case.trainer}" if contender in (OURS, IN_TURNS) else case.trainer
-    config = CONFIGS[case.scene](trainer, 10**8, case.cycle // 2 if case.cycle > 2000 else 2 * case.cycle)
+def config_for(case: Case, contender: str, unity: Path = games.UNITY) -> dict[str, Any]:
+    trainer = OURS_FOR[case.trainer] if contender in (OURS, IN_TURNS) else case.trainer
+    steps = {"max_steps": 10**8, "summary_freq": case.cycle // 2 if case.cycle > 2000 else 2 * case.cycle}
+    is_game = case.scene in games.GAMES
+    config = games.config_for(case.scene, trainer, unity) if is_game else CONFIGS[case.scene](trainer, **steps)
     (settings,) = config["behaviors"].values()
+    settings |= steps
     settings["hyperparameters"]["learning_rate"] = 1e-9
     settings["threaded"] = case.threaded and contender != IN_TURNS
     return config
 
 
-def command_for(case: Case, contender: str, run: Path, seed: int) -> list[str]:
-    config, env_args = config_for(case, contender), (*case.env_args, *TALLY)
+def command_for(case: Case, contender: str, config: dict[str, Any], run: Path, seed: int) -> list[str]:
+    env_args = (*case.env_args, *TALLY)
     if contender not in (SB3, LIMIT):
         return learn_command(config, case.scene, run, seed, "--num-envs", str(case.players), "--env-args", *env_args)
     run.parent.mkdir(parents=True, exist_ok=True)
@@ -100,11 +113,12 @@ def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float
     return (marks[-1] - marks[0]) / spent, (last - first) / spent
 
 
-def measure(case: Case, contender: str, run: Path, seed: int, seconds: float) -> Measurement:
-    with watching(command_for(case, contender, run, seed), run, case.players) as watched:
-        while (speeds := whole_cycles(tallies := watched.tallies(), case.cycle, seconds)) is None:
+def measure(case: Case, contender: str, run: Path, seed: int, seconds: float, unity: Path) -> Measurement:
+    config = config_for(case, contender, unity)
+    with watching(command_for(case, contender, config, run, seed), run, case.players) as watched:
+        while (speeds := whole_cycles(tallies := watched.tallies() / (1, 1, case.teams), case.cycle, seconds)) is None:
             watched.wait(2)
-    (behavior,) = config_for(case, contender)["behaviors"]
+    (behavior,) = config["behaviors"]
     counts = curve(run / behavior, schema.TRAIN_UPDATES) if contender not in (SB3, LIMIT) else []
     work = f", {counts[-1].value:,.0f} gradient steps by step {counts[-1].step:,}" if counts else ""
     return Measurement(*speeds, tallies[0, 0] - watched.launched, work)
@@ -126,12 +140,12 @@ def table(results: dict[str, dict[str, list[Measurement]]]) -> str:
     return "\n".join(lines)
 
 
-def arithmetic_table(names: list[str], folder: Path) -> str:
+def arithmetic_table(names: list[str], folder: Path, unity: Path) -> str:
     peak = arithmetic.peak_speed()
     lines = [f"| Case | Million operations per step | Steps/s at {peak / 1e9:.0f} GFLOPS |", "|---|---|---|"]
     for name, case in ((name, CASES[name]) for name in names if not CASES[name].threaded):
         run = folder / f"{name}-counted"
-        each = arithmetic.operations_per_step(config_for(case, OURS), case.scene, case.env_args, run)
+        each = arithmetic.operations_per_step(config_for(case, OURS, unity), case.scene, case.env_args, run)
         lines.append(f"| {name} | {each / 1e6:.3g} | {peak / each:,.0f} |")
     return "\n".join(lines)
 
@@ -143,6 +157,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="the least that a measurement spans")
     parser.add_argument("--without", nargs="+", default=[], choices=(STOCK, SB3, IN_TURNS, LIMIT))
     parser.add_argument("--results", type=Path, default=Path("results/speed"))
+    parser.add_argument("--unity", type=Path, default=games.UNITY, metavar="FOLDER")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"{unknown.pop()} is none of {', '.join(CASES)}")
@@ -154,11 +169,11 @@ def main() -> None:
         for seed in range(1, arguments.rounds + 1):
             for index, (contender, measured) in enumerate(results[name].items()):
                 run = arguments.results.resolve() / f"{name}-{index}-{seed}"
-                measured.append(last := measure(CASES[name], contender, run, seed, arguments.seconds))
+                measured.append(last := measure(CASES[name], contender, run, seed, arguments.seconds, arguments.unity))
                 print(f"{name}, {contender}: {last.steps:,.0f} steps/s{last.work}", flush=True)
     print(table(results), flush=True)
     if LIMIT not in arguments.without:
-        print(arithmetic_table(arguments.cases, arguments.results.resolve()))
+        print(arithmetic_table(arguments.cases, arguments.results.resolve(), arguments.unity))
 
 
 if __name__ == "__main__":

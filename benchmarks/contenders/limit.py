@@ -26,12 +26,14 @@ def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> No
     connections: dict[int, codec.Connection] = {}
     was_reset, brains = set(), {}
 
-    @functools.cache
-    def answer(player: int, name: str, rows: int) -> bytes:
+    def zeros(name: str, rows: int) -> Actions:
         spec = brains[name].action_spec
         continuous = np.zeros((rows, spec.num_continuous_actions), np.float32)
-        actions = Actions(continuous, np.zeros((rows, spec.num_discrete_actions), np.int64))
-        return connections[player].step({name: actions} if rows else {}, b"")
+        return Actions(continuous, np.zeros((rows, spec.num_discrete_actions), np.int64))
+
+    @functools.cache
+    def answer(player: int, *asked: tuple[str, int]) -> bytes:
+        return connections[player].step({name: zeros(name, rows) for name, rows in asked if rows}, b"")
 
     while True:
         for call in servers.receive(1.0):
@@ -45,8 +47,9 @@ def main(scene: str, folder: str, port: str, players: str, *env_args: str) -> No
             else:
                 output = message.unity_output
                 brains = brains or {each.brain_name: each for each in output.rl_initialization_output.brain_parameters}
-                ((name, entries),) = output.rl_output.agentInfos.items()
-                call.reply(answer(call.player, name, [entry.done for entry in entries.value].count(False)))
+                teams = output.rl_output.agentInfos.items()
+                asked = ((name, [entry.done for entry in entries.value].count(False)) for name, entries in teams)
+                call.reply(answer(call.player, *asked))
 
 
 if __name__ == "__main__":
