@@ -11,8 +11,8 @@ import torch
 
 from unity_bridge.networks.capture.operations import Operation
 
-# Below these sizes, the fixed cost of a call to oneDNN is about what it saves, or more.
-MIN_MULTIPLICATIONS, MIN_SIDE = 2_200_000, 16
+# Below these sizes a call to oneDNN costs more than it saves, above all once a player has emptied the CPU's cache.
+MIN_MULTIPLICATIONS, MIN_SIDE = 6_000_000, 16
 
 
 @functools.cache
