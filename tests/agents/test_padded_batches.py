@@ -56,8 +56,8 @@ def test_padded_and_captured_steps_equal_autograd_without_padding(name, memory, 
     runs = []
     for patience, sizes in ((10**9, 2**20), (1, 1)):
         monkeypatch.setattr(steps, "PATIENCE", patience)
-        for module in (rollout, mappo):
-            monkeypatch.setattr(module, "SIZES_PER_DOUBLING", sizes)
+        for module, constant in ((rollout, "SIZES_PER_DOUBLING"), (mappo, "MEMBER_SIZES"), (mappo, "TEAM_SIZES")):
+            monkeypatch.setattr(module, constant, sizes)
         runs.append(gradient_steps(name, memory))
     (_, expected, true_gradients, real_rows), (agent, measured, gradients, rows) = runs
     assert sum(rows) > sum(real_rows)

@@ -28,7 +28,8 @@ from unity_bridge.networks.precision import features_of
 from unity_bridge.networks.team import TeamBody
 
 MEMBERS_PER_PASS = 2048
-SIZES_PER_DOUBLING = 16  # A minibatch's teams and members vary little in number, so fine padding gives few shapes.
+# A minibatch is padded to this many sizes per doubling. Members take most of the critic's work, and get less padding.
+MEMBER_SIZES, TEAM_SIZES = 16, 4
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class MAPPO(PPO):
     def _members(self, observations: Observed, member_rows: np.ndarray, padded: bool = False) -> Members:
         """Gather the members of these team steps. Any padding joins one more team step, which follows them."""
         team, slot = np.nonzero(member_rows != NOBODY)
-        count = padded_size(len(team), SIZES_PER_DOUBLING) if padded else len(team)
+        count = padded_size(len(team), MEMBER_SIZES) if padded else len(team)
         rows = self.tensor(np.resize(member_rows[team, slot], count))
         team = np.pad(team, (0, count - len(team)), constant_values=len(member_rows))
         return Members(*select((observations.sensors, observations.memory), rows), self.tensor(team))
@@ -158,7 +159,7 @@ class MAPPO(PPO):
             member_rows = rollout.member_rows[chosen]
             members = self._members(rollout.observations, member_rows, padded=True)
             has_padding = len(members.team) > np.count_nonzero(member_rows != NOBODY)
-            teams = padded_size(size + int(has_padding), SIZES_PER_DOUBLING)
+            teams = padded_size(size + int(has_padding), TEAM_SIZES)
             value = rollout.team_value[self.tensor(np.resize(chosen, teams))]
             yield TeamRolloutBatch(batch.observed, batch.targets, members, value, self.tensor(row_weights(size, teams)))
 
