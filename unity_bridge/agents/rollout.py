@@ -76,8 +76,7 @@ class Rollout:
     def _batch(self, chosen: np.ndarray, padded: bool = False) -> RolloutBatch:
         device = self.obs_index.device
         *indices, sequences = gather(chosen, self.pieces, device, padded)
-        units = np.resize(chosen, len(indices[1]))
-        rows, first_rows, units = (on_device(index, device) for index in (*indices, units))
+        rows, first_rows, units = (on_device(each, device) for each in (*indices, np.resize(chosen, len(indices[1]))))
         obs_index = self.obs_index.index_select(0, rows)
         sensors, mask = select((self.observations.sensors, self.observations.mask), obs_index)
         memory = self.observations.memory.index_select(

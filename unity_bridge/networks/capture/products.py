@@ -6,8 +6,10 @@ The choice goes by the CPU's flags and not by a timing, so that a seed still fix
 """
 
 import functools
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from unity_bridge.networks.capture.operations import Operation
 
@@ -23,15 +25,15 @@ def prefers_onednn() -> bool:
         if not (flags.get("avx512_f") and flags.get("sse4a")):  # Only AMD's CPUs have SSE4a.
             return False
         x = torch.arange(6.0, device="cpu").view(2, 3)
-        operator, arguments, _ = _as_linear(x.T, x, x[0], x.T @ x + x[0])
+        operator, arguments, _ = _as_linear(x.T, x, x[0], [])
         return torch.equal(operator(**arguments), x.T @ x + x[0])
     except Exception:
         return False
 
 
-def _as_linear(left: torch.Tensor, right: torch.Tensor, bias: torch.Tensor | None, result: torch.Tensor) -> Operation:
-    arguments = {"X": left, "W": right.T, "B": bias, "attr": "none", "scalars": [], "algorithm": ""}
-    return Operation(torch.ops.mkldnn._linear_pointwise.default, arguments, [result])
+def _as_linear(left: Tensor, right: Tensor, bias: Tensor | None, results: list[Tensor | None]) -> Operation:
+    arguments: dict[str, Any] = {"X": left, "W": right.T, "B": bias, "attr": "none", "scalars": [], "algorithm": ""}
+    return Operation(torch.ops.mkldnn._linear_pointwise.default, arguments, results)
 
 
 def with_faster_product(operation: Operation) -> Operation:
@@ -50,4 +52,4 @@ def with_faster_product(operation: Operation) -> Operation:
     fits = (
         is_dense and left.dtype == torch.float32 and (bias is None or (bias.shape, bias.stride()) == ((columns,), (1,)))
     )
-    return _as_linear(left, right, bias, *results) if gains and fits and prefers_onednn() else operation
+    return _as_linear(left, right, bias, results) if gains and fits and prefers_onednn() else operation
