@@ -2,8 +2,8 @@
 
     uv run python benchmarks/diagnosis.py [SAMPLE ...] [--jobs 2]
 
-It trains each sample config to its end, or to 500,000 steps at most, and prints the verdict, the findings, and the share of the run's time that
-went to the diagnosis and the clips. Both are timed within the run, so the machine's noise touches them alike.
+It trains each sample config for up to 500,000 steps, and prints the verdict, the findings, and the share of the run's
+time that went to the diagnosis and the clips. Both are timed within the run, so the machine's noise touches them alike.
 """
 
 import argparse
