@@ -5,11 +5,14 @@
 
 FOLDER holds ML-Agents' `config` folder as `configs`, and its trained models anywhere. A run changes the trainer's type,
 and exports at the same steps whatever that is. Each exported file is scored while the run is paused. Seconds count from
-the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or after --minutes.
+the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or at its first export
+after --minutes.
 
-Each result is saved with its commit as it ends. A run that has a result is skipped, unless --again is given.
+Each result is saved with its commit as it ends, and that run is then skipped, unless --again is given. With more
+--minutes, a run that ran out of time is resumed if its folder is still there, and is otherwise started again.
 """
 
+import argparse
 import json
 import statistics
 import subprocess
@@ -32,6 +35,7 @@ AGENTS, EPISODES = 32, 400  # Each agent plays one episode, and only a model tha
 PACE_SECONDS = 30
 CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
 Result = dict[str, Any]
+Curve = list[tuple[int, float, float]]  # Each point has a step, seconds and a score.
 
 
 class Game(NamedTuple):
@@ -75,19 +79,18 @@ def score_of(model: Path, name: str, unity: Path, step: int) -> float:
     return game.score(report)
 
 
-def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float) -> list[tuple[int, float, float]]:
-    """Return the step, the seconds and the score of each model that a run exports, until it has ended."""
-    curve: list[tuple[int, float, float]] = []
-    pauses: list[tuple[float, float]] = []
+def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float, curve: Curve) -> None:
+    """Add the step, the seconds and the score of each model that a run exports to `curve`, until the run has ended."""
+    launched, pauses = watched.launched - (curve[-1][1] if curve else 0), list[tuple[float, float]]()
 
     def seconds_at(moment: float) -> float:
-        return moment - watched.launched - sum(end - start for start, end in pauses if start < moment)
+        return moment - launched - sum(end - start for start, end in pauses if start < moment)
 
-    while not (curve and curve[-1][2] >= GAMES[name].levels[-1]):
-        is_over = watched.process.poll() is not None or seconds_at(time.time()) > 60 * minutes
+    while not is_finished(curve, name, minutes):
+        has_ended = watched.process.poll() is not None
         exported = {int(path.stem.rpartition("-")[2]): path for path in (run / name).glob("*-[0-9]*.onnx")}
         step = min((each for each in exported if not curve or each > curve[-1][0]), default=None)
-        if step is None and is_over:
+        if step is None and has_ended:
             break
         time.sleep(0.5)  # A file that has just appeared may still be being written.
         if step is not None:
@@ -98,7 +101,25 @@ def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float) 
             print(run.name, *curve[-1], flush=True)
     if watched.process.poll():
         watched.fail()
-    return curve
+
+
+def is_finished(curve: Curve, name: str, minutes: float) -> bool:
+    return bool(curve) and (curve[-1][2] >= GAMES[name].levels[-1] or curve[-1][1] >= 60 * minutes)
+
+
+def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argparse.Namespace) -> Result | None:
+    """Train and return the result, or None if the earlier result needs no more."""
+    config, run = config_for(name, trainer, arguments.unity), arguments.results / f"{name}-{trainer}-{seed}"
+    curve, max_steps = earlier.get("curve", []), config["behaviors"][name]["max_steps"]
+    if is_finished(curve, name, arguments.minutes) or (curve and curve[-1][0] >= max_steps):
+        return None
+    if not (curve and run.is_dir()):
+        curve, earlier = [], {}
+    flags = ["--timeout-wait", "600", *["--resume"] * bool(curve)]
+    with watching(learn_command(config, name, run, seed, *flags), run) as watched:
+        follow(watched, run, name, arguments.unity, arguments.minutes, curve)
+        # On one core, CPU seconds that fall well short of the clock's show that something else was running.
+        return {"cpu_seconds": earlier.get("cpu_seconds", 0) + round(watched.cpu_seconds()), "curve": curve}
 
 
 def editors_pace(config: dict[str, Any], name: str, run: Path) -> float:
@@ -125,7 +146,7 @@ def save(saved: Path, result: Result) -> None:
         saved.write_text(f"[\n{lines}\n]\n", encoding="utf-8")
 
 
-def row(curves: list[list[Any]], level: float, pace: float | None) -> list[str]:
+def row(curves: list[Curve], level: float, pace: float | None) -> list[str]:
     """Return the steps, the seconds and the seconds at the Editor's pace in which each seed reached a level."""
     ends = [next((("", *each) for each in curve if each[2] >= level), ("more than ", *curve[-1])) for curve in curves]
     columns = [
@@ -153,7 +174,7 @@ def main() -> None:
     parser = seeds_parser(__doc__, "games", seeds=2)
     parser.add_argument("runs", nargs="*", metavar="GAME:TRAINER")
     parser.add_argument("--unity", type=Path, default=UNITY, metavar="FOLDER")
-    parser.add_argument("--minutes", type=float, default=60, help="the most that one run may take")
+    parser.add_argument("--minutes", type=float, default=60, help="about the most that one run may take")
     parser.add_argument("--core", type=int, help="keep each run and its player on this one core")
     parser.add_argument("--saved", type=Path, default=SAVED)
     parser.add_argument("--again", action="store_true")
@@ -161,19 +182,14 @@ def main() -> None:
     if arguments.core is not None:
         psutil.Process().cpu_affinity([arguments.core])
     for name, trainer in (each.split(":") for each in arguments.runs):
-        config = config_for(name, trainer, arguments.unity)
-        for seed in (*map(str, seeds_of(arguments)), "pace"):
-            key, run = [name, trainer, seed], arguments.results / f"{name}-{trainer}-{seed}"
-            if not arguments.again and any(each["run"] == key for each in load(arguments.saved)):
-                continue
-            if seed == "pace":
-                save(arguments.saved, {"run": key, "pace": editors_pace(config, name, run)})
-                continue
-            with watching(learn_command(config, name, run, int(seed), "--timeout-wait", "600"), run) as watched:
-                curve = follow(watched, run, name, arguments.unity, arguments.minutes)
-                # On one core, CPU seconds that fall well short of the clock's show that something else was running.
-                cpu_seconds = round(watched.cpu_seconds())
-            save(arguments.saved, {"run": key, "cpu_seconds": cpu_seconds, "curve": curve})
+        saved = {} if arguments.again else {tuple(each["run"]): each for each in load(arguments.saved)}
+        for seed in seeds_of(arguments):
+            key = name, trainer, str(seed)
+            if result := measure(name, trainer, seed, saved.get(key, {}), arguments):
+                save(arguments.saved, {"run": list(key), **result})
+        if (name, trainer, "pace") not in saved:
+            pace = editors_pace(config_for(name, trainer, arguments.unity), name, arguments.results / "pace")
+            save(arguments.saved, {"run": [name, trainer, "pace"], "pace": pace})
     print(table(load(arguments.saved)))
 
 

@@ -154,7 +154,8 @@ def learn_command(config: dict[str, Any], scene: str, run: Path, seed: int, *fla
     run.parent.mkdir(parents=True, exist_ok=True)
     path = run.with_name(f"{run.name}.yaml")
     path.write_text(yaml.safe_dump({"bridge": {"wandb": False, "playoff": False}, **config}), encoding="utf-8")
-    where = ["--results-dir", str(run.parent), "--run-id", run.name, "--force", "--base-port", str(next_port())]
+    where = ["--results-dir", str(run.parent), "--run-id", run.name, "--base-port", str(next_port())]
+    where += [] if "--resume" in flags else ["--force"]
     return [
         sys.executable,
         "-m",

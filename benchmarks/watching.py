@@ -90,7 +90,8 @@ class Watched:
 @contextlib.contextmanager
 def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watched]:
     """Start a command and yield its watcher. Any of its processes that still runs at the end is killed."""
-    shutil.rmtree(run, ignore_errors=True)
+    if "--resume" not in command:
+        shutil.rmtree(run, ignore_errors=True)
     run.parent.mkdir(parents=True, exist_ok=True)
     environment = {**os.environ, "PYTHONUTF8": "1", "PYTHONUNBUFFERED": "1"}
     with run.with_suffix(".txt").open("wb") as console:
