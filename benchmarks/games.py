@@ -5,11 +5,11 @@
 
 FOLDER holds ML-Agents' `config` folder as `configs`, and its trained models anywhere. A run changes the trainer's type,
 and exports at the same steps whatever that is. Each exported file is scored while the run is paused. Seconds count from
-the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or at its first export
-after --minutes.
+the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or at the first
+export after --minutes.
 
-Each result is saved with its commit as it ends, and that run is then skipped, unless --again is given. With more
---minutes, a run that ran out of time is resumed if its folder is still there, and is otherwise started again.
+Each score is saved with its commit. A run that has ended is skipped, unless --again is given. One that was stopped, or
+is given more --minutes, is resumed if its folder is still there, and is otherwise started again.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,8 +79,12 @@ def score_of(model: Path, name: str, unity: Path, step: int) -> float:
     return game.score(report)
 
 
-def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float, curve: Curve) -> None:
-    """Add the step, the seconds and the score of each model that a run exports to `curve`, until the run has ended."""
+def exports(run: Path, name: str) -> dict[int, Path]:
+    return {int(path.stem.rpartition("-")[2]): path for path in (run / name).glob("*-[0-9]*.onnx")}
+
+
+def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float, curve: Curve) -> Iterator[None]:
+    """Add each model that a run exports to `curve`, and yield after each, until the run has ended."""
     launched, pauses = watched.launched - (curve[-1][1] if curve else 0), list[tuple[float, float]]()
 
     def seconds_at(moment: float) -> float:
@@ -88,7 +92,7 @@ def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float, 
 
     while not is_finished(curve, name, minutes):
         has_ended = watched.process.poll() is not None
-        exported = {int(path.stem.rpartition("-")[2]): path for path in (run / name).glob("*-[0-9]*.onnx")}
+        exported = exports(run, name)
         step = min((each for each in exported if not curve or each > curve[-1][0]), default=None)
         if step is None and has_ended:
             break
@@ -99,6 +103,7 @@ def follow(watched: Watched, run: Path, name: str, unity: Path, minutes: float, 
                 curve.append((step, round(seconds, 1), round(score_of(exported[step], name, unity, step), 3)))
             pauses.append((start, time.time()))
             print(run.name, *curve[-1], flush=True)
+            yield
     if watched.process.poll():
         watched.fail()
 
@@ -107,19 +112,21 @@ def is_finished(curve: Curve, name: str, minutes: float) -> bool:
     return bool(curve) and (curve[-1][2] >= GAMES[name].levels[-1] or curve[-1][1] >= 60 * minutes)
 
 
-def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argparse.Namespace) -> Result | None:
-    """Train and return the result, or None if the earlier result needs no more."""
+def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argparse.Namespace) -> None:
+    """Train and save the result as it grows, unless the earlier result needs no more."""
     config, run = config_for(name, trainer, arguments.unity), arguments.results / f"{name}-{trainer}-{seed}"
     curve, max_steps = earlier.get("curve", []), config["behaviors"][name]["max_steps"]
     if is_finished(curve, name, arguments.minutes) or (curve and curve[-1][0] >= max_steps):
-        return None
-    if not (curve and run.is_dir()):
+        return
+    # A model that was exported but never scored has lost its time, so such a run cannot go on.
+    if not curve or max(exports(run, name), default=None) != curve[-1][0]:
         curve, earlier = [], {}
     flags = ["--timeout-wait", "600", *["--resume"] * bool(curve)]
     with watching(learn_command(config, name, run, seed, *flags), run) as watched:
-        follow(watched, run, name, arguments.unity, arguments.minutes, curve)
-        # On one core, CPU seconds that fall well short of the clock's show that something else was running.
-        return {"cpu_seconds": earlier.get("cpu_seconds", 0) + round(watched.cpu_seconds()), "curve": curve}
+        for _ in follow(watched, run, name, arguments.unity, arguments.minutes, curve):
+            # On one core, CPU seconds that fall well short of the clock's show that something else was running.
+            cpu_seconds = earlier.get("cpu_seconds", 0) + round(watched.cpu_seconds())
+            save(arguments.saved, {"run": [name, trainer, str(seed)], "cpu_seconds": cpu_seconds, "curve": curve})
 
 
 def editors_pace(config: dict[str, Any], name: str, run: Path) -> float:
@@ -184,9 +191,7 @@ def main() -> None:
     for name, trainer in (each.split(":") for each in arguments.runs):
         saved = {} if arguments.again else {tuple(each["run"]): each for each in load(arguments.saved)}
         for seed in seeds_of(arguments):
-            key = name, trainer, str(seed)
-            if result := measure(name, trainer, seed, saved.get(key, {}), arguments):
-                save(arguments.saved, {"run": list(key), **result})
+            measure(name, trainer, seed, saved.get((name, trainer, str(seed)), {}), arguments)
         if (name, trainer, "pace") not in saved:
             pace = editors_pace(config_for(name, trainer, arguments.unity), name, arguments.results / "pace")
             save(arguments.saved, {"run": [name, trainer, "pace"], "pace": pace})
