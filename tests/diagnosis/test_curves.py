@@ -6,7 +6,9 @@ import pytest
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
 from unity_bridge.diagnosis.episodes import Baseline
 from unity_bridge.diagnosis.findings import Setup
-from unity_bridge.diagnosis.verdict import Window, judge
+from unity_bridge.diagnosis.stored import setup_of
+from unity_bridge.diagnosis.verdict import judge
+from unity_bridge.diagnosis.windows import Window
 from unity_bridge.metrics import schema
 
 SETUP = Setup(max_steps=200_000)
@@ -43,7 +45,7 @@ def test_noise_is_seldom_taken_for_learning_or_for_a_collapse():
     random = np.random.default_rng(0)
     flat = [judge(windows(random.normal(0, 0.1, 20)), UNTRAINED, SETUP).kind for _ in range(200)]
     risen = [judge(windows(RISE + random.normal(0, 0.1, 20)), UNTRAINED, SETUP).kind for _ in range(200)]
-    assert set(flat) == {"never learned"}
+    assert flat.count("never learned") >= 195 and set(flat) <= {"never learned", "unclear"}
     assert risen.count("learned") >= 190 and "collapsed" not in risen
 
 
@@ -75,7 +77,9 @@ def test_episodes_that_are_too_good_to_have_ended_count():
 
 @pytest.mark.parametrize("normalizes", [False, True])
 def test_a_collapse_advises_normalising_only_where_it_is_off(normalizes):
-    verdict = judge(windows(np.r_[RISE[:15], [2] * 5]), UNTRAINED, Setup(20_000, normalizes=normalizes))
+    verdict = judge(
+        windows(np.r_[RISE[:15], [2] * 5]), UNTRAINED, setup_of({"network_settings": {"normalize": normalizes}}, False)
+    )
     assert ("set normalize: true" in str(verdict)) != normalizes
 
 

@@ -24,7 +24,9 @@ def opened(folder, values):
 def test_every_format_opens_and_loses_no_value(tmp_path, number):
     values = stored(number)
     assert values["format"] == number
-    expected = values | {"format": FORMAT, "setup": {"image_faults": ""} | values["setup"]}
+    expected = {"step": None} | values | {"format": FORMAT}
+    expected["setup"] = {"image_faults": "", "tuning_keys": []} | values["setup"]
+    expected["baseline"] = values["baseline"] and {"rewards": []} | values["baseline"]
     assert json.loads(opened(tmp_path, values).as_json()) == expected
 
 

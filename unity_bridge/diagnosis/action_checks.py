@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import Setup, Sign, listed, note, note_if_flat, warning
 
@@ -17,15 +18,15 @@ def check_actions(evidence: Evidence, setup: Setup) -> Iterator[Sign]:
     if evidence.actions is None:
         return
     continuous, discrete = evidence.actions
-    advice = "If observations are large, fix that first. Otherwise lower learning_rate, or raise beta."
+    remedy = f"If observations are large, fix that first.{advice.more_exploration(setup)}"
     shares = np.maximum((continuous >= AT_THE_BOUND).mean(axis=0), (continuous <= -AT_THE_BOUND).mean(axis=0))
     if stuck := np.flatnonzero(shares > MOSTLY).tolist():
         text = f"continuous action {listed(stuck)} is at one end of its range in over {MOSTLY:.0%} of decisions."
-        yield note_if_flat("stuck-action", f"{text} {advice}", "continuous")
+        yield note_if_flat("stuck-action", f"{text} {remedy}", "continuous")
     for branch, (chosen, size) in enumerate(zip(discrete.T, evidence.spec.actions.branches, strict=True)):
         if size > 1 and (counts := np.bincount(chosen)).max() > ALWAYS * len(chosen):
             text = f"discrete branch {branch} takes action {counts.argmax()} in over {ALWAYS:.0%} of decisions."
-            yield note_if_flat("stuck-action", f"{text} {advice}", "discrete")
+            yield note_if_flat("stuck-action", f"{text} {remedy}", "discrete")
 
 
 def _ignored(evidence: Evidence, setup: Setup) -> Iterator[Sign]:

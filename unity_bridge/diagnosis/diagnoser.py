@@ -6,19 +6,24 @@ import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from unity_bridge.common.pending_writes import PendingWrites
+from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.action_checks import check_actions
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
 from unity_bridge.diagnosis.episode_checks import check_episodes
 from unity_bridge.diagnosis.evidence import Evidence
-from unity_bridge.diagnosis.findings import Finding, Setup, Sign
+from unity_bridge.diagnosis.findings import OF_CURVES, PASSING, Finding, Setup, Sign, Verdict
 from unity_bridge.diagnosis.record import Record, read_record, record_path
 from unity_bridge.diagnosis.sensor_checks import check_sensors
 from unity_bridge.diagnosis.stored import read_windows
-from unity_bridge.diagnosis.verdict import Verdict, Window, judge
+from unity_bridge.diagnosis.verdict import judge
+from unity_bridge.diagnosis.windows import Window
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.metrics import schema
 from unity_bridge.metrics.run_metrics import RunMetrics
-from unity_bridge.metrics.sink import Lines
+from unity_bridge.metrics.sink import Histogram, Lines
 
 log = logging.getLogger(__name__)
 
@@ -37,24 +42,41 @@ class Findings:
     """Collects the signs that are worth telling the user, without repeats and without the silenced codes."""
 
     def __init__(self, behavior: str, silenced: Collection[str] = ()) -> None:
-        self.told: list[Finding] = []
+        self.standing: list[Finding] = []  # These have been told, and the run has not outgrown them since.
         self._behavior, self._silenced = behavior, silenced
-        self._known: set[tuple] = set()
+        self._told: dict[tuple, tuple[Sign, Finding]] = {}
 
     def add(self, signs: Iterable[Sign], verdict: Verdict) -> list[Finding]:
-        """Turn signs into findings, and return the new findings.
+        """Take all signs that hold now, and return the findings that have not been told before.
 
         Hints that wait for a flat reward are dropped once there is a warning, as they would distract from it.
         """
-        before = len(self.told)
-        for sign in sorted(signs, key=lambda sign: sign.level != "warning"):
-            key = sign.code, sign.level, sign.subject
-            is_unexplained = all(each.level != "warning" for each in self.told)
-            is_wanted = not sign.only_if_flat or (verdict.kind == "never learned" and is_unexplained)
-            if is_wanted and sign.code not in self._silenced and key not in self._known:
-                self._known.add(key)
-                self.told.append(Finding.of(sign, self._behavior))
-        return self.told[before:]
+        signs = [each for each in signs if each.code not in self._silenced]
+        is_unexplained = all(each.level != "warning" for each in signs)
+        wants_hints = verdict.kind in ("never learned", "only survives") and is_unexplained
+        now = {(x.code, x.level, x.subject): x for x in reversed(signs) if wants_hints or not x.only_if_flat}
+        new = {
+            key: (sign, Finding.of(sign, self._behavior))
+            for key, sign in sorted(reversed(now.items()), key=lambda item: item[1].level != "warning")
+            if key not in self._told
+        }
+        self._told |= new
+        self.standing = [
+            finding
+            for key, (sign, finding) in self._told.items()
+            if key in now or not (sign.only_if_flat or sign.code in PASSING)
+        ]
+        return [finding for _, finding in new.values()]
+
+
+def with_next_step(verdict: Verdict, findings: Sequence[Finding], setup: Setup) -> Verdict:
+    """Add to a verdict where to look next: at the findings, and at what else is worth a try."""
+    weighty = [each for each in findings if each.level == "warning" or not verdict.has_learned]
+    codes = ", ".join(dict.fromkeys(each.code for each in weighty))
+    more = f" See its findings: {codes}." if codes else ""
+    if verdict.kind == "never learned" and not any(each.level == "warning" for each in findings):
+        more += advice.next_try(setup)
+    return verdict._replace(reason=verdict.reason + more)
 
 
 class Diagnoser:
@@ -74,6 +96,7 @@ class Diagnoser:
         self.setup = dataclasses.replace(setup, is_warm=earlier.setup.is_warm) if earlier else setup
         self._record = dataclasses.replace(earlier or Record(behavior, setup), setup=self.setup)
         self._findings = Findings(behavior, silenced)
+        self._earlier_findings = [each for each in self._record.findings if each.code not in OF_CURVES]
         self._windows = [each for each in read_windows(self._folder) if each.step <= first_step] if first_step else []
         self._judged_at, self._verdict = 0, judge([], None, setup)
         self._has_examined = self._has_failed = False
@@ -82,6 +105,11 @@ class Diagnoser:
     def is_fresh(self) -> bool:
         """True if the policy began this run untrained, so that its first actions are random."""
         return not self._first_step and not self.setup.is_warm
+
+    @property
+    def has_concluded(self) -> bool:
+        """True if the run has a verdict. A resumed run lacks one if it was killed, or has trained on."""
+        return self._record.verdict is not None
 
     @contextlib.contextmanager
     def _catching_errors(self) -> Iterator[None]:
@@ -92,9 +120,14 @@ class Diagnoser:
             log.warning("%s: %s", self._record.behavior, FAILURE_MESSAGE, exc_info=True)
             self._has_failed = True
 
-    def add_window(self, step: int, scalars: dict[str, float]) -> None:
-        """Add one summary. Judge and check the curves again if the step count has grown by a fifth."""
-        self._windows.append(Window(step, dict(scalars)))
+    def add_window(self, step: int, scalars: dict[str, float], rewards: Sequence[float] = ()) -> None:
+        """Add one summary with its episodes' rewards. Judge and check again if the steps have grown by a fifth."""
+        finite = np.array([each for each in rewards if np.isfinite(each)], float)
+        names = self._metrics.user_names(self._record.behavior).by_tag(schema.DIAG_ENV)
+        follows_resume = bool(self._windows) and self._windows[-1].step <= self._first_step
+        self._windows.append(
+            Window.of(step, scalars, Histogram.of(finite) if len(finite) else None, names, follows_resume)
+        )
         # Each check reads the whole curve, so checks become rarer as the run grows.
         if step >= 1.2 * self._judged_at and not self._has_failed:
             with self._catching_errors():
@@ -124,19 +157,13 @@ class Diagnoser:
                 if self.evidence is not None:
                     self.evidence.end_sample()
                 self._check(is_over=True)
-        record, verdict = self._record, self._verdict
-        if not verdict.has_learned and (codes := dict.fromkeys(each.code for each in record.findings)):
-            verdict = verdict._replace(reason=f"{verdict.reason} See its findings: {', '.join(codes)}.")
-        record.verdict, record.model = verdict, model
+        record = self._record
+        verdict = with_next_step(self._verdict, record.findings, self.setup)
+        record.verdict, record.model, record.step = verdict, model, step
         log.info("%s: %s", record.behavior, verdict)
         self._show()
         self._save()
         return verdict
-
-    def rename_model(self, model: dict[str, Any]) -> None:
-        """Record another model to ship, when a finished run was resumed only for its play-off."""
-        self._record.model = model
-        self._save()
 
     def _judge(self, played: Sequence[float] | None = None) -> None:
         if self.evidence is not None and not self._first_step:
@@ -158,9 +185,10 @@ class Diagnoser:
             log.log(logging.WARNING if finding.level == "warning" else logging.INFO, "%s", finding.message)
         # The scene may have been fixed before a resume, so the old findings stand only until it is checked again.
         if self._has_examined or evidence is None:
-            record.findings = list(self._findings.told)
+            record.findings = list(self._findings.standing)
         else:
-            record.findings += new
+            codes = {each.code for each in self._findings.standing}
+            record.findings = [x for x in self._earlier_findings if x.code not in codes] + self._findings.standing
         if evidence is not None and self._has_examined:
             record.sensors, record.actions = evidence.sensors_as_dicts(), evidence.action_shares()
         record.verdict = record.model = None

@@ -1,6 +1,7 @@
 """Gathers statistics of a run's first episodes, and the reward of the untrained policy."""
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,12 @@ class Baseline(NamedTuple):
     mean: float
     deviation: float
     episodes: int
+    rewards: Sequence[float] = ()  # These are the single episodes'. Records of format 1 lack them.
+
+    @classmethod
+    def of(cls, rewards: Sequence[float]) -> "Baseline":
+        """Summarise the rewards of at least one episode."""
+        return cls(float(np.mean(rewards)), float(np.std(rewards)), len(rewards), list(rewards))
 
 
 class EpisodeStats:
@@ -38,7 +45,8 @@ class EpisodeStats:
     def __init__(self) -> None:
         self.first: list[Episode] = []
         self.decisions = self.begun = self.longest = 0
-        self.has_reward = False
+        self.has_reward = self.has_positive_reward = False
+        self.team_size = 1
         self._untrained: set[int] = set()
         self._untrained_rewards: list[float] = []
         self._takes_baseline = True
@@ -46,8 +54,10 @@ class EpisodeStats:
     def add(self, data: Transitions) -> None:
         """Count a batch's decisions, and note the episodes that begin or end in it."""
         self.has_reward = self.has_reward or bool(data.reward.any() or data.group.reward.any())
+        self.has_positive_reward = self.has_positive_reward or bool((data.scene_reward > 0).any())
         if len(self.first) < MOST_EPISODES or self._untrained:
             self.longest = max(self.longest, int(data.step.max()) + 1)
+            self.team_size = max(self.team_size, int(data.group.size.max()))
             self._add_beginnings(data)
             self._add_endings(data)
         self.decisions += data.size
@@ -90,5 +100,4 @@ class EpisodeStats:
     @property
     def baseline(self) -> Baseline | None:
         """The untrained policy's reward, or None until two of its episodes have ended."""
-        rewards = self._untrained_rewards
-        return Baseline(float(np.mean(rewards)), float(np.std(rewards)), len(rewards)) if len(rewards) > 1 else None
+        return Baseline.of(self._untrained_rewards) if len(self._untrained_rewards) > 1 else None

@@ -1,9 +1,21 @@
-"""Defines what a check can find. A warning is a mistake that is all but certain, and a note is a hint."""
+"""Defines findings and verdicts. A warning is a mistake that is all but certain, and a note is a hint."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 Level = Literal["warning", "note"]
+Kind = Literal[
+    "learned",
+    "still rising",
+    "collapsed",
+    "never learned",
+    "only survives",
+    "misses the goal",
+    "wrong images",
+    "too early to tell",
+    "unclear",
+]
 
 CODES = (
     "large-observations",
@@ -12,6 +24,7 @@ CODES = (
     "padded-observations",
     "no-reward",
     "same-reward",
+    "no-positive-reward",
     "late-reward",
     "endless-episodes",
     "instant-endings",
@@ -19,6 +32,11 @@ CODES = (
     "ignored-actions",
     "stuck-action",
     "quitting-pays",
+    "only-survives",
+    "ending-takeover",
+    "reward-takeover",
+    "still-fails",
+    "meaningless-elo",
     "entropy-collapse",
     "large-updates",
     "few-updates",
@@ -26,6 +44,20 @@ CODES = (
     "collapse",
     "evaluation-gap",
 )
+# These are found from the summaries, so a resumed run finds them again at once.
+OF_CURVES = {
+    "collapse",
+    "only-survives",
+    "ending-takeover",
+    "reward-takeover",
+    "still-fails",
+    "meaningless-elo",
+    "quitting-pays",
+    "large-updates",
+    "evaluation-gap",
+}
+# Training can outgrow these, so they are withdrawn once they no longer hold.
+PASSING = OF_CURVES | {"no-reward", "same-reward", "endless-episodes"}
 
 
 class Sign(NamedTuple):
@@ -68,6 +100,26 @@ class Finding(NamedTuple):
         return cls(sign.code, sign.level, behavior, f"{behavior}: {sign.text} [{sign.code}]")
 
 
+class Verdict(NamedTuple):
+    """Says whether a run has learned, with a reason for the user to read."""
+
+    kind: Kind
+    reason: str
+
+    @property
+    def has_learned(self) -> bool:
+        """True if the reward has risen and the model can be expected to play as it trained."""
+        return self.kind in ("learned", "still rising")
+
+    @property
+    def is_decided(self) -> bool:
+        """False if the evidence does not say how the run has gone."""
+        return self.kind not in ("too early to tell", "unclear")
+
+    def __str__(self) -> str:
+        return f"{self.kind}. {self.reason}"
+
+
 @dataclass(frozen=True)
 class Setup:
     """Holds what the checks need to know of a behaviour's settings."""
@@ -82,6 +134,7 @@ class Setup:
     is_warm: bool = False  # It began with a trained model.
     # This says in words how the images that it trains on differ from those that its model gets in Unity.
     image_faults: str = ""
+    tuning_keys: Sequence[str] = ()  # Advice may name these keys under `hyperparameters`.
 
 
 def listed(numbers: list[int], most: int = 6) -> str:

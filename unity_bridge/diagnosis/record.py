@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from unity_bridge.diagnosis.episodes import Baseline
-from unity_bridge.diagnosis.findings import Finding, Setup
-from unity_bridge.diagnosis.verdict import Verdict
+from unity_bridge.diagnosis.findings import Finding, Setup, Verdict
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER, DIAGNOSIS_FILE
 
 log = logging.getLogger(__name__)
 
-FORMAT = 2  # Format 1 lacks `setup.image_faults`, whose default is right for it.
+FORMAT = 2  # Format 1 lacks `step`, `baseline.rewards` and some of `setup`, whose defaults are right for it.
 
 
 @dataclass
@@ -27,10 +26,11 @@ class Record:
     findings: list[Finding] = field(default_factory=list)
     sensors: list[dict[str, Any]] = field(default_factory=list)
     actions: list[dict[str, Any]] = field(default_factory=list)
-    # The last two are set only once the run has ended.
+    # The last three are set only once the run has ended.
     verdict: Verdict | None = None
     # The keys are `file` (relative to the run's folder), `score` (which may be None) and `description`.
     model: dict[str, Any] | None = None
+    step: int | None = None  # The verdict is on the curves up to this step.
 
     def as_json(self) -> str:
         """Return the text of the file, in the current format."""

@@ -19,6 +19,7 @@ from unity_bridge.metrics.pace import Pace
 
 _REDUCTIONS = {schema.VALUE_TD_ERROR_MAX: "max", schema.VALUE_TD_ERROR_MIN: "min"}
 _TAGGED, _SPREAD, _REWARDS = "tagged", "reward_percentiles", "rewards"
+_STANDS_OUT = 4.0  # A last reward is a gain or a loss if it is this many times the others' root mean square.
 
 
 class Window(NamedTuple):
@@ -37,7 +38,7 @@ class Summaries:
         self.last_window = Window([], [], {})
         self._writer = run.metrics.open(behavior, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
         self._names, self._lessons = run.metrics.user_names(behavior), run.lessons
-        self._paid, self._decisions = 0.0, 0
+        self._paid, self._squares, self._decisions = 0.0, 0.0, 0
         # With learned rewards, their updater reports every signal.
         self._only_strength = None if settings.reward_signals.learned() else settings.signals[0].strength
 
@@ -49,7 +50,9 @@ class Summaries:
 
     def record_episodes(self, data: Transitions) -> list[float]:
         """Record the episodes that end in these rows, and return their rewards."""
-        self._paid, self._decisions = self._paid + float(data.scene_reward.sum()), self._decisions + data.size
+        paid, is_last = data.scene_reward, data.ending == TERMINATED
+        self._paid, self._decisions = self._paid + float(paid.sum()), self._decisions + data.size
+        self._squares += float(np.square(paid[~is_last], dtype=float).sum())
         ended = np.flatnonzero(data.ending)
         if not len(ended):
             return []
@@ -60,11 +63,16 @@ class Summaries:
         logger.log_values(_REWARDS, rewards, reduce=None)
         if (grouped := ended[data.group.id[ended] != 0]).size:
             logger.log_values((_TAGGED, schema.ROLLOUT_GROUP_REWARD), data.group.episode_return[grouped].tolist())
+        least = _STANDS_OUT * np.sqrt(self._squares / self._decisions)
         counts = {
             schema.ROLLOUT_EPISODES: len(ended),
             schema.DIAG_TERMINATED_COUNT: (ending == TERMINATED).sum(),
             schema.DIAG_TRUNCATED_COUNT: (ending == TRUNCATED).sum(),
+            schema.DIAG_GAIN_COUNT: (paid[is_last] > least).sum(),
+            schema.DIAG_LOSS_COUNT: (paid[is_last] < -least).sum(),
         }
+        if data.is_stale is not None and (old := data.is_stale[ended].sum()):
+            counts[schema.DIAG_OLD_LESSON_COUNT] = old
         self.record(counts, reduce="sum")
         return rewards
 
@@ -103,7 +111,7 @@ class Summaries:
 
     def _derived(self, scalars: Mapping[str, float]) -> dict[str, float]:
         derived = {schema.ROLLOUT_REWARD_PER_STEP: self._paid / self._decisions} if self._decisions else {}
-        self._paid, self._decisions = 0.0, 0
+        self._paid, self._squares, self._decisions = 0.0, 0.0, 0
         if rewards := self.last_window.episode_rewards:
             derived[schema.ROLLOUT_REWARD_STD] = float(np.std(rewards))
             if self._only_strength is not None:

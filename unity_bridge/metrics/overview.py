@@ -65,8 +65,14 @@ CHARTS = (
     ),
     Chart(
         "Evaluation, teams and self-play",
+        "Rating",
+        schema.DIAG_RATING,
+        "Skill against fixed players, where random play is 0. Under self-play this is the curve that should rise.",
+    ),
+    Chart(
+        "Evaluation, teams and self-play",
         "Elo",
         schema.DIAG_ELO,
-        "Skill against its earlier selves. Under self-play the reward stays near 0, and this should rise.",
+        "Skill against its recent selves. It can rise or sink without any change of skill, so trust the rating more.",
     ),
 )

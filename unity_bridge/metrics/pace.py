@@ -15,15 +15,11 @@ SHARE_TAGS = {
 _ADVICE = {
     WAITING: "Unity is the bottleneck: run more players (--num-envs, with a build), put more agents in the scene "
     "(--num-areas), or raise --time-scale.",
-    ACTING: "Choosing actions is the bottleneck: more agents per player (--num-areas) share each forward pass, and "
-    "fewer hidden_units make it shorter.",
-    UPDATING: "Updating is the bottleneck: raise batch_size, lower num_epoch (off-policy: raise steps_per_update), "
-    "or use --torch-device cuda for cameras and wide networks.",
+    ACTING: "Choosing actions is the bottleneck: more agents per player (--num-areas) share each forward pass.",
+    UPDATING: "Updating is the bottleneck.",
     EVALUATING: "Evaluation is the bottleneck: raise its interval, or lower its episodes or max_length.",
 }
-_PACED_ADVICE = (
-    "It learns from each step at length, so that it needs few. Set steps_per_update to trade that for speed."
-)
+MOST_OF_THE_TIME = 0.5  # Even if a smaller share took no time at all, the run would not be twice as fast.
 
 TimeSpent = Callable[[], Mapping[str, float]]
 _Mark = tuple[int, float, Mapping[str, float]]  # A mark holds the step, the clock and the seconds by activity.
@@ -64,20 +60,21 @@ class Pace:
         """
         self._end = self._mark(self._last[0])
 
-    def closing_line(self, advises: bool, overhead_advice: str | None = None, paces_itself: bool = False) -> str:
-        """Describe the whole run's speed and, if `advises`, say how to relieve its bottleneck.
+    def closing_line(self, advises: bool, overhead_advice: str | None = None, update_advice: str = "") -> str:
+        """Describe the whole run's speed and, if `advises` and one activity takes most of the time, how to relieve it.
 
-        `overhead_advice` is given when more time is unmeasured than goes to any one activity. `paces_itself` means that
-        the trainer chooses its own number of updates per step.
+        `overhead_advice` is for time that is unmeasured. `update_advice` is for updates, and begins with a space.
         """
         speed, measured = self._between(self._first, self._end)
         shares = {name: measured.get(name, 0.0) for name in SHARE_TAGS}
         slowest = max(shares, key=shares.__getitem__)
-        advice = _PACED_ADVICE if paces_itself and slowest == UPDATING else _ADVICE[slowest]
-        if overhead_advice and 1 - sum(shares.values()) > shares[slowest]:
-            advice = overhead_advice
+        advice = ""
+        if advises and shares[slowest] >= MOST_OF_THE_TIME:
+            advice = f" {_ADVICE[slowest]}{update_advice * (slowest == UPDATING)}"
+        elif advises and overhead_advice and 1 - sum(shares.values()) >= MOST_OF_THE_TIME:
+            advice = f" {overhead_advice}"
         evaluating = f", {shares[EVALUATING]:.0%} evaluating" if EVALUATING in measured else ""
         return (
             f"{speed:,.0f} steps/s; {shares[WAITING]:.0%} of the time waiting for Unity, {shares[ACTING]:.0%} acting, "
-            f"{shares[UPDATING]:.0%} updating{evaluating}.{f' {advice}' * advises}"
+            f"{shares[UPDATING]:.0%} updating{evaluating}.{advice}"
         )

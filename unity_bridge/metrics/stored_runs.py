@@ -13,6 +13,7 @@ from unity_bridge.metrics.event_files import PREFIX, encode_row, encode_start, e
 from unity_bridge.metrics.run_metrics import CANONICAL_FOLDER
 from unity_bridge.metrics.sink import Row
 from unity_bridge.metrics.translation import CONTINUOUS_ALPHA, DISCRETE_ALPHA, Translator
+from unity_bridge.metrics.user_names import UserNames
 
 _TRANSLATED = ".translated"
 _STOCK_HISTOGRAM = "_hist"
@@ -60,9 +61,9 @@ def _segments(files: list[Path]) -> list[Segment]:
     return [segment for segment in read if segment.rows]
 
 
-def _translator_for(rows: list[Row]) -> Translator:
+def _translator_for(rows: list[Row], names: UserNames | None) -> Translator:
     keys = {key for row in rows for key in row.scalars}
-    translator = Translator(sac=not keys.isdisjoint({"Losses/Q1 Loss", "Policy/Extrinsic Value"}))
+    translator = Translator(sac=not keys.isdisjoint({"Losses/Q1 Loss", "Policy/Extrinsic Value"}), names=names)
     # With only branches, some versions report the unused temperature as a constant instead of as NaN.
     continuous, discrete = (
         {row.scalars[key] for row in rows if math.isfinite(row.scalars.get(key, math.nan))}
@@ -73,11 +74,11 @@ def _translator_for(rows: list[Row]) -> Translator:
     return translator
 
 
-def _translated(segments: list[Segment]) -> list[Segment]:
+def _translated(segments: list[Segment], names: UserNames | None) -> list[Segment]:
     rows = [row for segment in segments for row in segment.rows]
     if all(tags.base_tag(key) for row in rows for key in row.scalars):
         return segments
-    translator = _translator_for(rows)
+    translator = _translator_for(rows, names)
 
     def translate(row: Row) -> Row:
         scalars = translator.scalars(row.scalars, row.step)
@@ -95,18 +96,21 @@ def _written_live(folder: Path) -> list[Path]:
     return [path for path in event_files(folder / CANONICAL_FOLDER) if not path.name.endswith(_TRANSLATED)]
 
 
-def _read_parts(folder: Path) -> tuple[list[Segment], list[Segment]]:
+def _read_parts(folder: Path, names: UserNames | None = None) -> tuple[list[Segment], list[Segment]]:
     """Return the translated segments that only ML-Agents recorded, and those that this plugin recorded itself."""
     live = _segments(_written_live(folder))
     first_live = live[0].rows[0].step if live else math.inf
     stock = _segments(event_files(folder) or ([] if live else event_files(folder / CANONICAL_FOLDER)))
     earlier = [Segment(each.begun, [row for row in each.rows if row.step < first_live]) for each in stock]
-    return _translated([each for each in earlier if each.rows]), live
+    return _translated([each for each in earlier if each.rows], names), live
 
 
-def read_behavior(folder: Path) -> list[Segment]:
-    """Return a behaviour's curves under canonical tags, as segments in the order in which they were trained."""
-    translated, live = _read_parts(folder)
+def read_behavior(folder: Path, names: UserNames | None = None) -> list[Segment]:
+    """Return a behaviour's curves under canonical tags, as segments in the order in which they were trained.
+
+    `names` learns the tags that the scene's own statistics get.
+    """
+    translated, live = _read_parts(folder, names)
     return translated + live
 
 

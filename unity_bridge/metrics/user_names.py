@@ -24,13 +24,14 @@ def snake_case(text: str) -> str:
 class UserNames:
     """This gives each name a distinct tag, and stores the tags in `file` so that a resumed run keeps its curves."""
 
-    def __init__(self, file: Path | None = None) -> None:
-        self._file = file
+    def __init__(self, file: Path | None = None, is_read_only: bool = False) -> None:
+        self._file = None if is_read_only else file
         self._families: dict[str, dict[str, str]] = {}
         if file is not None and file.is_file():
             try:
-                self._families = json.loads(file.read_bytes())
-            except ValueError:
+                stored = json.loads(file.read_bytes()).items()
+                self._families = {family: {name: str(x) for name, x in names.items()} for family, names in stored}
+            except (ValueError, AttributeError):
                 log.warning("%s is damaged, so the scene's statistics are named afresh.", file)
 
     def tag(self, family: str, name: str) -> str:
@@ -45,3 +46,7 @@ class UserNames:
                 with contextlib.suppress(BridgeError):  # The next new name writes the file again.
                     write_atomically(self._file, json.dumps(self._families, indent=1))
         return tags.member(family, taken[name])
+
+    def by_tag(self, family: str) -> dict[str, str]:
+        """Return the user's name for each of this family's tags."""
+        return {tags.member(family, word): name for name, word in self._families.get(family, {}).items()}

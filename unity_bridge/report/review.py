@@ -1,7 +1,5 @@
 """Gathers what is known of each behaviour of a run, whether it is live, finished or trained without this package."""
 
-import contextlib
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +11,16 @@ from unity_bridge.checkpoints.files import BEST, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.settings import flattened
 from unity_bridge.config.stored import stored_behavior, stored_sections
-from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
-from unity_bridge.diagnosis.diagnoser import Findings
+from unity_bridge.diagnosis.curve_checks import check_summaries
+from unity_bridge.diagnosis.diagnoser import Findings, with_next_step
+from unity_bridge.diagnosis.findings import Verdict
 from unity_bridge.diagnosis.record import Record, read_record
-from unity_bridge.diagnosis.stored import read_windows, setup_of
-from unity_bridge.diagnosis.verdict import Verdict, Window, judge
+from unity_bridge.diagnosis.stored import has_only_played, read_windows, setup_of
+from unity_bridge.diagnosis.verdict import judge
+from unity_bridge.diagnosis.windows import Endings, Window, last_share
 from unity_bridge.metrics import pace, schema
 from unity_bridge.metrics.stored_runs import behavior_folders
+from unity_bridge.report.names import behavior_name, run_names
 
 MAX_BEHAVIORS = 200
 _SCENE_KEYS = ("env_path", "env_args", "num_envs", "num_areas", "seed")
@@ -62,6 +63,17 @@ class Review:
             if total and any(tag in scalars for _, scalars in timed)
         }
 
+    @property
+    def statistics(self) -> dict[str, float]:
+        """The latest value of each of the scene's own statistics, by the name that the scene gave it."""
+        return dict(sorted({name: x for each in self.windows for name, x in each.statistics.items()}.items()))
+
+    @property
+    def endings(self) -> dict[str, float] | None:
+        """The share of each kind of ending in the last tenth of the run, if it was recorded."""
+        endings = Endings.of(last_share(self.windows, 0.1))
+        return {kind: count / endings.total for kind, count in endings._asdict().items()} if endings else None
+
     def as_dict(self) -> dict[str, Any]:
         """Return the review as `unity-bridge report --json` prints it."""
         return {
@@ -76,19 +88,24 @@ class Review:
             "sensors": self.record.sensors,
             "actions": self.record.actions,
             "time_shares": self.time_shares,
+            "statistics": self.statistics,
+            "endings": self.endings,
         }
 
 
 def _record_from_curves(behavior: str, windows: list[Window], own: dict[str, Any], config: dict[str, Any]) -> Record:
-    """Diagnose a run that has no `diagnosis.json`, from its summaries alone."""
-    is_warm = bool((config.get("checkpoint_settings") or {}).get("initialize_from"))
-    setup = setup_of(own, is_warm)
+    """Diagnose a run from its summaries alone, because no `diagnosis.json` describes them."""
+    started = config.get("checkpoint_settings") or {}
+    setup = setup_of(own, is_warm=bool(started.get("initialize_from")))
+    if has_only_played(config):
+        reason = "These curves are from --inference, which does not train. unity-bridge eval scores a model."
+        return Record(behavior, setup, verdict=Verdict("unclear", reason))
     findings = Findings(behavior, (config.get("bridge") or {}).get("silence") or ())
-    if windows:
-        verdict = judge(windows, None, setup)
-        signs = [*check_scene_by_statistics(windows, setup), *check_curves(windows, verdict, setup)]
-        findings.add(signs, verdict)
-    return Record(behavior, setup, findings=findings.told)
+    verdict = judge(windows, None, setup)
+    findings.add(check_summaries(windows, verdict, setup) if windows else (), verdict)
+    return Record(
+        behavior, setup, findings=findings.standing, verdict=with_next_step(verdict, findings.standing, setup)
+    )
 
 
 def _model(folder: Path, record: Record) -> dict[str, Any] | None:
@@ -109,15 +126,20 @@ def _model(folder: Path, record: Record) -> dict[str, Any] | None:
 
 def _review(folder: Path, run: str) -> Review:
     own, config, windows = stored_behavior(folder), stored_sections(folder.parent), read_windows(folder)
-    if (record := read_record(folder)) is None:
+    record, name = read_record(folder), behavior_name(folder)
+    # ML-Agents may have trained on without this package, or other curves may have replaced the run's.
+    is_outdated = record and record.verdict and windows and record.step not in (None, windows[-1].step)
+    if record is None or is_outdated or has_only_played(config):
         try:
-            record = _record_from_curves(folder.name, windows, own, config)
+            record = _record_from_curves(name, windows, own, config)
         # Its configuration.yaml has been edited, and no longer has the expected form.
         except (AttributeError, TypeError, ValueError):
-            record, own, config = _record_from_curves(folder.name, windows, {}, {}), {}, {}
+            record, own, config = _record_from_curves(name, windows, {}, {}), {}, {}
     scene = {key: x for key, x in (config.get("env_settings") or {}).items() if key in _SCENE_KEYS}
     settings = flattened({**own, "environment_parameters": config.get("environment_parameters"), "env_settings": scene})
-    verdict = record.verdict or judge(windows, record.baseline, record.setup)
+    verdict = record.verdict or with_next_step(
+        judge(windows, record.baseline, record.setup), record.findings, record.setup
+    )
     return Review(run, settings, windows, record, verdict, _model(folder, record))
 
 
@@ -128,13 +150,7 @@ def review_runs(runs: Sequence[Path]) -> list[Review]:
         raise BridgeError(
             f"These folders hold {len(folders):,} behaviours; a report takes {MAX_BEHAVIORS}. Name fewer."
         )
-    names = [folder.parent.name for folder in folders]
-    # Runs in different folders have the same id, so their paths tell them apart.
-    if len(set(names)) < len({folder.parent for folder in folders}):
-        names = [str(folder.parent) for folder in folders]
-        with contextlib.suppress(ValueError):  # Paths on different drives have no common part.
-            names = [os.path.relpath(name, os.path.commonpath(names)) for name in names]
-    return list(map(_review, folders, names))
+    return list(map(_review, folders, run_names(folders)))
 
 
 def differing_settings(reviews: Sequence[Review]) -> dict[str, list[Any]]:

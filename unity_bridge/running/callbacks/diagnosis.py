@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 
+from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.diagnoser import Diagnoser
 from unity_bridge.diagnosis.evidence import Evidence
+from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.diagnosis.stored import setup_of
-from unity_bridge.diagnosis.verdict import MIXED_LESSONS
 from unity_bridge.experience.steps import Actions
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.learning import devices
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
@@ -39,50 +41,52 @@ class Diagnosis(Callback):
     def __init__(self, run: Run, overhead_advice: str | None = None) -> None:
         self._run, self._overhead_advice = run, overhead_advice
         self._diagnosers: dict[str, Diagnoser] = {}
-        self._mixed: set[str] = set()  # These behaviours' open windows have episodes of an earlier lesson.
 
     def on_start(self, learner: Learner) -> None:
         """Begin the diagnosis of a behaviour that learns."""
         if not learner.learns:
             return
         run, settings = self._run, learner.settings
-        setup = setup_of(settings.as_dict(), is_warm=learner.is_warm)
+        setup = self._setup(learner)
         diagnoser = Diagnoser(learner.name, setup, learner.step, run.metrics, run.config.bridge.silence or ())
         to_unity = functools.partial(_in_unitys_range, learner.agent.actor.head)
         diagnoser.evidence = Evidence(learner.spec, to_unity, settings.max_steps - learner.step, diagnoser.is_fresh)
         self._diagnosers[learner.name] = diagnoser
 
+    def _setup(self, learner: Learner) -> Setup:
+        # Advice is for the trainer that the config names, which may have chosen another to do its work.
+        named = self._run.config.settings_for(learner.name).trainer_type
+        return setup_of(learner.settings.as_dict() | {"trainer_type": named}, learner.is_warm)
+
     def on_batch(self, learner: Learner, data: Transitions) -> None:
         """Show the rows to the checks of the scene."""
         if diagnoser := self._diagnosers.get(learner.name):
             diagnoser.add_batch(learner.step, data)
-            if data.is_stale is not None and data.ending[data.is_stale].any():
-                self._mixed.add(learner.name)
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         """Show the new point to the checks of the curves."""
         if diagnoser := self._diagnosers.get(learner.name):
-            diagnoser.add_window(learner.step, scalars | {MIXED_LESSONS: learner.name in self._mixed})
-            self._mixed.discard(learner.name)
+            diagnoser.add_window(learner.step, scalars, learner.summaries.last_window.episode_rewards)
 
     def conclude(self, choices: Iterable[Choice]) -> None:
         """Print each behaviour's verdict, its model and its speed. Only a run that has learned gets advice on speed."""
         for choice in choices:
             learner, diagnoser, verdict = choice.learner, self._diagnosers.get(choice.learner.name), None
             has_stepped = learner.step > learner.first_step
-            if diagnoser and has_stepped:
+            # A finished run may be resumed only for its play-off, whose scores can change the verdict.
+            if diagnoser and (has_stepped or choice.scores or (learner.step and not diagnoser.has_concluded)):
                 verdict = diagnoser.conclude(learner.step, choice.scores, self._described(choice))
-            elif diagnoser and choice.scores:
-                diagnoser.rename_model(self._described(choice))
             for line in choice.lines:
                 log.info("%s: %s", learner.name, line)
             if verdict and choice.model.is_file():
                 self._run.metrics.show(learner.name, "model", ModelFile(choice.model, choice.description), learner.step)
             if has_stepped:
-                advises, pace = bool(verdict and verdict.has_learned), learner.summaries.pace
-                log.info(
-                    "%s: %s", learner.name, pace.closing_line(advises, self._overhead_advice, learner.paces_itself)
-                )
+                log.info("%s: %s", learner.name, self._speed(learner, bool(verdict and verdict.has_learned)))
+
+    def _speed(self, learner: Learner, advises: bool) -> str:
+        is_heavy = devices.is_heavy(learner.spec, learner.settings.network_settings)
+        of_updates = advice.quicker_updates(self._setup(learner), is_heavy and learner.agent.device.type == "cpu")
+        return learner.summaries.pace.closing_line(advises, self._overhead_advice, of_updates)
 
     def _described(self, choice: Choice) -> dict[str, Any]:
         return {
