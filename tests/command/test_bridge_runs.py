@@ -57,7 +57,7 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
         "3DBall-best.onnx. It scored",
         "3DBall.onnx",
         "tensorboard --logdir results",
-        "is the bottleneck",
+        "of the time waiting for Unity",
     ):
         assert text in run.output
     assert "\r" not in run.output

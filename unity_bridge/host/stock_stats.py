@@ -11,6 +11,7 @@ from mlagents_envs.timers import get_timer_root
 
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.diagnoser import Diagnoser
 from unity_bridge.diagnosis.stored import setup_of
 from unity_bridge.host.trajectories import spec_from_host
@@ -79,8 +80,7 @@ class _Behavior:
 
     def write(self, stats: Mapping[str, Any], step: int) -> None:
         scalars = self._translator.scalars({key: each.aggregated_value for key, each in stats.items()}, step)
-        if translation.REWARD in stats:
-            rewards = stats[translation.REWARD].full_dist
+        if rewards := stats[translation.REWARD].full_dist if translation.REWARD in stats else []:
             scalars[schema.ROLLOUT_EPISODES] = len(rewards)
             scalars[schema.ROLLOUT_REWARD_STD] = float(np.std(rewards))
             percentiles = np.percentile(rewards, list(schema.REWARD_PERCENTILES))
@@ -98,7 +98,7 @@ class _Behavior:
         self._writer.flush()
         self.written_at = step
         if self.diagnoser is not None:
-            self.diagnoser.add_window(step, {tag: value for tag, value in scalars.items() if np.isfinite(value)})
+            self.diagnoser.add_window(step, scalars, rewards)
 
 
 class StockStats(StatsWriter):
@@ -172,5 +172,6 @@ class StockStats(StatsWriter):
                 verdict, model = behavior.diagnoser.conclude(behavior.step), self._run.folder / f"{name}.onnx"
                 if model.is_file():
                     self._run.metrics.show(name, "model", ModelFile(model, "It is the last model."), behavior.step)
-                log.info("%s: %s", name, behavior.pace.closing_line(verdict.has_learned, OVERHEAD_ADVICE))
+                of_updates = advice.quicker_updates(behavior.diagnoser.setup, would_use_gpu=False)
+                log.info("%s: %s", name, behavior.pace.closing_line(verdict.has_learned, OVERHEAD_ADVICE, of_updates))
                 self._run.metrics.check_contract(name)
