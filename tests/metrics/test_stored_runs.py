@@ -18,6 +18,7 @@ from unity_bridge.metrics.sink import Row
 from unity_bridge.metrics.translation import REWARD, Translator
 from unity_bridge.report.comparison import Curve, Group
 from unity_bridge.report.plot import chart
+from unity_bridge.report.seeds import Trial
 
 REAL_RUNS = [
     "3dball_ppo_0.23",
@@ -135,7 +136,7 @@ def test_seeds_of_one_config_make_one_row(tmp_path, capsys):
 def test_the_legend_covers_no_curve_and_no_two_lines_look_alike():
     steps = np.arange(1.0, 4)
     groups = [
-        Group(f"agent {n}", "Ball", 2, [Curve("run", "Ball", None, "", steps, steps, steps * n, 1)]) for n in range(20)
+        Group(f"agent {n}", "Ball", 2, [Curve("run", "Ball", Trial(), steps, steps, steps * n, 1)]) for n in range(20)
     ]
     figure = chart(groups)
     figure.draw_without_rendering()

@@ -1,4 +1,4 @@
-"""Compare runs of any trainer or ML-Agents version. Runs that differ only in their seed make one row."""
+"""Compare runs of any trainer or ML-Agents version. Finished runs that differ only in their seed make one row."""
 
 import argparse
 import json
@@ -37,7 +37,7 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from unity_bridge.metrics.schema import ROLLOUT_GROUP_REWARD
+    from unity_bridge.report.comparison import OTHER_MEASURES
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
@@ -45,16 +45,18 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
     for behavior in dict.fromkeys(row["behavior"] for row in results):
         rows = [row for row in results if row["behavior"] == behavior]
         goal = f"{rows[0]['threshold']:.4g}"
-        has_both = any("final_group_reward" in row for row in rows)
-        finals = ["final group reward" if rows[0]["tag"] == ROLLOUT_GROUP_REWARD else "final reward"]
-        finals += ["final group reward"] * has_both
+        main = OTHER_MEASURES.get(rows[0]["tag"], "final_reward")
+        others = [key for key in OTHER_MEASURES.values() if key != main and any(key in row for row in rows)]
+        finals = [key.replace("_", " ").replace("elo", "Elo") for key in (main, *others)]
         headers = ("runs", *finals, "reached", f"steps to {goal}", f"seconds to {goal}", "steps/s")
         table = Table(*(Column(header, overflow="fold") for header in headers), title=behavior, box=box.SIMPLE_HEAD)
         for row in rows:
             table.add_row(
-                row["name"] + (f"\n({row['trainer']})" if row["trainer"] else ""),
+                row["name"]
+                + (f"\n({row['trainer']})" if row["trainer"] else "")
+                + (f"\n{row['note']}" if row["note"] else ""),
                 _cell(row["final_reward"], "{:.4g}".format),
-                *[_cell(row.get("final_group_reward"), "{:.4g}".format)] * has_both,
+                *(_cell(row[key], "{:.4g}".format) if key in row else "" for key in others),
                 f"{row['reached']} of {row['seeds']}",
                 *(
                     _cell(row[key], _count)
@@ -64,6 +66,8 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
         console.print(table)
     if any(row["seeds"] > 1 for row in results):
         console.print("Interquartile means over seeds, with 95% bootstrap intervals.")
+    if any("final_elo" in row for row in results):
+        console.print("Elo is against a run's own earlier selves, so it does not say which of two runs plays better.")
     if any(1 < row["seeds"] < _FEW_SEEDS for row in results):
         console.print(f"With fewer than {_FEW_SEEDS} seeds the intervals are too narrow.")
 

@@ -17,6 +17,7 @@ from unity_bridge.report.comparison import Group
 
 COLORS, DASHES = 10, ("-", "--", "-.", ":")
 LEGEND_ROWS = 16  # This many fit beside a chart.
+_AXIS_LABELS = {schema.ROLLOUT_GROUP_REWARD: "mean group reward", schema.DIAG_RATING: "rating against fixed players"}
 
 
 def _label(text: str) -> str:
@@ -52,8 +53,7 @@ def chart(groups: list[Group]) -> Figure:
             axes.set(xlabel=against, xlim=(0, None))
             axes.grid(alpha=0.3)
         by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))
-        by_group = own[0].curves[0].tag == schema.ROLLOUT_GROUP_REWARD
-        by_steps.set(ylabel="mean group reward" if by_group else "mean episode reward", title=_label(behavior))
+        by_steps.set(ylabel=_AXIS_LABELS.get(own[0].curves[0].tag, "mean episode reward"), title=_label(behavior))
         labels = [_label(g.name) + (f" ({len(g.curves)} seeds)" if len(g.curves) > 1 else "") for g in own]
         columns = math.ceil(len(own) / LEGEND_ROWS)
         # The legend is beside the charts and outside their layout. Saving widens the picture to fit it.
