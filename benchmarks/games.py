@@ -25,14 +25,14 @@ import psutil
 import yaml
 from filelock import FileLock
 from harness import EDITOR, hardware, learn_command, seeds_of, seeds_parser
-from watching import TALLY, Watched, watching
+from watching import TALLY, Watched, watching, whole_cycles
 
 import unity_bridge
 
 SAVED = Path(__file__).with_suffix(".json")
 UNITY = Path("..", "shared", "data", "unity")
 AGENTS, EPISODES = 32, 400  # Each agent plays one episode, and only a model that looks good in those plays them all.
-PACE_SECONDS = 30
+PACE_SECONDS = 15
 CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
 Result = dict[str, Any]
 Curve = list[tuple[int, float, float]]  # Each point has a step, seconds and a score.
@@ -131,12 +131,12 @@ def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argp
 
 def editors_pace(config: dict[str, Any], name: str, run: Path) -> float:
     """Return a trainer's steps per second, with a player that takes as long over each message as the Editor."""
+    settings, sides = config["behaviors"][name], 2 if GAMES[name].has_opponent else 1  # Only one side's steps count.
+    cycle = sides * (1000 if settings["trainer_type"].endswith("sac") else settings["hyperparameters"]["buffer_size"])
     with watching(learn_command(config, name, run, 0, "--env-args", *EDITOR, *TALLY), run) as watched:
-        while len(tallies := watched.tallies()) < 2 or tallies[-1, 0] - tallies[0, 0] < PACE_SECONDS:
+        while (speeds := whole_cycles(watched.tallies(), cycle, PACE_SECONDS)) is None:
             watched.wait(2)
-    seconds, _, decisions = tallies[-1] - tallies[0]
-    # Under self-play, only one of the two teams' decisions count as steps.
-    return round(decisions / seconds / (2 if GAMES[name].has_opponent else 1))
+    return round(speeds[0] / sides)
 
 
 def load(saved: Path) -> list[Result]:
@@ -159,7 +159,8 @@ def row(curves: list[Curve], level: float, pace: float | None) -> list[str]:
     columns = [
         [f"{more}{round(step, -4) / 1000:,.0f}k" for more, step, _, _ in ends],
         [f"{more}{seconds:,.0f}" for more, _, seconds, _ in ends],
-        [f"{more}{step / pace:,.0f}" for more, step, _, _ in ends] if pace else [],
+        # The pace is that of a run's start. Stock slows down as episodes shorten, so its seconds may be more.
+        [f"{more}{max(step / pace, seconds):,.0f}" for more, step, seconds, _ in ends] if pace else [],
         [f"{statistics.fmean(max(each[2] for each in curve) for curve in curves):.2f}"],
     ]
     return ["; ".join(column) for column in columns]

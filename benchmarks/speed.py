@@ -18,10 +18,9 @@ from typing import Any, NamedTuple
 import arithmetic
 import games
 import harness
-import numpy as np
 import yaml
 from harness import EDITOR, curve, hardware, learn_command, next_port, share_own_tasks
-from watching import TALLY, watching
+from watching import TALLY, watching, whole_cycles
 
 from unity_bridge.metrics import schema
 
@@ -95,22 +94,6 @@ def command_for(case: Case, contender: str, config: dict[str, Any], run: Path, s
     run.with_suffix(".yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
     given = case.players if contender == LIMIT else run.with_suffix(".yaml")
     return [*map(str, (sys.executable, CONTENDERS / f"{contender}.py", case.scene, run, next_port(), given)), *env_args]
-
-
-def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float, float] | None:
-    """Return steps and messages per second, once enough is known.
-
-    Both ends of the span lie late in a cycle, well clear of updates.
-    """
-    if not len(tallies):
-        return None
-    times, messages, decisions = tallies.T
-    marks = cycle * (np.arange(np.ceil(decisions[0] / cycle - 0.75), decisions[-1] / cycle - 0.75) + 0.75)
-    at = np.interp(marks, decisions, times)
-    if len(marks) < 2 or (spent := at[-1] - at[0]) < seconds:
-        return None
-    first, last = np.interp(at[[0, -1]], times, messages)
-    return (marks[-1] - marks[0]) / spent, (last - first) / spent
 
 
 def measure(case: Case, contender: str, run: Path, seed: int, seconds: float, unity: Path) -> Measurement:

@@ -102,3 +102,19 @@ def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watche
         family = _family(process)
         _signal(family, psutil.Process.kill)
         psutil.wait_procs(family, timeout=1)
+
+
+def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float, float] | None:
+    """Return steps and messages per second, once enough is known.
+
+    Both ends of the span lie late in a cycle, well clear of updates.
+    """
+    if not len(tallies):
+        return None
+    times, messages, decisions = tallies.T
+    marks = cycle * (np.arange(np.ceil(decisions[0] / cycle - 0.75), decisions[-1] / cycle - 0.75) + 0.75)
+    at = np.interp(marks, decisions, times)
+    if len(marks) < 2 or (spent := at[-1] - at[0]) < seconds:
+        return None
+    first, last = np.interp(at[[0, -1]], times, messages)
+    return (marks[-1] - marks[0]) / spent, (last - first) / spent
