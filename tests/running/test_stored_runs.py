@@ -18,7 +18,7 @@ from unity_bridge.checkpoints import trusted_runs
 from unity_bridge.checkpoints.files import Checkpoints, Damaged, read_checkpoint
 from unity_bridge.checkpoints.stored_run import StoredRun
 from unity_bridge.common.pending_writes import PendingWrites
-from unity_bridge.evaluation import model_player
+from unity_bridge.evaluation import contestants
 from unity_bridge.metrics.stored_runs import behavior_folders
 from unity_bridge.running.callbacks.status import TrainingStatus
 
@@ -72,7 +72,7 @@ def test_a_model_is_scored_with_its_runs_parameters_unless_others_are_given(tmp_
 
 def test_the_other_behaviours_play_their_own_models(tmp_path, monkeypatch, caplog):
     models = api_train(tmp_path, {"default_settings": behavior(max_steps=2500)}, "mock:Harbor").models
-    monkeypatch.setattr(model_player, "ZeroPolicy", None)
+    monkeypatch.setattr(contestants, "ZeroPolicy", None)
     assert unity_bridge.evaluate(models["Crane"], "mock:Harbor", 4).behavior == "Crane"
     assert f"Tug is played by {models['Tug']}" in caplog.text
 

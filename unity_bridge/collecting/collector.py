@@ -14,6 +14,7 @@ import numpy as np
 from unity_bridge.collecting.agent_manager import AgentManager
 from unity_bridge.collecting.lesson_changes import LessonChanges
 from unity_bridge.collecting.policies import PolicyFor
+from unity_bridge.collecting.referee import Referee
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.envs.pool import EnvPool
 from unity_bridge.experience.reports import Report
@@ -45,6 +46,7 @@ class Collector:
         parameters: bytes = b"",
     ) -> None:
         self.reports_seen = 0
+        self.referee: Referee | None = None  # With one, each batch tells of the games that have ended.
         self._lessons = LessonChanges(parameters)
         self._pool, self.policy_for, self._lockstep = pool, policy_for, lockstep
         self._answers_at_once = answers_at_once
@@ -70,10 +72,14 @@ class Collector:
         self._pool.set_parameters(parameters)
         self._lessons.change(parameters, self._pool.numbers, reset)
         if reset:
-            self._to_reset = set(self._pool.numbers)
-            # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
-            for behavior in self._behaviors.values() if self._answers_at_once else ():
-                behavior.take()
+            self.reset()
+
+    def reset(self) -> None:
+        """Reset each player's scene, as soon as it waits for an answer."""
+        self._to_reset = set(self._pool.numbers)
+        # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
+        for behavior in self._behaviors.values() if self._answers_at_once else ():
+            behavior.take()
 
     @property
     def is_resetting(self) -> bool:
@@ -117,14 +123,16 @@ class Collector:
                 self._see_all()
             if self._answers_at_once and not self._met:
                 self._answer()
-            taken, lost, met = {}, self._has_lost, tuple(self._met)
+            taken, games, lost, met = {}, [], self._has_lost, tuple(self._met)
             if self._is_complete(wanted):
                 self._exchanges, self._has_lost, self._met = 0, False, []
                 taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
                 taken = self._lessons.marked(taken, self._behaviors)
+                games = self.referee.take() if self.referee else []
             self._scene_stats.flush()
         seconds, self._seconds = dict(self._seconds), defaultdict(float)
-        return SampleBatch(taken, self._scene_logger.reduce(), seconds, lost, None, met, self._lessons.parameters)
+        stats = self._scene_logger.reduce()
+        return SampleBatch(taken, stats, seconds, lost, None, met, self._lessons.parameters, tuple(games))
 
     def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
         """Gather rows for the next batch in another thread, until `done` is set or a behaviour is at its limit.
@@ -198,6 +206,8 @@ class Collector:
 
     def _abandon(self, player: int) -> None:
         self._lessons.began_afresh(player)
+        if self.referee:
+            self.referee.abandon(player)
         for behavior in self._behaviors.values():
             behavior.abandon(player)
 
@@ -218,6 +228,8 @@ class Collector:
                 behavior.spec.require_layout_of(spec, f"'{wire_name}' of player {report.player}")
                 self._checked[report.player, wire_name] = spec
             behavior.see(report.player, wire_name, steps)
+        if self.referee:
+            self.referee.see(report)
         for stat in report.stats:
             # "Most recent" means little over several players, so, as in ML-Agents, it is the first one's.
             if stat.aggregation != "most_recent" or report.player == self._pool.numbers[0]:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from unity_bridge.collecting.referee import Game
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import TRAIN
 from unity_bridge.experience.transitions import Transitions
@@ -22,6 +23,7 @@ class SampleBatch(NamedTuple):
     worker: int | None = None  # Where there are several processes, this one gathered the batch.
     new_behaviors: tuple[BehaviorSpec, ...] = ()  # No policy has acted for these yet. The next batch needs one.
     parameters: bytes = b""  # These are the newest environment parameters that its Collector knew.
+    games: tuple[Game, ...] = ()  # These ended between teams. They are known only where the Collector has a referee.
 
     @classmethod
     def announcing(cls, spec: BehaviorSpec) -> "SampleBatch":

@@ -17,6 +17,11 @@ class Estimate(NamedTuple):
     low: float | None
     high: float | None
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Both ends of the interval, if it has one."""
+        return None if self.low is None or self.high is None else (self.low, self.high)
+
 
 def plausible_range(scores: Sequence[float], seen_elsewhere: Sequence[float] = ()) -> tuple[float, float]:
     """Return the lowest and the highest score that one more episode might have.
