@@ -159,7 +159,7 @@ def playing(
     if run is not None and not callable(env):
         given = dict(player.get("environment_parameters") or {})
         player["environment_parameters"] = run.parameters(lessons, leave_out=given) | given
-    with open_pool(env, behavior=behavior, seed=seed, **player) as pool:
+    with open_pool(env, behavior=behavior, seed=seed, has_rivals=bool(opponents), **player) as pool:
         yield OpenScene(pool, loaded, opponents, episodes, deterministic, max_length, cuts_off, seed, run)
 
 

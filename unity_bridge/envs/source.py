@@ -45,6 +45,7 @@ class EnvSource:
     behavior: str | None = None
     gym_spaces: str = ""  # These are the spaces of a `gym:<id>` task as text, because its player cannot send them.
     channels: UserChannels | None = None
+    has_rivals: bool = False  # A PettingZoo environment's agents are then put on different teams.
 
     @property
     def is_editor(self) -> bool:
@@ -58,7 +59,7 @@ class EnvSource:
         require_gymnasium()
         from unity_bridge.envs.in_process import open_in_process
 
-        return open_in_process(self.make_env, self.launch.numbers, self.launch.seed, self.behavior)
+        return open_in_process(self.make_env, self.launch.numbers, self.launch.seed, self.behavior, self.has_rivals)
 
     def with_launch(self, **changes: Any) -> "EnvSource":
         """Return a copy with these launch options changed."""
@@ -162,6 +163,7 @@ def open_pool(
     env_args: Sequence[Any] = (),
     environment_parameters: Mapping[str, Any] | None = None,
     side_channels: Iterable[SideChannel] | UserChannels | None = None,
+    has_rivals: bool = False,
 ) -> Iterator[EnvPool]:
     """Yield a pool for playing outside a training run: on free ports, with temporary logs and with no restarts."""
     errors, seed = ConfigErrors("the call"), seed % 2**31
@@ -179,6 +181,6 @@ def open_pool(
         channels = side_channels if isinstance(side_channels, UserChannels) else UserChannels(side_channels)
         with (
             open_source(env, launch, behavior, channels=channels) as source,
-            contextlib.closing(source.open(parameters)) as pool,
+            contextlib.closing(dataclasses.replace(source, has_rivals=has_rivals).open(parameters)) as pool,
         ):
             yield pool
