@@ -83,6 +83,7 @@ DIAG_UNTRAINED_RATING = _ours("diagnostics/untrained_rating", "That rating of th
 DIAG_GAIN_COUNT = _ours("diagnostics/gain_count", "Episodes of the window that truly ended, with a last large reward")
 DIAG_LOSS_COUNT = _ours("diagnostics/loss_count", "Episodes of the window that truly ended, with a last large penalty")
 DIAG_OLD_LESSON_COUNT = _ours("diagnostics/old_lesson_count", "Episodes of the window that began in an earlier lesson")
+DIAG_WINNER_REWARD = _ours("diagnostics/winner_reward", "Under self-play: mean last reward of the side that won")
 DIAG_EXPERT_ESTIMATE = _ours("diagnostics/expert_estimate", "Mean discriminator output on expert steps")
 DIAG_POLICY_ESTIMATE = _ours("diagnostics/policy_estimate", "Mean discriminator output on policy steps")
 DIAG_ENV = _ours("diagnostics/env/<name>", "A scene's own StatsRecorder value, in its own aggregation")
