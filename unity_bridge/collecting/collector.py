@@ -77,6 +77,9 @@ class Collector:
     def reset(self) -> None:
         """Reset each player's scene, as soon as it waits for an answer."""
         self._to_reset = set(self._pool.numbers)
+        if self.referee:
+            for player in self._to_reset:
+                self.referee.abandon(player)
         # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
         for behavior in self._behaviors.values() if self._answers_at_once else ():
             behavior.take()
@@ -96,9 +99,19 @@ class Collector:
         for behavior in self._behaviors.values():
             behavior.policies.clear()
 
-    def keep_only(self, behaviors: Collection[str]) -> None:
-        """Forget the other behaviours, which are then announced as new again. A reset must follow."""
-        self._behaviors = {name: each for name, each in self._behaviors.items() if name in behaviors}
+    @contextlib.contextmanager
+    def lent(self, known: Collection[str], parameters: bytes) -> Iterator[None]:
+        """Let a test use the players. Afterwards the policies are as before, and the scene is reset.
+
+        Behaviours that are not `known` are forgotten, so that they are announced as new again.
+        """
+        policy_for = self.policy_for
+        try:
+            yield
+        finally:
+            self._behaviors = {name: each for name, each in self._behaviors.items() if name in known}
+            self.reassign_policies(policy_for)
+            self.set_parameters(parameters, reset=True)
 
     def hand_back(self) -> None:
         """Reset the players that wait for an answer, so that another Collector can take the pool over."""

@@ -161,12 +161,15 @@ class Referee:
     """
 
     def __init__(self, max_length: int) -> None:
-        self.decisions = 0  # This counts the decisions of all sides.
+        self.games = self.decisions = self.longest_game = (
+            0  # It counts all sides' decisions, but one agent's in a game.
+        )
+        self.stakes = 0.0  # This is the most that a side has won or lost in one game.
         self.teams: dict[int, set[str]] = defaultdict(set)  # This has the behaviours that were seen on each team.
         self.max_length, self._numbers = max_length, itertools.count()
         self._scenes: dict[int, _Scene] = {}
         self._finished: list[dict[int, Outcome]] = []
-        self._stakes, self._pays_groups = 0.0, False
+        self._pays_groups = False
 
     def see(self, report: Report) -> None:
         """Take in one message of a player."""
@@ -192,8 +195,10 @@ class Referee:
     def take(self) -> list[Game]:
         """Return the games that have ended since the last call."""
         finished, self._finished = self._finished, []
+        self.games += len(finished)
         for outcome in (each for sides in finished for each in sides.values()):
-            self._stakes = max(self._stakes, abs(outcome.last_reward), abs(outcome.reward + outcome.group_reward))
+            self.stakes = max(self.stakes, abs(outcome.last_reward), abs(outcome.reward + outcome.group_reward))
+            self.longest_game = max(self.longest_game, outcome.length)
             self._pays_groups |= bool(outcome.group_reward)
         return [Game(sides, {team: self._result(team, sides) for team in sides}) for sides in finished]
 
@@ -211,5 +216,5 @@ class Referee:
         return self._result_of(lead)
 
     def _result_of(self, lead: float) -> float:
-        margin = DRAW_MARGIN * min(self._stakes, 1.0)
+        margin = DRAW_MARGIN * min(self.stakes, 1.0)
         return WIN if lead > margin else LOSS if lead < -margin else DRAW

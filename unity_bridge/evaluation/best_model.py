@@ -33,6 +33,7 @@ class Record:
     scores: list[float] = field(default_factory=list)  # It is empty for games and for unfinished episodes.
     parameters: str | None = None  # These are the environment parameters of that test, if they are known.
     played_off_at: int | None = None  # This is the run's step at the last full play-off.
+    temperature: float | None = None  # The file samples at this one. The stored weights are as they were trained.
 
 
 class BestModel:
@@ -111,8 +112,7 @@ class BestModel:
             self._checkpoints.save_best(self._content, None)
 
     def _write(self, content: dict[str, Any], keeps_copy: bool) -> None:
-        samples = Record(**content["best"]).samples
-        actor = Candidate(ORIGIN, under("actor", content["agent"])).actor_like(self._actor)
+        samples, actor = Record(**content["best"]).samples, _holder_in(content).actor_like(self._actor)
         model = export_onnx(actor, deterministic=samples is False, always_samples=samples is True)
         is_new = model != self._checkpoints.best_model()
         if is_new and keeps_copy:
@@ -123,7 +123,12 @@ class BestModel:
 
     def _adopt(self, content: dict[str, Any]) -> None:
         self._content, self.record = content, Record(**content["best"])
-        self.holder = Candidate(ORIGIN, under("actor", content["agent"]), self.record.samples is not False)
+        self.holder = _holder_in(content)
+
+
+def _holder_in(content: dict[str, Any]) -> Candidate:
+    record, weights = Record(**content["best"]), under("actor", content["agent"])
+    return Candidate(ORIGIN, weights, record.samples is not False, temperature=record.temperature)
 
 
 def _digest(model: bytes) -> str:

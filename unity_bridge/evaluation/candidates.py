@@ -12,6 +12,7 @@ from torch import Tensor
 
 from unity_bridge.checkpoints.weights import weights_of
 from unity_bridge.experience.transitions import Transitions
+from unity_bridge.export.tempering import tempered
 from unity_bridge.networks.actor import Actor
 
 SMALLEST_GAP, GAP_SHARE = 500, 0.05  # Snapshots are this far apart: in decisions, and as a share of the steps so far.
@@ -28,12 +29,13 @@ class Candidate:
     weights: dict[str, Tensor]
     samples: bool = True  # Otherwise it takes its most likely actions.
     file: bytes | None = None  # An ONNX model plays in place of weights that have been lost.
+    temperature: float | None = None  # It samples at this one. None leaves the actor as it is.
 
     def actor_like(self, actor: Actor) -> Actor:
-        """Return a copy of `actor` that has these weights."""
+        """Return a copy of `actor` that has these weights, and this temperature."""
         own = copy.deepcopy(actor)
         own.load_state_dict(self.weights)
-        return own
+        return own if self.temperature is None else tempered(own, self.temperature)
 
 
 @dataclass(eq=False)
@@ -78,6 +80,7 @@ class Candidates:
         self.agents = 1  # This many play at once.
         self.longest_episode = 0  # It is in decisions, and stays 0 until an episode has ended.
         self.extremes: list[float] = []  # These are the lowest and the highest score of a training episode.
+        self._last_signs: set[float] = set()  # These are the signs of the episodes' last rewards.
         self._first_step = self._step = start.step
         self._updates, self._stage = start.updates, saved["stage"] if saved else start.stage
         self._periods = [_Period(**saved["period"])] if saved else []
@@ -94,6 +97,7 @@ class Candidates:
         if len(ended := np.flatnonzero(data.ends_in_lesson)):
             starts = np.array([self._starts.pop(each, step - data.size) for each in data.episode_id[ended].tolist()])
             self._credit(starts, data.total_return[ended])
+            self._last_signs.update(np.sign(data.scene_reward[ended]).tolist())
             self.longest_episode = max(self.longest_episode, int(data.step[ended].max()) + 1)
         if self._periods and (period := self._periods[-1]).end == math.inf:
             period.rewards += float(data.scene_reward.sum())
@@ -125,6 +129,16 @@ class Candidates:
     def slowness(self) -> float:
         """The share of this training's time that its longest episode took. It is 1 if none has ended."""
         return self._longest_span / (self._step - self._first_step) if self._longest_span else 1.0
+
+    @property
+    def stakes(self) -> float:
+        """The most that a training episode has won or lost, or 0 before any has ended."""
+        return max(map(abs, self.extremes), default=0.0)
+
+    @property
+    def wins_and_loses(self) -> bool:
+        """Whether episodes have ended with a reward and with a fine, as games against a scripted opponent do."""
+        return self._last_signs >= {-1, 1}
 
     def last(self) -> Candidate:
         """Return the actor as it is now."""

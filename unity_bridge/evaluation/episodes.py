@@ -34,7 +34,6 @@ class Episode(NamedTuple):
     reward: float
     length: int
     group_reward: float = 0.0
-    last_reward: float = 0.0  # This includes the group's.
     has_ended: bool = True  # It is false for an episode that was scored as it stood.
     returns: np.ndarray | None = None  # The score after each decision, if that was asked for.
 
@@ -48,11 +47,6 @@ class Episode(NamedTuple):
         if self.returns is None or self.length <= decisions:
             return self.score
         return float(self.returns[:decisions][-1])
-
-
-def game_result(last_reward: float) -> float:
-    """Return 1 for a win, 0.5 for a draw and 0 for a loss. As in ML-Agents, the sign of the last reward decides."""
-    return float(np.sign(last_reward) + 1) / 2
 
 
 class FirstEpisodes:
@@ -86,7 +80,7 @@ class FirstEpisodes:
         data = data.in_episode_order()
         ids, starts, sizes = np.unique(data.episode_id, return_index=True, return_counts=True)
         last = data.rows(starts + sizes - 1)
-        columns = (last.episode_return, last.step + 1, last.group.episode_return, last.scene_reward, last.ending != 0)
+        columns = (last.episode_return, last.step + 1, last.group.episode_return, last.ending != 0)
         self._latest |= zip(ids.tolist(), map(Episode, *map(np.ndarray.tolist, columns)), strict=True)
         if self._keeps_returns and data.size:
             for number, returns in zip(ids.tolist(), np.split(data.total_return, starts[1:]), strict=True):

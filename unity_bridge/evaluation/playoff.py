@@ -1,19 +1,25 @@
 """The end of a run: a few candidates play fresh episodes, and the winner is the model to ship."""
 
 import dataclasses
+import itertools
 import logging
+import math
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.evaluation import variety
 from unity_bridge.evaluation.best_model import BestModel, Record
 from unity_bridge.evaluation.candidates import Candidate, Candidates
-from unity_bridge.evaluation.episode_runner import EpisodeRunner
+from unity_bridge.evaluation.episode_runner import EpisodeRunner, Lineup
 from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned
 from unity_bridge.evaluation.intervals import GAME_RESULTS, plausible_range, score_in_words
 from unity_bridge.evaluation.race import Budget, Entrant, Race
 from unity_bridge.evaluation.ranking import is_better
+from unity_bridge.evaluation.yardstick import MOST_OPPONENTS, Yardstick
+from unity_bridge.export.tempering import usual_temperature
 from unity_bridge.wire.players import EditorStopped
 
 log = logging.getLogger(__name__)
@@ -21,6 +27,7 @@ log = logging.getLogger(__name__)
 SMALLEST_WAVE, LARGEST_WAVE = 8, 100
 LENGTH_FACTOR, SHORTEST_CUT = 3, 2000  # An episode is scored as it stands at this many times training's longest.
 REPORT_SECONDS = 5.0
+MATCHES_PER_OPPONENT = 12  # A race in games needs about this many, over all its entrants and rounds.
 
 
 class Result(NamedTuple):
@@ -32,47 +39,64 @@ class Result(NamedTuple):
     is_complete: bool  # It is false if episodes had to be cut short for lack of time.
 
 
-def line_up(candidates: Candidates, holder: Candidate | None, for_games: bool) -> list[Entrant[Candidate]]:
+def line_up(
+    candidates: Candidates, holder: Candidate | None, rated: list[Candidate] | None
+) -> list[Entrant[Candidate]]:
     """Return the entrants in the order of their first round, since the time may not reach to all.
 
-    The last model leads. Each model is tested twice: sampling its actions, and always taking the likeliest.
+    The last model leads. Each model is tested twice: sampling its actions, and always taking the likeliest. For games,
+    `rated` has the snapshots by their rating. There a low temperature stands for the likeliest actions, because a
+    policy that never samples can be exploited.
     """
     actor, last, average = candidates.actor, candidates.last(), candidates.average()
     can_sample = actor.head.has_chance and not actor.network.deterministic
-    if for_games:  # A policy that never samples can be exploited, and training reward depends on the opponent.
-        essential = [(each, can_sample) for each in (last, *average)]
-        others = [(each, can_sample) for each in candidates.recent()[::2]]
-    else:
-        best = candidates.by_training_reward()
-        essential = [(last, can_sample), *((each, False) for each in (last, *best[:1]))]
-        others = [(each, samples) for samples in (False, can_sample) for each in (*average, *best)]
+    best = candidates.by_training_reward() if rated is None else rated[:2]
+    loose, sharp = (can_sample, None), (False, None)  # Each says whether it samples, and at which temperature.
+    if rated is not None:
+        usual = usual_temperature(actor, candidates.stakes)
+        sharp = loose if usual is None else (True, variety.LADDER[0] * usual)
+        loose = loose if can_sample else sharp
+    essential = [(last, loose), *((each, sharp) for each in (last, *best[:1]))]
+    others = [(each, manner) for manner in (sharp, loose) for each in (*average, *best)]
     # Among equals the holder stays. After it comes the average, which has the least of any one update's noise.
-    favoured, entrants = [*average, last], []
-    for each, samples in dict.fromkeys([*essential, *others]):
-        preference = 10 * samples + (favoured.index(each) if each in favoured else len(favoured))
-        entrants.append(Entrant(dataclasses.replace(each, samples=samples), preference, (each, samples) in essential))
+    favoured, preferred, entrants = [*average, last], sharp if rated is None else loose, []
+    for each, manner in dict.fromkeys([*essential, *others]):
+        preference = 10 * (manner != preferred) + (favoured.index(each) if each in favoured else len(favoured))
+        player = dataclasses.replace(each, samples=manner[0], temperature=manner[1])
+        entrants.append(Entrant(player, preference, (each, manner) in essential))
     if holder is not None:
         entrants.insert(1, Entrant(holder, preference=-1, is_essential=True))
     return entrants
 
 
 class Playoff:
-    """One behaviour's play-off. `parameters` names the lesson in which it is played."""
+    """One behaviour's play-off. `parameters` names the lesson in which it is played.
+
+    If the `yardstick` knows of a rival team, all candidates play games against the same few of its fixed players.
+    """
 
     def __init__(
-        self, name: str, candidates: Candidates, best: BestModel, runner: EpisodeRunner, parameters: str
+        self,
+        name: str,
+        candidates: Candidates,
+        best: BestModel,
+        runner: EpisodeRunner,
+        parameters: str,
+        yardstick: Yardstick,
     ) -> None:
         self._name, self._candidates, self._best, self._runner = name, candidates, best, runner
-        self._parameters, self._for_games = parameters, runner.has_rivals(name)
+        self._parameters, self._yardstick, self._teams = parameters, yardstick, yardstick.teams_of(name)
+        self._for_games = bool(self._teams)
         self._max_length = max(LENGTH_FACTOR * candidates.longest_episode, SHORTEST_CUT)
+        at_once = candidates.agents // (max(candidates.actor.spec.group_size, 1) if self._for_games else 1)
+        self._wave = min(max(at_once, SMALLEST_WAVE), LARGEST_WAVE)
 
     def run(self, budget: Budget, reason_to_stop: Callable[[], str | None]) -> Result:
         """Play the race. Raises EpisodesAbandoned if that gives no ground for a choice."""
         name, runner, best = self._name, self._runner, self._best
         holder = best.holder if best.is_scored else None
-        entrants = line_up(self._candidates, holder, self._for_games)
-        opponents = [each.player for each in entrants if each.player is not holder][:2]
-        next_report = time.monotonic() + REPORT_SECONDS
+        entrants = line_up(self._candidates, holder, self._yardstick.best_models(name) if self._for_games else None)
+        panel, next_report = self._panel(budget, entrants[0].player), time.monotonic() + REPORT_SECONDS
 
         def check() -> None:
             nonlocal next_report
@@ -84,32 +108,79 @@ class Playoff:
                 log.info("%s: play-off, %d episodes so far.", name, played)
 
         def play(candidate: Candidate, count: int, max_length: int, seconds: float) -> list[Episode]:
-            runner.playing[name] = candidate
             if self._for_games:
-                return runner.play_games(name, count, max_length, seconds, check, opponents)
+                return self._games(candidate, panel, count, seconds, check)
+            runner.playing[name] = candidate
             return runner.play(name, count, max_length, seconds, check)
+
+        def entropy_of(candidate: Candidate) -> float:
+            if self._candidates.actor.spec.actions.continuous:
+                return math.inf
+            # A model is surest of itself in the games that it plays against itself.
+            seconds, itself = variety.TIME_SHARE * budget.usual / len(variety.LADDER), [{name: candidate}]
+            if self._for_games:
+                episodes = self._games(candidate, itself, self._wave * len(self._teams), seconds, check)
+            else:
+                episodes = play(candidate, self._wave, self._max_length, seconds)
+            return runner.entropy(name) * statistics.fmean(each.length for each in episodes) if episodes else math.inf
 
         limit = f", or up to {budget.most:.0f} s if episodes are slow" if budget.most > budget.usual else " at most"
         log.info(
             "%s: %d candidates play off, for %.0f s%s. Ctrl+C skips that.", name, len(entrants), budget.usual, limit
         )
-        wave = min(max(self._candidates.agents, SMALLEST_WAVE), LARGEST_WAVE) * (4 if self._for_games else 1)
+        wave, usual = self._wave * max(len(panel) * len(self._teams), 1), self._temperature_to_vary()
         race = Race(entrants, play, wave, self._max_length, budget, runner.clock)
-        why = f"its episodes take too long for the {budget.most:.0f} s that it has"
+        defender = next((each for each in entrants if each.player is holder), None)
+        why, winner = f"its episodes take too long for the {budget.most:.0f} s that it has", None
         try:
-            race.run()
+            race.run(1.0 if usual is None else 1 - variety.TIME_SHARE)
+            if usual and (winner := self._winner(race, defender)) and winner is not defender:
+                winner = variety.varied(
+                    race, winner, usual, entropy_of, self._for_games, self._candidates.actor.head.has_chance
+                )
         except (BridgeError, EditorStopped) as error:
             why = str(error).splitlines()[0].rstrip(".") if str(error) else "the Editor left Play mode"
         finally:
             runner.playing.pop(name, None)
-        if (winner := self._winner(race, next((x for x in entrants if x.player is holder), None))) is None:
+        if (winner := winner or self._winner(race, defender)) is None:
             raise EpisodesAbandoned(why)
-        runner.playing[name] = winner.player  # The other behaviours' candidates are tested beside it.
+        player = runner.playing[name] = winner.player  # The other behaviours' candidates are tested beside it.
         scores = race.scores(winner.fresh_episodes or winner.episodes)
         is_complete = race.horizon == self._max_length
         comparable = scores if is_complete and not self._for_games else []
-        record = Record(self._summary(race, winner), winner.player.samples, comparable, self._parameters)
-        return Result(winner.player, record, self._summary(race, entrants[0]), is_complete)
+        record = Record(
+            self._summary(race, winner), player.samples, comparable, self._parameters, None, player.temperature
+        )
+        return Result(player, record, self._summary(race, entrants[0]), is_complete)
+
+    def _temperature_to_vary(self) -> float | None:
+        """Return the actor's usual temperature, if the model may be somebody's opponent."""
+        candidates = self._candidates
+        may_be_a_game = candidates.wins_and_loses and not candidates.actor.spec.actions.continuous
+        return usual_temperature(candidates.actor, candidates.stakes) if self._for_games or may_be_a_game else None
+
+    def _panel(self, budget: Budget, last: Candidate) -> list[Lineup]:
+        """Return the opponents in games. Where games are slow, fewer opponents leave time for all candidates."""
+        if not self._for_games:
+            return []
+        panel = [each.lineup for each in self._yardstick.panel(self._name)]
+        seconds = self._yardstick.seconds_per_game * self._wave * len(self._teams) * MATCHES_PER_OPPONENT
+        count = min(max(int(budget.usual / max(seconds, 1e-9)), 1), MOST_OPPONENTS + len(self._yardstick.models))
+        return (panel if self._yardstick.snapshots else [{self._name: last}, *panel])[:count]
+
+    def _games(
+        self, candidate: Candidate, panel: Sequence[Lineup], count: int, seconds: float, check: Callable[[], None]
+    ) -> list[Episode]:
+        """Return an episode for each game, whose score is its result. All opponents and sides have equally many."""
+        runner, rounds = self._runner, list(itertools.product(panel, self._teams))
+        end, count, played = runner.clock() + seconds, math.ceil(count / len(rounds)), []
+        for opponent, team in rounds:
+            share = (end - runner.clock()) / (len(rounds) - len(played))
+            games = runner.play_games({self._name: candidate}, opponent, team, count, self._max_length, share, check)
+            played.append([Episode(each.results[team], each.sides[team].length) for each in games])
+            if not (count := min(count, len(games))):
+                return []
+        return [each for own in played for each in own[:count]]
 
     def _winner(self, race: Race[Candidate], holder: Entrant[Candidate] | None) -> Entrant[Candidate] | None:
         """Return the race's leader, unless the evidence is too weak to ship it."""
@@ -138,7 +209,7 @@ class Playoff:
         episodes = entrant.fresh_episodes or entrant.episodes
         scores = race.scores(episodes)
         if self._for_games:
-            return f"scored {score_in_words(scores, GAME_RESULTS, 'game')}, where a win is 1"
+            return f"scored {score_in_words(scores, GAME_RESULTS, 'game')} against fixed players, where a win is 1"
         is_cut = any(not each.has_ended or each.length > race.horizon for each in episodes)
         limits = plausible_range(scores, () if is_cut else self._candidates.extremes)
         return f"scored {score_in_words(scores, limits)}" + f", cut off at {race.horizon:,} decisions" * is_cut

@@ -66,18 +66,26 @@ class Race(Generic[Player]):
         """Return what these episodes earned within the horizon."""
         return [each.score_within(self.horizon) for each in episodes]
 
-    def run(self) -> None:
-        """Play until the winner has its score, or the time is used up."""
+    def has_time_for(self, entrant: Entrant[Player], count: int) -> bool:
+        """Tell whether this many more episodes of an entrant fit into the usual time."""
+        return self._fits(entrant, count, 1.0)
+
+    def retest(self, entrant: Entrant[Player], count: int) -> list[Episode]:
+        """Play `count` episodes of one who was not in the race, or none if the time does not reach to all."""
+        return self._more(entrant, count, 1.0) if self.has_time_for(entrant, count) else []
+
+    def run(self, share: float = 1.0) -> None:
+        """Play until the winner has its score, or this share of the time is used up."""
         self._play_first_round()
         count = self._wave
         while len(self._drop_losers()) > 1 and len(self._field[0].episodes) < MOST_EPISODES:
-            if not self._play_round(count):
+            if not self._play_round(count, share * SELECTION):
                 break
             count *= 2
         if (winner := self.leader) is not None:
             self._field = [winner]
             while (played := len(winner.fresh_episodes)) < MOST_EPISODES:
-                if not (episodes := self._more(winner, max(self._wave, min(played, MOST_EPISODES - played)), 1.0)):
+                if not (episodes := self._more(winner, max(self._wave, min(played, MOST_EPISODES - played)), share)):
                     break
                 winner.fresh_episodes += episodes
 
@@ -90,10 +98,10 @@ class Race(Generic[Player]):
             entrant.episodes += self._timed(entrant, self._wave, self._left(self._budget.most) / max(waiting, 1))
             self.horizon = min([self.horizon, *(each.length for each in entrant.episodes if not each.has_ended)])
 
-    def _play_round(self, count: int) -> bool:
+    def _play_round(self, count: int, share: float) -> bool:
         """Return whether all in the field had the time."""
         for entrant in self._field:
-            if not (episodes := self._more(entrant, count, SELECTION)):
+            if not (episodes := self._more(entrant, count, share)):
                 return False
             entrant.episodes += episodes
         return True

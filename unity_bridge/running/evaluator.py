@@ -74,11 +74,12 @@ class Evaluator:
             return None
         for learner, policy in self._policies.items():
             policy.load(learner.snapshot())
-        collector, for_training = self._collector, self._collector.policy_for
-        collector.reassign_policies(policy_for)
-        collector.set_parameters(self._parameters(), reset=True)
+        collector = self._collector
         try:
-            with torch.random.fork_rng(devices=[]):  # A candidate that samples must not change what training draws.
+            # A candidate that samples must not change what training draws.
+            with collector.lent(self._learners, self._parameters()), torch.random.fork_rng(devices=[]):
+                collector.reassign_policies(policy_for)
+                collector.set_parameters(self._parameters(), reset=True)
                 return play_episodes(collector, settings.episodes, settings.max_length, inspect)
         except EpisodesAbandoned as why:
             log.warning("%s: this evaluation is left out, because %s.", behavior, why)
@@ -87,10 +88,6 @@ class Evaluator:
                 raise
             log.warning("Training goes on without evaluation. %s", error)
             self._has_failed = True
-        finally:
-            collector.keep_only(self._learners)
-            collector.reassign_policies(for_training)
-            collector.set_parameters(self._parameters(), reset=True)
         return None
 
     def close(self) -> None:

@@ -1,22 +1,23 @@
 """Self-play: one team learns at a time, and the others are played by past snapshots."""
 
 import logging
+import statistics
 from collections import defaultdict
 from typing import Any
 
 from unity_bridge.collecting.policies import Policy
+from unity_bridge.collecting.referee import WIN, Game, Referee
 from unity_bridge.collecting.sampler import SampleBatch
-from unity_bridge.evaluation.episode_runner import Side
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import schema
-from unity_bridge.networks.actor import Snapshot
-from unity_bridge.running.opponents import Opponents, game_results
+from unity_bridge.running.opponents import ExportedModels, Opponents
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 5000  # A second team is expected within this many decisions.
+LONGEST_GAME = 10_000  # A game that has not ended after this many decisions of an agent is rated as it stands.
 
 
 class SelfPlay(Callback):
@@ -27,6 +28,9 @@ class SelfPlay(Callback):
     def __init__(self, run: Run) -> None:
         self.opponents: dict[str, Opponents] = {}
         self.learning_team: int | None = None
+        self.referee = Referee(LONGEST_GAME)  # The Collector shows it the games of training.
+        self._models = ExportedModels(run, "opponents")
+        self._winner_rewards: dict[str, list[float]] = defaultdict(list)  # These are the open summary's, by behaviour.
         self._training, self._has_warned = run.training, False
         self._saved: dict[str, dict[str, Any]] = {}
         # This has each team's behaviours that use self-play.
@@ -42,14 +46,17 @@ class SelfPlay(Callback):
         """Make the behaviour's pool, and take up a resumed run's turn."""
         saved = self._saved.pop(learner.name, None)
         if self._training and (settings := learner.settings.self_play):
-            self.opponents[learner.name] = Opponents(learner, settings, saved)
+            models = list(self._models.that_fit(learner).values())
+            self.opponents[learner.name] = Opponents(learner, settings, saved, models)
             if saved and (saved["changes"], saved["learned"]) >= (self._changes, self._learned):
                 self.learning_team, self._changes, self._learned = saved["team"], saved["changes"], saved["learned"]
 
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
-        """Add the Elo rating to the summary."""
+        """Add the Elo rating, and the winners' last reward, to the summary."""
         if learner.name in self.opponents:
             scalars[schema.DIAG_ELO] = self.opponents[learner.name].elo
+        if rewards := self._winner_rewards.pop(learner.name, None):
+            scalars[schema.DIAG_WINNER_REWARD] = statistics.fmean(rewards)
 
     def state_dict(self, learner: Learner) -> dict[str, Any] | None:
         """Return the behaviour's pool, and whose turn it is."""
@@ -63,32 +70,32 @@ class SelfPlay(Callback):
         self._teams[team].add(behavior)
         if self.learning_team is None:
             self.learning_team = team
-        return None if team == self.learning_team else self.opponents[behavior].policy
+        return None if team == self.learning_team else self.opponents[behavior]
 
     def ratings(self) -> dict[str, float]:
         """Return each behaviour's Elo rating."""
         return {name: each.elo for name, each in self.opponents.items()}
 
-    def side_of(self, learner: Learner) -> Side:
-        """Describe a behaviour for the play-off. Under self-play, its candidates play on its first team."""
-        teams = [team for team, names in self._teams.items() if learner.name in names and team is not None]
-        if not teams:
-            return Side(learner.agent.actor, learner.acting_device)
-        rivals = frozenset(name for team, names in self._teams.items() if team != min(teams) for name in names)
-        pool = tuple(Snapshot(0, each.tensors) for each in self.opponents[learner.name].pool)
-        return Side(learner.agent.actor, learner.acting_device, min(teams), rivals, pool)
-
     def rate_games(self, batch: SampleBatch) -> None:
         """Rate the batch's games, and count it toward the next snapshot, swap and change of teams."""
+        for game in batch.games:
+            self._rate(game)
         for name, own in self.opponents.items():
             if name in batch.transitions:
                 data, size = batch.training_rows(name), batch.transitions[name].size
                 learned = 0 if data is None else data.size
                 self._seen, self._learned = self._seen + size, self._learned + learned
-                rivals = {each for team, names in self._teams.items() if team != self.learning_team for each in names}
-                for result in () if data is None else game_results(data):
-                    own.rate(result, [self.opponents[rival].playing for rival in sorted(rivals)])
                 own.advance(size - learned)
+
+    def _rate(self, game: Game) -> None:
+        if (team := self.learning_team) is None or team not in game.results:
+            return
+        rivals = sorted({name for other, names in self._teams.items() if other != team for name in names})
+        winners = [side for each, side in game.sides.items() if game.results[each] == WIN and not side.is_interrupted]
+        for name in self._teams.get(team, ()) if rivals else ():
+            self.opponents[name].rate(game.results[team], team, [self.opponents[each] for each in rivals])
+            if not self.opponents[name].learner.finished:
+                self._winner_rewards[name] += [each.last_reward for each in winners]
 
     def advance(self) -> bool:
         """Let another team learn if that is due, and return whether it was."""

@@ -15,6 +15,7 @@ from unity_bridge.evaluation.episode_runner import EpisodeRunner
 from unity_bridge.evaluation.episodes import EpisodesAbandoned
 from unity_bridge.evaluation.playoff import Playoff
 from unity_bridge.evaluation.race import Budget
+from unity_bridge.evaluation.yardstick import Yardstick
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -47,8 +48,9 @@ class ModelChoice(Callback):
 
     state_key = "candidates"
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, yardstick: Yardstick | None = None) -> None:
         self.models: dict[str, Path] = {}
+        self._yardstick = yardstick or Yardstick()
         self.best: dict[str, BestModel] = {}
         self._run, self._settings, self._start = run, run.config.bridge.plays_off, time.monotonic()
         self._candidates: dict[str, Candidates] = {}
@@ -135,7 +137,8 @@ class ModelChoice(Callback):
         try:
             if isinstance(runner, str) or reason_to_stop():
                 raise EpisodesAbandoned(reason_to_stop() or runner)
-            playoff = Playoff(name, self._candidates[name], best, runner(), self._run.parameters_in_words)
+            parameters = self._run.parameters_in_words
+            playoff = Playoff(name, self._candidates[name], best, runner(), parameters, self._yardstick)
             result = playoff.run(budget, reason_to_stop)
         except BridgeError as why:
             return self._without_playoff(learner, checkpoint, str(why).splitlines()[0].rstrip("."))
@@ -143,6 +146,7 @@ class ModelChoice(Callback):
         if result.winner is not best.holder:
             best.replace(checkpoint, result.winner, record)
             manner = "samples its actions" if record.samples else "takes its most likely actions"
+            manner += f" at a temperature of {record.temperature:.2g}" if record.temperature not in (None, 1) else ""
             return _Outcome(f"It {record.summary}. It is {result.winner.origin}, and {manner}.", result.last_summary)
         if (result.is_complete or not best.record.scores) and best.is_outdated_by(record):
             best.confirm(**vars(record) | {"samples": best.record.samples})
@@ -157,10 +161,13 @@ class ModelChoice(Callback):
         if best.is_scored:
             advice = "Newer weights may be better: --resume plays them off, and unity-bridge eval ranks a run's models."
             return _Outcome(f"{lead} {self._kept(best)} {advice}")
-        by_reward = [] if learner.settings.self_play else candidates.by_training_reward()
-        chosen = next(iter(by_reward), candidates.last())
-        best.replace(checkpoint, chosen, Record())
-        how = ", chosen by training reward" if by_reward else ""
+        ranked, how, temperature = candidates.by_training_reward(), ", chosen by training reward", None
+        if learner.settings.self_play:  # Its reward depends on the opponent.
+            rated = self._yardstick.best_models(learner.name)
+            ranked, how = rated * self._yardstick.has_fallen(learner.name), ", chosen by its rating"
+            temperature = rated[0].temperature if rated else None
+        chosen, how = next(iter(ranked), candidates.last()), how if ranked else ""
+        best.replace(checkpoint, chosen, Record(temperature=temperature))
         advice = "Try it with and without Deterministic Inference."
         return _Outcome(f"{lead} It is {chosen.origin}{how}, and is unscored. {advice}")
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
+from unity_bridge.metrics import schema
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Progress(Callback):
         self._live = sys.stdout is not None and sys.stdout.isatty()
         self._history: dict[str, deque[tuple[float, int]]] = {}
         self._learners: list[Learner] = []
+        self._ratings: dict[str, float] = {}
         self._due = 0.0
         self._drawn = 0
         self._make_record = logging.getLogRecordFactory()
@@ -48,6 +50,11 @@ class Progress(Callback):
     def on_start(self, learner: Learner) -> None:
         """Add the behaviour to those that are shown."""
         self._learners.append(learner)
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Keep the latest rating, which under self-play is shown in place of the reward."""
+        if schema.DIAG_RATING in scalars:
+            self._ratings[learner.name] = scalars[schema.DIAG_RATING]
 
     def on_turn(self, learner: Learner) -> None:
         """Draw or log the line, if that is due."""
@@ -73,7 +80,8 @@ class Progress(Callback):
         speed, most = (learner.step - step_then) / max(now - then, 1e-9), learner.settings.max_steps
         parts = [f"{learner.step:,}/{most:,} steps" if self._training else f"{learner.step:,} steps"]
         parts += [f"{speed:,.0f} steps/s"] if speed else []
-        parts += filter(None, [recent_rewards_in_words(learner)])
+        rating = self._ratings.get(learner.name)
+        parts += filter(None, [recent_rewards_in_words(learner) if rating is None else f"rating {rating:.0f}"])
         parts += [f"{_duration((most - learner.step) / speed)} left"] if speed and self._training else []
         return f"{''.join(c for c in learner.name if c.isprintable())[:24]}: {', '.join(parts)}"
 

@@ -12,7 +12,7 @@ from unity_bridge.config.document import dump_yaml
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
-from unity_bridge.metrics import translation
+from unity_bridge.metrics import schema, translation
 from unity_bridge.metrics.stock_curves import StockCurves
 
 log = logging.getLogger(__name__)
@@ -78,14 +78,14 @@ class StockReports(Callback):
             key = f"{safe_name(learner.name)}.{name}".replace("/", ".").replace(" ", "")
             self._set_gauge(f"{key}.mean", float(np.mean(stat.values)))
             self._set_gauge(f"{key}.sum", float(np.sum(stat.values)))
-        log.info("%s", self._line(learner, stats))
+        log.info("%s", self._line(learner, stats, scalars))
 
     def _set_gauge(self, key: str, value: float) -> None:
         old = self.gauges.get(key, {"min": value, "max": value, "count": 0})
         low, high = min(old["min"], value), max(old["max"], value)
         self.gauges[key] = {"value": value, "min": low, "max": high, "count": old["count"] + 1}
 
-    def _line(self, learner: Learner, stats: dict[str, StockStat]) -> str:
+    def _line(self, learner: Learner, stats: dict[str, StockStat], scalars: dict[str, float]) -> str:
         """People's scripts read ML-Agents' line, so this one has its form."""
         parts = [learner.name, f"Step: {learner.step}", f"Time Elapsed: {time.monotonic() - self._start:.3f} s"]
         if (reward := stats.get(translation.REWARD)) is None:
@@ -94,7 +94,10 @@ class StockReports(Callback):
             parts += [f"Mean Reward: {reward.value:.3f}", f"Mean Group Reward: {group.value:.3f}"]
         else:
             parts += [f"Mean Reward: {reward.value:.3f}", f"Std of Reward: {np.std(reward.values):.3f}"]
-        return ". ".join([*parts, "Training." if self._run.training else "Not Training."])
+        parts.append("Training" if self._run.training else "Not Training")
+        parts += [f"ELO: {scalars[schema.DIAG_ELO]:.3f}"] if schema.DIAG_ELO in scalars else []
+        parts += [f"Rating: {scalars[schema.DIAG_RATING]:.0f}"] if schema.DIAG_RATING in scalars else []
+        return ". ".join(parts) + "."
 
     def close(self) -> None:
         """Close the event files."""

@@ -1,0 +1,51 @@
+"""Makes a play-off's winner less predictable, where that costs nothing that can be measured.
+
+A model that always takes its likeliest action plays the same game again and again, so whoever beats it once beats it
+for ever.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+from unity_bridge.evaluation.candidates import Candidate
+from unity_bridge.evaluation.race import Entrant, Race
+from unity_bridge.evaluation.ranking import is_better
+
+LADDER = (0.25, 0.5, 1.0, 2.0, 4.0)  # These are multiples of the actor's usual temperature.
+ENOUGH_ENTROPY = 3.0  # With this many nats in an episode, two such players have about 400 equally likely games.
+FEWEST_EPISODES = 100  # In a scene with no rival team, fewer could hide a real cost.
+TIME_SHARE = 0.3  # This much of a play-off's time is kept for it.
+
+
+def varied(
+    race: Race[Candidate],
+    winner: Entrant[Candidate],
+    usual: float,
+    entropy_of: Callable[[Candidate], float],
+    for_games: bool,
+    has_chance: bool,
+) -> Entrant[Candidate]:
+    """Return the winner at the lowest temperature that gives enough variety, or else at a lower one that costs nothing.
+
+    `entropy_of` measures a candidate's entropy in a whole episode. In games the usual temperature is tried first if it
+    is higher, because a policy that `has_chance` may have learned a mix that cannot be exploited.
+    """
+    player, scores = winner.player, race.scores(winner.fresh_episodes or winner.episodes)
+    if len(scores) < FEWEST_EPISODES and not for_games:
+        return winner
+    now, ladder = (player.temperature or usual) * player.samples, []
+    for temperature in (usual * each for each in LADDER if usual * each >= now):
+        ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
+        if not race.has_time_for(winner, len(scores)) or entropy_of(candidate) >= ENOUGH_ENTROPY:
+            break
+    # Variety matters so much in games that only a clear loss speaks against it.
+    trials = [(each, 2.0 if for_games else 1.0) for each in ladder if each.temperature != now]
+    if for_games and has_chance and ladder and (ladder[0].temperature or 0) < usual:
+        trials.insert(0, (dataclasses.replace(ladder[0], temperature=usual), 1.0))
+    for candidate, errors in trials:
+        if not (episodes := race.retest(entrant := Entrant(candidate), len(scores))):
+            break
+        if not is_better(scores, race.scores(episodes), errors):
+            entrant.fresh_episodes = episodes
+            return entrant
+    return winner

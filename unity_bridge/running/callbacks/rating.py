@@ -1,0 +1,137 @@
+"""Under self-play, games against fixed players now and then, which give the run's rating."""
+
+import functools
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from unity_bridge.checkpoints.weights import shapes_of, weights_of
+from unity_bridge.collecting.referee import Game
+from unity_bridge.evaluation.candidates import Candidate
+from unity_bridge.evaluation.episode_runner import EpisodeRunner
+from unity_bridge.evaluation.episodes import EpisodesAbandoned
+from unity_bridge.evaluation.yardstick import FixedPlayer, Yardstick
+from unity_bridge.export.tempering import usual_temperature
+from unity_bridge.learning.callback import Callback
+from unity_bridge.learning.learner import Learner
+from unity_bridge.learning.run import Run
+from unity_bridge.metrics import pace, schema
+from unity_bridge.running.opponents import ExportedModels
+from unity_bridge.running.self_play import SelfPlay
+
+log = logging.getLogger(__name__)
+
+USUAL_GAMES = 100  # A rating waits until the run has earned this many games,
+FEWEST_RATINGS = 8  # unless it would then have fewer ratings than this.
+SMALLEST_GAP = 0.03  # Ratings are this share of the steps so far apart, so that a long run has few results to fit.
+LENGTH_FACTOR, SHORTEST_CUT = 3, 100  # A game is decided as it stands at this many times training's longest.
+
+
+class RatingCallback(Callback):
+    """Rates the newest weights at a summary, in training's own players, which are reset before and after.
+
+    The games are paid for in decisions and not in seconds, so that a seed still fixes the run.
+    """
+
+    state_key = "yardstick"
+
+    def __init__(self, run: Run, self_play: SelfPlay, open_runner: Callable[[], EpisodeRunner]) -> None:
+        self.yardstick = Yardstick()
+        self._run, self._self_play, self._models = run, self_play, ExportedModels(run, "yardstick", "opponents")
+        # A runner serves for as long as the lesson and the number of behaviours stay the same.
+        self._runner = functools.lru_cache(1)(lambda stage, behaviors: open_runner())
+        self._learners: dict[str, Learner] = {}
+        self._rivals: dict[str, Learner] = {}  # These are the Learners that have self-play.
+        self._unwritten: dict[str, float] = {}  # A rating waits here for its behaviour's next summary.
+        self._spent = 0  # This counts the decisions of the test games since the run was started.
+
+    def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
+        """Take up the stored snapshots and results."""
+        shapes = shapes_of(learner.agent.actor.state_dict())
+        self.yardstick.load_state_dict(learner.name, state, lambda model: shapes_of(model.weights) == shapes)
+
+    def on_start(self, learner: Learner) -> None:
+        """Add the exported models that the behaviour's config names."""
+        self._learners[learner.name] = learner
+        if self._run.training and learner.settings.self_play:
+            self._rivals[learner.name] = learner
+            for path, content in self._models.that_fit(learner).items():
+                self.yardstick.add_model(learner.name, path, content)
+
+    def state_dict(self, learner: Learner) -> dict[str, Any] | None:
+        """Return the behaviour's snapshots, and all results."""
+        return self.yardstick.state_dict(learner.name) if learner.name in self._rivals else None
+
+    def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
+        """Play the games if they are due, and add a new rating to the summary."""
+        if not (settings := learner.name in self._rivals and learner.settings.self_play):
+            return
+        teams = {team: frozenset(names & self._rivals.keys()) for team, names in self._self_play.referee.teams.items()}
+        if sum(map(bool, teams.values())) > 1:
+            self.yardstick.teams = {team: names for team, names in teams.items() if names}
+        if settings.yardstick_share and self._is_due(learner, settings.yardstick_share):
+            with self._run.seconds.log_time(pace.EVALUATING, reduce="lifetime_sum"):
+                self._measure(learner, settings.yardstick_share)
+        if learner.name in self._unwritten:
+            scalars[schema.DIAG_RATING] = self._unwritten.pop(learner.name)
+
+    @property
+    def _step(self) -> int:
+        return sum(each.step for each in self._rivals.values())
+
+    def _games_earned(self, share: float) -> float:
+        referee = self._self_play.referee
+        return (share * referee.decisions - self._spent) * referee.games / referee.decisions
+
+    def _is_due(self, learner: Learner, share: float) -> bool:
+        yardstick = self.yardstick
+        if learner.is_interrupted or not (yardstick.teams_of(learner.name) and self._self_play.referee.games):
+            return False
+        if learner.finished or not yardstick.snapshots:
+            return not yardstick.snapshots or self._step > yardstick.snapshots[-1].step
+        gap, games = self._step - yardstick.snapshots[-1].step, self._games_earned(share)
+        is_overdue = gap * FEWEST_RATINGS >= sum(each.settings.max_steps for each in self._rivals.values())
+        return games > 0 and (is_overdue or (games >= USUAL_GAMES and gap >= SMALLEST_GAP * self._step))
+
+    def _snapshot(self) -> FixedPlayer:
+        lineup, stakes = {}, self._self_play.referee.stakes
+        for name, learner in self._rivals.items():
+            actor, origin = learner.agent.actor, f"the model of step {learner.step}"
+            lineup[name] = Candidate(origin, weights_of(actor), temperature=usual_temperature(actor, stakes))
+        return FixedPlayer(f"step {self._step}", lineup, self._step)
+
+    def _measure(self, learner: Learner, share: float) -> None:
+        runner, newest = self._runner(self._run.stage, len(self._learners)), self._snapshot()
+        max_length = max(LENGTH_FACTOR * self._self_play.referee.longest_game, SHORTEST_CUT)
+
+        def check() -> None:
+            if self._run.stop.is_set():
+                raise EpisodesAbandoned("the run is stopping")
+
+        def play(player: FixedPlayer, opponent: FixedPlayer, team: int, count: int) -> list[Game]:
+            before = runner.decisions
+            games = runner.play_games(player.lineup, opponent.lineup, team, count, max_length, math.inf, check)
+            self._spent += runner.decisions - before
+            return games
+
+        try:
+            # The test games must not change what training draws.
+            with runner.borrowing(self._learners), torch.random.fork_rng(devices=[]):
+                games = self._games_earned(share)
+                self.yardstick.measure(newest, learner.name, play, games, lambda: self._games_earned(share) > 0)
+        except EpisodesAbandoned as why:
+            log.info("%s: this rating is left out, because %s.", learner.name, why)
+            return
+        for name in self._rivals:
+            if rating := self.yardstick.rating(newest, name):
+                self._unwritten[name] = rating.value
+        self._report_models(newest)
+
+    def _report_models(self, newest: FixedPlayer) -> None:
+        for player in self.yardstick.models:
+            for name, model in (player.lineup or {}).items():
+                if (own := self.yardstick.rating(newest, name)) and (other := self.yardstick.rating(player, name)):
+                    log.info("%s is rated %.0f, and %s %.0f.", name, own.value, model.origin, other.value)
