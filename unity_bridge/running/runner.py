@@ -12,7 +12,7 @@ from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
 from unity_bridge.collecting.sampler import Sampler
 from unity_bridge.common.errors import SceneError
 from unity_bridge.envs.source import EnvSource
-from unity_bridge.evaluation.episode_runner import EpisodeRunner
+from unity_bridge.evaluation.episode_runner import EpisodeRunner, Side
 from unity_bridge.evaluation.episodes import EpisodesAbandoned
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
@@ -23,6 +23,7 @@ from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
 from unity_bridge.running.callbacks.evaluation import EvaluationCallback
 from unity_bridge.running.callbacks.model_choice import ModelChoice
+from unity_bridge.running.callbacks.rating import RatingCallback
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
@@ -54,14 +55,17 @@ class Runner:
     ) -> None:
         self.learners: dict[str, Learner] = {}
         self.self_play = SelfPlay(run)
-        self._run, self._env, self._curriculum = run, env, curriculum
+        self._run, self._curriculum, rating = run, curriculum, RatingCallback(run, self.self_play, self._open_runner)
+        self._env = dataclasses.replace(env, has_rivals=any(each.self_play for each in run.config.ours.values()))
         self._workers, self._learner_type = workers, learner_type
         self._behaviors: list[Behavior] = []
         self._policies: dict[str, TorchPolicy] = {}
-        self._late_behaviors, self._choice, self._diagnosis = LateBehaviors(run), ModelChoice(run), Diagnosis(run)
+        self._late_behaviors, self._diagnosis = LateBehaviors(run), Diagnosis(run)
+        self._choice = ModelChoice(run, rating.yardstick)
         self._callbacks = [
             curriculum,
             self.self_play,
+            rating,
             EarlyStopCallback(run),
             self._choice,
             self._diagnosis,
@@ -112,6 +116,7 @@ class Runner:
         else:
             pool, threaded = self._env.open(parameters), run.training and run.config.threaded
             self._sampler = LocalSampler(pool, self._policy_for, run.config.bridge.lockstep, threaded, parameters)
+            self._sampler.collector.referee = self.self_play.referee if self._env.has_rivals else None
         self._players.callback(self._sampler.close)
         if run.training and run.config.bridge.evaluates:
             evaluator = Evaluator(run, self._env, self._sampler, self.learners, self._curriculum.parameters)
@@ -155,7 +160,7 @@ class Runner:
 
     def _open_runner(self) -> EpisodeRunner:
         parameters = self._curriculum.parameters()
-        sides = {name: self.self_play.side_of(learner) for name, learner in self.learners.items()}
+        sides = {name: Side(each.agent.actor, each.acting_device) for name, each in self.learners.items()}
         if isinstance(self._sampler, LocalSampler):
             return EpisodeRunner(self._sampler.collector, parameters, sides)
         if self._env.is_editor:
