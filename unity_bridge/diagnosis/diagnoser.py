@@ -15,6 +15,7 @@ from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_sta
 from unity_bridge.diagnosis.episode_checks import check_episodes
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import OF_CURVES, PASSING, Finding, Setup, Sign, Verdict
+from unity_bridge.diagnosis.game_checks import check_games
 from unity_bridge.diagnosis.record import Record, read_record, record_path
 from unity_bridge.diagnosis.sensor_checks import check_sensors
 from unity_bridge.diagnosis.stored import read_windows
@@ -177,6 +178,7 @@ class Diagnoser:
             yield from check_scene(self.evidence, self.setup, self.is_fresh)
         if self._windows:
             yield from check_curves(self._windows, self._verdict, self.setup)
+            yield from check_games([each.scalars for each in self._windows])
 
     def _check(self, is_over: bool = False) -> None:
         record, evidence = self._record, self.evidence

@@ -37,6 +37,7 @@ CODES = (
     "reward-takeover",
     "still-fails",
     "meaningless-elo",
+    "winner-fined",
     "entropy-collapse",
     "large-updates",
     "few-updates",
