@@ -59,6 +59,24 @@ def test_a_pettingzoo_environment_trains_each_kind_of_agent(tmp_path, trainer):
 
 
 @pytest.mark.parametrize(
+    ("agents", "has_rivals", "stated", "expected"),
+    [
+        ("runner_0 runner_1", False, None, {"runner?team=0": 2}),
+        ("runner_0 runner_1", True, None, {"runner?team=0": 0, "runner?team=1": 0}),
+        ("player_0 player_1", False, None, {"player?team=0": 0, "player?team=1": 0}),
+        ("runner_0 runner_1 coach", True, None, {"runner?team=0": 2, "coach?team=1": 0}),
+        ("a_0 a_1 a_2 a_3", False, [0, 0, 5, 5], {"a?team=0": 2, "a?team=5": 2}),
+    ],
+)
+def test_pettingzoos_rivals_are_on_different_teams(agents, has_rivals, stated, expected):
+    """`expected` has the number of each team's agents that are in a group."""
+    metadata = {"teams": dict(zip(agents.split(), stated, strict=True))} if stated else {}
+    make = type("Game", (Relay,), {"possible_agents": agents.split(), "metadata": metadata})
+    (report,), _ = open_in_process(make, [0], 0, None, has_rivals).receive()
+    assert {team.wire_name: np.count_nonzero(team.steps.group) for team in report.teams} == expected
+
+
+@pytest.mark.parametrize(
     "space",
     [
         spaces.Box(0, 255, (8, 6, 3), np.uint8),
@@ -83,7 +101,8 @@ def test_spaces_come_back_from_their_text_and_tell_one_observation_from_a_batch(
     ("make", "expected"),
     [
         (lambda env=Counter(): env, "a new environment at each call"),  # noqa: B008
-        (lambda: type("Turns", (Relay,), {"agent_iter": None})(), r"parallel_env\(\)"),
+        (object, r"parallel_env\(\)"),
+        (lambda: type("Sides", (Relay,), {"metadata": {"teams": {"coach": 1}}})(), "a whole number to each"),
         (lambda: type("Old", (Relay,), {"reset": lambda self, seed: {}})(), r"return \(observations, infos\)"),
         (lambda: type("Chat", (Counter,), {"action_space": spaces.Text(3)})(), "its actions are Text"),
         (lambda: type("Wide", (Counter,), {"observation_space": spaces.Box(0, 1, (2,))})(), "and its space"),

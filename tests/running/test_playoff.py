@@ -177,16 +177,18 @@ def test_a_player_that_is_gone_leaves_the_choice_to_training(tmp_path, caplog):
 
 
 def test_under_self_play_candidates_keep_their_chance_and_a_lesson_goes_by_elo(tmp_path, caplog):
-    """Scripted pays team 0 and fines team 1, so team 0 wins every game that truly ends."""
+    """Scripted pays team 0 and fines team 1, so team 0 wins every game that truly ends, and that is no skill."""
 
     def curriculum(threshold):
         criteria = {"behavior": "Scripted", "measure": "elo", "threshold": threshold}
         return {"curriculum": [{"name": "a", "value": 0, "completion_criteria": criteria}, {"name": "b", "value": 1}]}
 
-    parameters = {"teams": 2, "pay": 3, "near": curriculum(1205), "far": curriculum(1500)}
+    parameters = {"teams": 2, "pay": 3, "near": curriculum(1195), "far": curriculum(1205)}
     config = scripted(self_play=SELF_PLAY | {"team_change": 5000}) | {"environment_parameters": parameters}
     result = api_train(tmp_path, config | {"bridge": UNHURRIED})
-    assert re.search(r"It scored 1 .* games, where a win is 1\. .* samples its actions", caplog.text)
+    assert re.search(
+        r"It scored 0\.5 .* games against fixed players, where a win is 1\. .* samples its actions", caplog.text
+    )
     found = reading.scalars(result.folder / "Scripted" / "canonical")
     assert [found[f"train/lesson/{name}"][-1][1] for name in ("near", "far")] == [1, 0]
     with pytest.raises(ConfigError, match="measure: elo needs 'Scripted' to have"):

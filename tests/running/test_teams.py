@@ -79,8 +79,7 @@ def test_only_the_learning_team_counts_and_the_league_survives_a_resume(tmp_path
     first = self_play(tmp_path, "Scripted", 800, Parameters(teams=2, pay=3))
     found = reading.scalars(tmp_path / "run" / "Scripted" / "canonical")
     assert found[schema.ROLLOUT_EPISODE_REWARD][0][1] > 15 > 0 > found[schema.ROLLOUT_EPISODE_REWARD][1][1]
-    elo = reading.values(found[schema.DIAG_ELO])
-    assert 1200 < elo[0] > elo[1]
+    assert reading.values(found[schema.DIAG_ELO]) == pytest.approx([1200, 1200], abs=2)  # The side is no skill.
     assert first.learning_team == 1
 
     again = self_play(tmp_path, "Scripted", 800, Parameters(teams=2), resume=True)

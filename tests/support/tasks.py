@@ -75,3 +75,38 @@ class Relay:
 
     def close(self):
         pass
+
+
+class Quiz:
+    """The turn-based API. Two players take turns to name a cue, twice each. A tie goes to the first."""
+
+    possible_agents, agent_iter = ("player_0", "player_1"), None
+    prizes = (1.0, -1.0)
+
+    def observation_space(self, agent):
+        return spaces.Discrete(3)
+
+    action_space = observation_space
+
+    def reset(self, seed=None, options=None):
+        self.random = np.random.default_rng(seed) if seed is not None else self.random
+        self.agents, self.points, self.turn, self.cue = list(self.possible_agents), [0, 0], 0, self.random.integers(3)
+
+    @property
+    def agent_selection(self):
+        return self.agents[self.turn % len(self.agents)]
+
+    def last(self):
+        is_over, winner = self.turn == 4, self.possible_agents[self.points[1] > self.points[0]]
+        return self.cue, is_over * self.prizes[self.agent_selection != winner], is_over, False, {}
+
+    def step(self, action):
+        assert (action is None) == (self.turn == 4)
+        if action is None:
+            self.agents.remove(self.agent_selection)
+        else:
+            self.points[self.turn % 2] += int(action == self.cue)
+            self.turn, self.cue = self.turn + 1, self.random.integers(3)
+
+    def close(self):
+        pass

@@ -24,8 +24,9 @@ from unity_bridge.running.self_play import SelfPlay
 
 log = logging.getLogger(__name__)
 
-USUAL_GAMES = 100  # A rating waits until the run has earned this many games,
-FEWEST_RATINGS = 8  # unless it would then have fewer ratings than this.
+UNTRAINED = "step 0"
+# A rating waits until the run has earned this many games, unless the run would then have fewer ratings than this.
+USUAL_GAMES, FEWEST_RATINGS = 100, 8
 SMALLEST_GAP = 0.03  # Ratings are this share of the steps so far apart, so that a long run has few results to fit.
 LENGTH_FACTOR, SHORTEST_CUT = 3, 100  # A game is decided as it stands at this many times training's longest.
 
@@ -45,7 +46,8 @@ class RatingCallback(Callback):
         self._runner = functools.lru_cache(1)(lambda stage, behaviors: open_runner())
         self._learners: dict[str, Learner] = {}
         self._rivals: dict[str, Learner] = {}  # These are the Learners that have self-play.
-        self._unwritten: dict[str, float] = {}  # A rating waits here for its behaviour's next summary.
+        self._untrained: dict[str, Candidate] = {}  # These wait for the first rating.
+        self._unwritten: dict[str, dict[str, float]] = {}  # Ratings wait here for their behaviour's next summary.
         self._spent = 0  # This counts the decisions of the test games since the run was started.
 
     def load_state_dict(self, learner: Learner, state: dict[str, Any]) -> None:
@@ -54,10 +56,12 @@ class RatingCallback(Callback):
         self.yardstick.load_state_dict(learner.name, state, lambda model: shapes_of(model.weights) == shapes)
 
     def on_start(self, learner: Learner) -> None:
-        """Add the exported models that the behaviour's config names."""
+        """Keep the untrained weights, and add the exported models that the behaviour's config names."""
         self._learners[learner.name] = learner
         if self._run.training and learner.settings.self_play:
             self._rivals[learner.name] = learner
+            if not learner.step:
+                self._untrained[learner.name] = self._candidate(learner)
             for path, content in self._models.that_fit(learner).items():
                 self.yardstick.add_model(learner.name, path, content)
 
@@ -75,8 +79,7 @@ class RatingCallback(Callback):
         if settings.yardstick_share and self._is_due(learner, settings.yardstick_share):
             with self._run.seconds.log_time(pace.EVALUATING, reduce="lifetime_sum"):
                 self._measure(learner, settings.yardstick_share)
-        if learner.name in self._unwritten:
-            scalars[schema.DIAG_RATING] = self._unwritten.pop(learner.name)
+        scalars |= self._unwritten.pop(learner.name, {})
 
     @property
     def _step(self) -> int:
@@ -96,15 +99,14 @@ class RatingCallback(Callback):
         is_overdue = gap * FEWEST_RATINGS >= sum(each.settings.max_steps for each in self._rivals.values())
         return games > 0 and (is_overdue or (games >= USUAL_GAMES and gap >= SMALLEST_GAP * self._step))
 
-    def _snapshot(self) -> FixedPlayer:
-        lineup, stakes = {}, self._self_play.referee.stakes
-        for name, learner in self._rivals.items():
-            actor, origin = learner.agent.actor, f"the model of step {learner.step}"
-            lineup[name] = Candidate(origin, weights_of(actor), temperature=usual_temperature(actor, stakes))
-        return FixedPlayer(f"step {self._step}", lineup, self._step)
+    def _candidate(self, learner: Learner) -> Candidate:
+        temperature = usual_temperature(actor := learner.agent.actor, self._self_play.referee.stakes)
+        return Candidate(f"the model of step {learner.step}", weights_of(actor), temperature=temperature)
 
     def _measure(self, learner: Learner, share: float) -> None:
-        runner, newest = self._runner(self._run.stage, len(self._learners)), self._snapshot()
+        yardstick, runner = self.yardstick, self._runner(self._run.stage, len(self._learners))
+        lineup = {name: self._candidate(each) for name, each in self._rivals.items()}
+        newest = FixedPlayer(f"step {self._step}", lineup, self._step)
         max_length = max(LENGTH_FACTOR * self._self_play.referee.longest_game, SHORTEST_CUT)
 
         def check() -> None:
@@ -121,13 +123,17 @@ class RatingCallback(Callback):
             # The test games must not change what training draws.
             with runner.borrowing(self._learners), torch.random.fork_rng(devices=[]):
                 games = self._games_earned(share)
-                self.yardstick.measure(newest, learner.name, play, games, lambda: self._games_earned(share) > 0)
+                # An untrained network may already beat random play, as small actions often beat wild ones.
+                if self._untrained and not yardstick.snapshots:
+                    yardstick.measure(FixedPlayer(UNTRAINED, self._untrained), learner.name, play, games, lambda: False)
+                yardstick.measure(newest, learner.name, play, games, lambda: self._games_earned(share) > 0)
         except EpisodesAbandoned as why:
             log.info("%s: this rating is left out, because %s.", learner.name, why)
             return
+        players = {schema.DIAG_RATING: newest, schema.DIAG_UNTRAINED_RATING: FixedPlayer(UNTRAINED, {})}
         for name in self._rivals:
-            if rating := self.yardstick.rating(newest, name):
-                self._unwritten[name] = rating.value
+            ratings = {tag: yardstick.rating(player, name) for tag, player in players.items()}
+            self._unwritten[name] = {tag: each.value for tag, each in ratings.items() if each}
         self._report_models(newest)
 
     def _report_models(self, newest: FixedPlayer) -> None:
