@@ -105,7 +105,9 @@ def test_format_2s_league_resumes(tmp_path):
     stored = torch.load(FIXTURES / "format_2" / "self_play.checkpoint", weights_only=True)["around"]["self_play"]
     loop = self_play(tmp_path, "Scripted", 800, Parameters(teams=2), resume=True)
     state = loop.opponents["Scripted"].get_state()
-    torch.testing.assert_close(state, {key: stored[key] for key in state}, rtol=0, atol=0)
+    expected = {key: stored[key] for key in ("elo", "snapshot_at")} | {"sides": {}}
+    expected["pool"] = [each | {"step": 0, "score": 0.5} for each in stored["pool"]]
+    torch.testing.assert_close(state, expected, rtol=0, atol=0)
     assert loop.learning_team == stored["team"] == 1
 
 

@@ -71,8 +71,8 @@ class Race(Generic[Player]):
         return self._fits(entrant, count, 1.0)
 
     def retest(self, entrant: Entrant[Player], count: int) -> list[Episode]:
-        """Play `count` episodes of one who was not in the race, or none if the time does not reach to all."""
-        return self._more(entrant, count, 1.0) if self.has_time_for(entrant, count) else []
+        """Play `count` episodes of one who was not in the race, or else one wave, or none, as the time allows."""
+        return self._more(entrant, count, 1.0)
 
     def run(self, share: float = 1.0) -> None:
         """Play until the winner has its score, or this share of the time is used up."""

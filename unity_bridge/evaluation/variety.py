@@ -12,7 +12,7 @@ from unity_bridge.evaluation.race import Entrant, Race
 from unity_bridge.evaluation.ranking import is_better
 
 LADDER = (0.25, 0.5, 1.0, 2.0, 4.0)  # These are multiples of the actor's usual temperature.
-ENOUGH_ENTROPY = 3.0  # With this many nats in an episode, two such players have about 400 equally likely games.
+ENOUGH_ENTROPY = 2.5  # Two players with this many nats in an episode play well over 100 different games in 400.
 FEWEST_EPISODES = 100  # In a scene with no rival team, fewer could hide a real cost.
 TIME_SHARE = 0.3  # This much of a play-off's time is kept for it.
 
@@ -31,19 +31,20 @@ def varied(
     is higher, because a policy that `has_chance` may have learned a mix that cannot be exploited.
     """
     player, scores = winner.player, race.scores(winner.fresh_episodes or winner.episodes)
-    if len(scores) < FEWEST_EPISODES and not for_games:
+    if len(scores) < (fewest := 1 if for_games else FEWEST_EPISODES):
         return winner
     now, ladder = (player.temperature or usual) * player.samples, []
     for temperature in (usual * each for each in LADDER if usual * each >= now):
         ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
-        if not race.has_time_for(winner, len(scores)) or entropy_of(candidate) >= ENOUGH_ENTROPY:
+        if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= ENOUGH_ENTROPY:
             break
     # Variety matters so much in games that only a clear loss speaks against it.
     trials = [(each, 2.0 if for_games else 1.0) for each in ladder if each.temperature != now]
     if for_games and has_chance and ladder and (ladder[0].temperature or 0) < usual:
         trials.insert(0, (dataclasses.replace(ladder[0], temperature=usual), 1.0))
     for candidate, errors in trials:
-        if not (episodes := race.retest(entrant := Entrant(candidate), len(scores))):
+        entrant = Entrant(candidate, seconds_per_episode=winner.seconds_per_episode)
+        if len(episodes := race.retest(entrant, len(scores))) < fewest:
             break
         if not is_better(scores, race.scores(episodes), errors):
             entrant.fresh_episodes = episodes

@@ -13,6 +13,7 @@ from unity_bridge.collecting.policies import OnnxPolicy, Policy
 from unity_bridge.collecting.referee import DRAW
 from unity_bridge.common.errors import ConfigError, SceneError
 from unity_bridge.common.files import spellings_of
+from unity_bridge.config.run_config import RunConfig
 from unity_bridge.config.self_play import SelfPlaySettings
 from unity_bridge.evaluation.ratings import ELO_SCALE, expected_result
 from unity_bridge.evaluation.yardstick import thinnest
@@ -20,7 +21,6 @@ from unity_bridge.experience.steps import OPPONENT, Observations
 from unity_bridge.export.onnx_model import OnnxModel, read_model
 from unity_bridge.export.unity_rules import check_model
 from unity_bridge.learning.learner import Learner
-from unity_bridge.learning.run import Run
 from unity_bridge.networks.actor import Decisions, Snapshot
 from unity_bridge.running.policies import policy_of
 
@@ -33,9 +33,9 @@ LEAST_WEIGHT = 0.02  # An opponent that always loses is still met now and then, 
 class ExportedModels:
     """The files under some keys of each behaviour's `self_play`. They are read and checked before a player starts."""
 
-    def __init__(self, run: Run, *keys: str) -> None:
+    def __init__(self, config: RunConfig, *keys: str) -> None:
         self._keys, self._contents = keys, dict[str, bytes]()
-        for settings in run.config.ours.values() if run.training else ():
+        for settings in config.ours.values():
             for path in self._paths(settings.self_play):
                 content = read_model(Path(next(filter(os.path.exists, spellings_of(path)), path)))
                 verdict = check_model(content)
@@ -101,11 +101,12 @@ class Opponents:
             Rated([], self.elo): OnnxPolicy(OnnxModel(each, number), learner.spec, False, OPPONENT, self.state_size)
             for number, each in enumerate(models)
         }
-        self._played = 0
+        self._played, self.has_played = 0, False
         self.swap()
 
     def act(self, observations: Observations) -> Decisions:
         """Let the opponent that is playing decide."""
+        self.has_played = True
         return self._policy.act(observations)
 
     def _now(self) -> Rated:

@@ -29,7 +29,7 @@ class SelfPlay(Callback):
         self.opponents: dict[str, Opponents] = {}
         self.learning_team: int | None = None
         self.referee = Referee(LONGEST_GAME)  # The Collector shows it the games of training.
-        self._models = ExportedModels(run, "opponents")
+        self._models = ExportedModels(run.config, "opponents")
         self._winner_rewards: dict[str, list[float]] = defaultdict(list)  # These are the open summary's, by behaviour.
         self._training, self._has_warned = run.training, False
         self._saved: dict[str, dict[str, Any]] = {}
@@ -76,6 +76,15 @@ class SelfPlay(Callback):
         """Return each behaviour's Elo rating."""
         return {name: each.elo for name, each in self.opponents.items()}
 
+    @property
+    def _uses_the_pool(self) -> bool:
+        return any(each.has_played for each in self.opponents.values())
+
+    def note_rating(self, behavior: str, rating: float) -> None:
+        """Let Elo follow the rating against fixed players, if training has no games against the pool to go by."""
+        if not self._uses_the_pool:
+            self.opponents[behavior].elo = self.opponents[behavior].settings.initial_elo + rating
+
     def rate_games(self, batch: SampleBatch) -> None:
         """Rate the batch's games, and count it toward the next snapshot, swap and change of teams."""
         for game in batch.games:
@@ -93,7 +102,8 @@ class SelfPlay(Callback):
         rivals = sorted({name for other, names in self._teams.items() if other != team for name in names})
         winners = [side for each, side in game.sides.items() if game.results[each] == WIN and not side.is_interrupted]
         for name in self._teams.get(team, ()) if rivals else ():
-            self.opponents[name].rate(game.results[team], team, [self.opponents[each] for each in rivals])
+            if self._uses_the_pool:
+                self.opponents[name].rate(game.results[team], team, [self.opponents[each] for each in rivals])
             if not self.opponents[name].learner.finished:
                 self._winner_rewards[name] += [each.last_reward for each in winners]
 

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from unity_bridge.checkpoints.weights import shapes_of, weights_of
 from unity_bridge.collecting.referee import Game
 from unity_bridge.evaluation.candidates import Candidate
 from unity_bridge.evaluation.episode_runner import EpisodeRunner
-from unity_bridge.evaluation.episodes import EpisodesAbandoned
+from unity_bridge.evaluation.episodes import REPORT_SECONDS, EpisodesAbandoned
 from unity_bridge.evaluation.yardstick import FixedPlayer, Yardstick
 from unity_bridge.export.tempering import usual_temperature
 from unity_bridge.learning.callback import Callback
@@ -41,7 +42,7 @@ class RatingCallback(Callback):
 
     def __init__(self, run: Run, self_play: SelfPlay, open_runner: Callable[[], EpisodeRunner]) -> None:
         self.yardstick = Yardstick()
-        self._run, self._self_play, self._models = run, self_play, ExportedModels(run, "yardstick", "opponents")
+        self._run, self._self_play, self._models = run, self_play, ExportedModels(run.config, "yardstick", "opponents")
         # A runner serves for as long as the lesson and the number of behaviours stay the same.
         self._runner = functools.lru_cache(1)(lambda stage, behaviors: open_runner())
         self._learners: dict[str, Learner] = {}
@@ -108,10 +109,15 @@ class RatingCallback(Callback):
         lineup = {name: self._candidate(each) for name, each in self._rivals.items()}
         newest = FixedPlayer(f"step {self._step}", lineup, self._step)
         max_length = max(LENGTH_FACTOR * self._self_play.referee.longest_game, SHORTEST_CUT)
+        next_report = time.monotonic() + REPORT_SECONDS
 
         def check() -> None:
+            nonlocal next_report
             if self._run.stop.is_set():
                 raise EpisodesAbandoned("the run is stopping")
+            if time.monotonic() > next_report:
+                next_report = time.monotonic() + 3 * REPORT_SECONDS
+                log.info("%s is playing games for its rating. Training goes on after them.", learner.name)
 
         def play(player: FixedPlayer, opponent: FixedPlayer, team: int, count: int) -> list[Game]:
             before = runner.decisions
@@ -134,6 +140,8 @@ class RatingCallback(Callback):
         for name in self._rivals:
             ratings = {tag: yardstick.rating(player, name) for tag, player in players.items()}
             self._unwritten[name] = {tag: each.value for tag, each in ratings.items() if each}
+            if rating := ratings[schema.DIAG_RATING]:
+                self._self_play.note_rating(name, rating.value)
         self._report_models(newest)
 
     def _report_models(self, newest: FixedPlayer) -> None:
