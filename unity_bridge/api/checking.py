@@ -11,13 +11,15 @@ from unity_bridge.config.document import Node, dump_yaml
 from unity_bridge.config.run_config import RunConfig
 from unity_bridge.envs.source import launch_options
 from unity_bridge.running.demonstrations import Demonstrations
+from unity_bridge.running.opponents import ExportedModels
 from unity_bridge.running.session import stored_configuration
 
 
 def check_inputs(config: RunConfig) -> None:
-    """Raise ConfigError for bad player settings, demonstrations or `init_path`, as a run would."""
+    """Raise ConfigError for bad player settings, demonstrations, opponents or `init_path`, as a run would."""
     launch_options(config.options)
     Demonstrations(config)
+    ExportedModels(config, "opponents", "yardstick")
     chosen = config.options.checkpoint_settings
     source = chosen.source_folder
     require_init_paths(config, source, chosen.folder if chosen.resume else None, source is None)

@@ -54,7 +54,7 @@ CONFLICTS = (
     Conflict(
         (EVALUATION, SELF_PLAY),
         "a reward depends on the opponent, so it cannot rank models",
-        "Remove evaluation, watch diagnostics/elo, and let models meet with unity-bridge eval --opponent",
+        "Remove evaluation, watch diagnostics/rating, and let models meet with unity-bridge eval --opponent",
     ),
     Conflict((CLUSTER, A3C), "its workers share one machine's memory", "Use bridge_a2c"),
     Conflict((CLUSTER, SELF_PLAY), "all players must change teams at one moment", "Use --num-envs on one machine"),
