@@ -31,6 +31,10 @@ class Candidate:
     file: bytes | None = None  # An ONNX model plays in place of weights that have been lost.
     temperature: float | None = None  # It samples at this one. None leaves the actor as it is.
 
+    def has_weights_of(self, other: "Candidate") -> bool:
+        """Tell whether two candidates of one actor are the same network."""
+        return all(torch.equal(own, other.weights[name]) for name, own in self.weights.items())
+
     def actor_like(self, actor: Actor) -> Actor:
         """Return a copy of `actor` that has these weights, and this temperature."""
         own = copy.deepcopy(actor)

@@ -50,11 +50,11 @@ def line_up(
     """
     actor, last, average = candidates.actor, candidates.last(), candidates.average()
     can_sample = actor.head.has_chance and not actor.network.deterministic
-    best = candidates.by_training_reward() if rated is None else rated[:2]
+    best = candidates.by_training_reward() if rated is None else [x for x in rated if not x.has_weights_of(last)][:2]
     loose, sharp = (can_sample, None), (False, None)  # Each says whether it samples, and at which temperature.
     if rated is not None:
         usual = usual_temperature(actor, candidates.stakes)
-        sharp = loose if usual is None else (True, variety.LADDER[0] * usual)
+        sharp = loose if usual is None else (True, variety.SHARP * usual)
         loose = loose if can_sample else sharp
     essential = [(last, loose), *((each, sharp) for each in (last, *best[:1]))]
     others = [(each, manner) for manner in (sharp, loose) for each in (*average, *best)]

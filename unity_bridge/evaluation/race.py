@@ -71,7 +71,7 @@ class Race(Generic[Player]):
         return self._fits(entrant, count, 1.0)
 
     def retest(self, entrant: Entrant[Player], count: int) -> list[Episode]:
-        """Play `count` episodes of one who was not in the race, or else one wave, or none, as the time allows."""
+        """Play `count` episodes outside the race, or else one wave, or none, as the time allows."""
         return self._more(entrant, count, 1.0)
 
     def run(self, share: float = 1.0) -> None:

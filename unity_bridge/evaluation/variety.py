@@ -8,12 +8,14 @@ import dataclasses
 from collections.abc import Callable
 
 from unity_bridge.evaluation.candidates import Candidate
-from unity_bridge.evaluation.race import Entrant, Race
+from unity_bridge.evaluation.race import CLEAR, Entrant, Race
 from unity_bridge.evaluation.ranking import is_better
 
-LADDER = (0.25, 0.5, 1.0, 2.0, 4.0)  # These are multiples of the actor's usual temperature.
+LADDER = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)  # These are multiples of the actor's usual temperature.
+SHARP = 0.25  # Candidates for games are compared at this multiple.
 ENOUGH_ENTROPY = 2.5  # Two players with this many nats in an episode play well over 100 different games in 400.
 FEWEST_EPISODES = 100  # In a scene with no rival team, fewer could hide a real cost.
+MOST_EPISODES = 1000
 TIME_SHARE = 0.3  # This much of a play-off's time is kept for it.
 
 
@@ -38,10 +40,18 @@ def varied(
         ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
         if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= ENOUGH_ENTROPY:
             break
-    # Variety matters so much in games that only a clear loss speaks against it.
-    trials = [(each, 2.0 if for_games else 1.0) for each in ladder if each.temperature != now]
+    trials = [(each, CLEAR) for each in ladder if each.temperature != now]
     if for_games and has_chance and ladder and (ladder[0].temperature or 0) < usual:
         trials.insert(0, (dataclasses.replace(ladder[0], temperature=usual), 1.0))
+    # With more episodes, a smaller cost can be measured.
+    while (
+        trials
+        and FEWEST_EPISODES <= len(scores) < MOST_EPISODES
+        and race.has_time_for(winner, (1 + 2 * len(trials)) * len(scores))
+    ):
+        if not (episodes := race.retest(winner, len(scores))):
+            break
+        scores += race.scores(episodes)
     for candidate, errors in trials:
         entrant = Entrant(candidate, seconds_per_episode=winner.seconds_per_episode)
         if len(episodes := race.retest(entrant, len(scores))) < fewest:

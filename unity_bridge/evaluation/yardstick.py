@@ -80,16 +80,22 @@ class Yardstick:
     ) -> None:
         """Rate a new snapshot by about this many games, and keep it as a fixed player.
 
-        It meets one opponent and every new model, and further ones while it `has_time`.
+        It always meets the opponent whose games tell most, random play, the one that has waited longest, and every new
+        model. Beating only the snapshot before would prove nothing, as that can go round in a circle. It meets one more
+        if it `has_time`.
         """
         count = int(min(max(games / MOST_OPPONENTS / len(self.teams), FEWEST_GAMES), MOST_GAMES))
         if not self._tallies and len(set(self.teams.values())) > 1:
             self._meet(
                 self.random, self.random, play, count
             )  # No player changes sides, so only this tells their worth.
-        for place, opponent in enumerate(self._opponents(behavior, count)):
+        first = list(dict.fromkeys([self._most_telling(behavior, count), self.random]))
+        waiting = sorted((x for x in (*self.models, *self.snapshots) if x not in first), key=lambda each: each.met_at)
+        for opponent in first:
+            self._meet(newest, opponent, play, count)
+        for place, opponent in enumerate(waiting):
             is_new_model = opponent in self.models and opponent.met_at < 0
-            if not place or is_new_model or (place < MOST_OPPONENTS and has_time()):
+            if not place or is_new_model or (len(first) + place < MOST_OPPONENTS and has_time()):
                 self._meet(newest, opponent, play, count)
         newest.met_at = len(self._tallies)
         self.snapshots.append(newest)
@@ -98,8 +104,8 @@ class Yardstick:
             best = self.snapshots.index(self.strongest(behavior)[0])
             del self.snapshots[thinnest([each.step for each in self.snapshots], [best])]
 
-    def _opponents(self, behavior: str, count: int) -> list[FixedPlayer]:
-        """Return first the one whose games will tell most, and then those that have waited longest."""
+    def _most_telling(self, behavior: str, count: int) -> FixedPlayer:
+        """Return the opponent against whom these many games will fix a rating most closely."""
         level = next(filter(None, (self.rating(each, behavior) for each in self.snapshots[::-1])), Rating(0, 0)).value
 
         def variance(player: FixedPlayer) -> float:
@@ -108,9 +114,7 @@ class Yardstick:
             chance = expected_result(level - known.value)
             return known.error**2 + ELO_SCALE**2 / max(count * len(self.teams) * chance * (1 - chance), 1e-9)
 
-        players = [self.random, *self.models, *self.snapshots]
-        first = min(players, key=variance)
-        return [first, *sorted((each for each in players if each is not first), key=lambda each: each.met_at)]
+        return min([self.random, *self.models, *self.snapshots], key=variance)
 
     def _meet(self, player: FixedPlayer, opponent: FixedPlayer, play: Play, count: int) -> None:
         for team in (each for each in sorted(self.teams) if self._can_oppose(opponent, each)):
