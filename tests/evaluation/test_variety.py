@@ -45,4 +45,4 @@ def test_the_winner_gets_enough_variety_unless_that_costs_or_cannot_be_measured(
     winner = Entrant(Candidate("greedy", {}, samples=False))
     winner.fresh_episodes = play(winner.player, episodes, 1, 1)
     race = Race([winner], play, 8, 10, Budget(1, 1), lambda: 0)
-    assert varied(race, winner, 1, lambda each: 1.5 * each.temperature, False, True).player.temperature == expected
+    assert varied(race, winner, 1, lambda each: each.temperature, False, True).player.temperature == expected

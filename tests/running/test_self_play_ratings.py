@@ -48,7 +48,6 @@ def trained(tmp_path_factory):
 def test_the_rating_rises_and_the_named_model_beats_random_play_from_both_sides(trained):
     """Perfect play wins every game as the first player and 8 in 9 as the second, which is a rating of over 500."""
     assert curve(trained, schema.DIAG_RATING)[-1] > 300
-    assert abs(curve(trained, schema.DIAG_UNTRAINED_RATING)[-1]) < 150
     report = unity_bridge.evaluate(trained.models["player"], Quiz, 200, opponent="random")
     assert report.wins + report.losses == report.episodes == 200
     assert report.score_interval[0] < 17 / 18 < report.score_interval[1] < 1

@@ -93,6 +93,9 @@ def test_only_the_learning_team_counts_and_the_league_survives_a_resume(tmp_path
 def test_unlike_teams_take_turns_and_their_models_meet(tmp_path, capsys):
     learners = train(tmp_path, "Scramble", behavior(self_play=SELF_PLAY, max_steps=1200), Parameters(asymmetric=1))
     assert {name: learner.step for name, learner in learners.items()} == {"Runner": 1200, "Sprinter": 1200}
+    for name in learners:  # Each is rated on its own side, and continuous actions do not begin as random play.
+        found = reading.scalars(tmp_path / "run" / name / "canonical")
+        assert {schema.DIAG_RATING, schema.DIAG_UNTRAINED_RATING} < set(found)
     runner, sprinter = (str(tmp_path / "run" / f"{name}.onnx") for name in learners)
     main(["eval", runner, "--opponent", sprinter, "--env", "mock:Scramble", "--episodes", "32", "--json"])
     report = json.loads(capsys.readouterr().out)

@@ -14,6 +14,7 @@ from unity_bridge.evaluation.ranking import is_better
 LADDER = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0)  # These are multiples of the actor's usual temperature.
 SHARP = 0.25  # Candidates for games are compared at this multiple.
 ENOUGH_ENTROPY = 2.5  # Two players with this many nats in an episode play well over 100 different games in 400.
+ENOUGH_ALONE = 1.5  # Episodes against a script show less entropy than the same model has against itself.
 FEWEST_EPISODES = 100  # In a scene with no rival team, fewer could hide a real cost.
 MOST_EPISODES = 1000
 TIME_SHARE = 0.3  # This much of a play-off's time is kept for it.
@@ -35,10 +36,11 @@ def varied(
     player, scores = winner.player, race.scores(winner.fresh_episodes or winner.episodes)
     if len(scores) < (fewest := 1 if for_games else FEWEST_EPISODES):
         return winner
+    enough = ENOUGH_ENTROPY if for_games else ENOUGH_ALONE
     now, ladder = (player.temperature or usual) * player.samples, []
     for temperature in (usual * each for each in LADDER if usual * each >= now):
         ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
-        if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= ENOUGH_ENTROPY:
+        if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= enough:
             break
     trials = [(each, CLEAR) for each in ladder if each.temperature != now]
     if for_games and has_chance and ladder and (ladder[0].temperature or 0) < usual:

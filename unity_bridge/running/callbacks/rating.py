@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 UNTRAINED = "step 0"
 # A rating waits until the run has earned this many games, unless the run would then have fewer ratings than this.
 USUAL_GAMES, FEWEST_RATINGS = 100, 8
+FIRST_GAMES = 24  # The first rating waits for this many. Where games are long, an earlier one would cost too much.
 SMALLEST_GAP = 0.03  # Ratings are this share of the steps so far apart, so that a long run has few results to fit.
 LENGTH_FACTOR, SHORTEST_CUT = 3, 100  # A game is decided as it stands at this many times training's longest.
 
@@ -94,15 +95,22 @@ class RatingCallback(Callback):
         yardstick = self.yardstick
         if learner.is_interrupted or not (yardstick.teams_of(learner.name) and self._self_play.referee.games):
             return False
-        if learner.finished or not yardstick.snapshots:
-            return not yardstick.snapshots or self._step > yardstick.snapshots[-1].step
-        gap, games = self._step - yardstick.snapshots[-1].step, self._games_earned(share)
+        games = self._games_earned(share)
+        if not yardstick.snapshots:
+            return learner.finished or games >= FIRST_GAMES
+        gap = self._step - yardstick.snapshots[-1].step
         is_overdue = gap * FEWEST_RATINGS >= sum(each.settings.max_steps for each in self._rivals.values())
-        return games > 0 and (is_overdue or (games >= USUAL_GAMES and gap >= SMALLEST_GAP * self._step))
+        is_earned = games >= USUAL_GAMES and gap >= SMALLEST_GAP * self._step
+        return gap > 0 and (learner.finished or is_earned or (is_overdue and games > 0))
 
     def _candidate(self, learner: Learner) -> Candidate:
         temperature = usual_temperature(actor := learner.agent.actor, self._self_play.referee.stakes)
         return Candidate(f"the model of step {learner.step}", weights_of(actor), temperature=temperature)
+
+    def _began_at_random(self, name: str) -> bool:
+        """An untrained softmax is random play. Other networks may beat that, as small actions often beat wild ones."""
+        learner = self._rivals[name]
+        return self._untrained[name].temperature == 1 and not (learner.is_warm or learner.spec.actions.continuous)
 
     def _measure(self, learner: Learner, share: float) -> None:
         yardstick, runner = self.yardstick, self._runner(self._run.stage, len(self._learners))
@@ -129,8 +137,7 @@ class RatingCallback(Callback):
             # The test games must not change what training draws.
             with runner.borrowing(self._learners), torch.random.fork_rng(devices=[]):
                 games = self._games_earned(share)
-                # An untrained network may already beat random play, as small actions often beat wild ones.
-                if self._untrained and not yardstick.snapshots:
+                if not (yardstick.snapshots or all(map(self._began_at_random, self._untrained))):
                     yardstick.measure(FixedPlayer(UNTRAINED, self._untrained), learner.name, play, games, lambda: False)
                 yardstick.measure(newest, learner.name, play, games, lambda: self._games_earned(share) > 0)
         except EpisodesAbandoned as why:
