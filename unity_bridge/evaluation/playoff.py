@@ -29,6 +29,8 @@ LENGTH_FACTOR, SHORTEST_CUT = 3, 2000  # An episode is scored as it stands at th
 REPORT_SECONDS = 5.0
 MATCHES_PER_OPPONENT = 12  # A race in games needs about this many, over all its entrants and rounds.
 
+Manner = tuple[bool, float | None]  # It says whether a model samples, and at which temperature.
+
 
 class Result(NamedTuple):
     """What a play-off found. The winner is the best model's holder if nothing has beaten that."""
@@ -51,7 +53,8 @@ def line_up(
     actor, last, average = candidates.actor, candidates.last(), candidates.average()
     can_sample = actor.head.has_chance and not actor.network.deterministic
     best = candidates.by_training_reward() if rated is None else [x for x in rated if not x.has_weights_of(last)][:2]
-    loose, sharp = (can_sample, None), (False, None)  # Each says whether it samples, and at which temperature.
+    loose: Manner = can_sample, None
+    sharp: Manner = False, None
     if rated is not None:
         usual = usual_temperature(actor, candidates.stakes)
         sharp = loose if usual is None else (True, variety.SHARP * usual)
@@ -159,7 +162,7 @@ class Playoff:
         may_be_a_game = candidates.wins_and_loses and not candidates.actor.spec.actions.continuous
         return usual_temperature(candidates.actor, candidates.stakes) if self._for_games or may_be_a_game else None
 
-    def _panel(self, budget: Budget, last: Candidate) -> list[Lineup]:
+    def _panel(self, budget: Budget, last: Candidate) -> Sequence[Lineup]:
         """Return the opponents in games. Where games are slow, fewer opponents leave time for all candidates."""
         if not self._for_games:
             return []
@@ -173,7 +176,7 @@ class Playoff:
     ) -> list[Episode]:
         """Return an episode for each game, whose score is its result. All opponents and sides have equally many."""
         runner, rounds = self._runner, list(itertools.product(panel, self._teams))
-        end, count, played = runner.clock() + seconds, math.ceil(count / len(rounds)), []
+        end, count, played = runner.clock() + seconds, math.ceil(count / len(rounds)), list[list[Episode]]()
         for opponent, team in rounds:
             share = (end - runner.clock()) / (len(rounds) - len(played))
             games = runner.play_games({self._name: candidate}, opponent, team, count, self._max_length, share, check)

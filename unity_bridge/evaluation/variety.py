@@ -37,7 +37,7 @@ def varied(
     if len(scores) < (fewest := 1 if for_games else FEWEST_EPISODES):
         return winner
     enough = ENOUGH_ENTROPY if for_games else ENOUGH_ALONE
-    now, ladder = (player.temperature or usual) * player.samples, []
+    now, ladder = (player.temperature or usual) * player.samples, list[Candidate]()
     for temperature in (usual * each for each in LADDER if usual * each >= now):
         ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
         if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= enough:

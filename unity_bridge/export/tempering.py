@@ -37,7 +37,7 @@ def tempered(actor: Actor, temperature: float) -> Actor:
         softmax.logits, head = head.scores, softmax
     assert isinstance(head, GaussianHead | SquashedHead), "no other head has a usual temperature"
     for weights in () if head.logits is None else head.logits.parameters():
-        weights /= temperature
+        weights.div_(temperature)
     if head.log_std is not None:
         (head.log_std if isinstance(head.log_std, torch.Tensor) else head.log_std.bias).add_(math.log(temperature))
     return actor
