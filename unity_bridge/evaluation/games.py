@@ -19,15 +19,14 @@ def play_games(
     """Play until the first `count` games that `team` begins have ended. The first to end would favour short games.
 
     It returns games in the order in which they began, so later ones that have ended too come after those. Once
-    `is_out_of_time` says so, it returns those that no open game is older than. `inspect` sees each batch first, and may
-    raise.
+    `is_out_of_time` says so, it returns all that have ended. `inspect` sees each batch first, and may raise.
     """
     games: list[Game] = []
     settled, waited, usual_referee, collector.referee = 0, 0, collector.referee, referee
     try:
         while settled < count:
             if is_out_of_time():
-                return games[:settled]
+                return games
             inspect(batch := collector.collect({}))
             if batch.lost_a_player:
                 raise PlayerLost(f"the player was lost after {settled} of {count}")
