@@ -33,7 +33,8 @@ def test_a_tempered_q_network_draws_only_among_its_best_allowed_choices():
 
 
 @pytest.mark.parametrize(
-    ("harmless_up_to", "episodes", "expected"), [(9, 400, 2), (0.5, 400, 0.5), (0, 400, None), (9, 50, None)]
+    ("harmless_up_to", "episodes", "expected"),
+    [(9, 400, 2), (0.5, 400, 0.5), (0, 400, None), (9, 150, 1), (9, 50, None)],
 )
 def test_the_winner_gets_enough_variety_unless_that_costs_or_cannot_be_measured(harmless_up_to, episodes, expected):
     """Its entropy is enough from a temperature of 2."""

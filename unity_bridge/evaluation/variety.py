@@ -16,6 +16,7 @@ SHARP = 0.25  # Candidates for games are compared at this multiple.
 ENOUGH_ENTROPY = 2.5  # Two players with this many nats in an episode play well over 100 different games in 400.
 ENOUGH_ALONE = 1.5  # Episodes against a script show less entropy than the same model has against itself.
 FEWEST_EPISODES = 100  # In a scene with no rival team, fewer could hide a real cost.
+EPISODES_FOR_HEAT = 200  # A temperature above the usual one needs this much evidence.
 MOST_EPISODES = 1000
 TIME_SHARE = 0.3  # This much of a play-off's time is kept for it.
 
@@ -38,10 +39,13 @@ def varied(
         return winner
     enough = ENOUGH_ENTROPY if for_games else ENOUGH_ALONE
     now, ladder = (player.temperature or usual) * player.samples, list[Candidate]()
-    for temperature in (usual * each for each in LADDER if usual * each >= now):
+    highest = LADDER[-1] if len(scores) >= EPISODES_FOR_HEAT else 1.0
+    for temperature in (usual * each for each in LADDER if usual * each >= now and each <= highest):
         ladder.insert(0, candidate := dataclasses.replace(player, samples=True, temperature=temperature))
         if not race.has_time_for(winner, fewest) or entropy_of(candidate) >= enough:
             break
+    else:  # A scene with so few choices would only get mistakes from a higher temperature.
+        ladder = [each for each in ladder if (each.temperature or 0) <= usual]
     trials = [(each, CLEAR) for each in ladder if each.temperature != now]
     if for_games and has_chance and ladder and (ladder[0].temperature or 0) < usual:
         trials.insert(0, (dataclasses.replace(ladder[0], temperature=usual), 1.0))
