@@ -15,7 +15,7 @@ from tests.support.experience import spec_of
 from tests.support.running import api_train, make_run
 from tests.support.tasks import Quiz
 from unity_bridge.cli.main import main
-from unity_bridge.evaluation import race
+from unity_bridge.evaluation import race, variety
 from unity_bridge.learning.learner import Learner
 from unity_bridge.metrics import schema
 from unity_bridge.running.opponents import Opponents
@@ -41,7 +41,8 @@ def stored(run):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(race, "MOST_EPISODES", 16)
+        for module in (race, variety):
+            patch.setattr(module, "MOST_EPISODES", 150)
         return train(tmp_path_factory.mktemp("quiz"), bridge={"playoff": {"min_seconds": 200}})
 
 
