@@ -1,6 +1,8 @@
 import json
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.export.test_export import opinionated_actor
 from tests.support.experience import spec_of
@@ -38,3 +40,29 @@ def test_a_late_behaviour_is_waited_for_by_name(tmp_path, capsys):
 def test_an_endless_episode_is_given_up(tmp_path, capsys):
     with pytest.raises(SystemExit, match="Max Step"):
         play(tmp_path, capsys, 2, ActionSpec(1, (2,)), "--env", "mock:Scripted", "--max-length", "5")
+
+
+def test_a_video_shows_the_game_as_it_moves(tmp_path, capsys):
+    path = tmp_path / "new folder" / "卡丁车.GIF"
+    main(
+        ["eval", "random", "--env", "mock:kart", "--episodes", "2", "--video", str(path), "--env-args", "--agents", "2"]
+    )
+    with Image.open(path) as video:
+        first = np.array(video.convert("RGB"))
+        video.seek(100)
+        moved = (np.array(video.convert("RGB")) != first).any(axis=2)
+    assert first.shape[1] > 1.5 * first.shape[0]  # The two arenas lie side by side.
+    assert 0 < moved.mean() < 0.01  # The karts have moved, and the tracks have not.
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--env", "mock:3DBall", "--video", "a.gif"], "draws these mock scenes only: PushBlock"),
+        (["--video", "a.gif"], "play it in the Editor"),
+        (["--env", "mock:Kart", "--video", "a.mp4"], "must end in .gif"),
+    ],
+)
+def test_a_video_that_cannot_be_made_is_refused_before_any_play(arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        main(["eval", "random", *arguments])

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from unity_bridge.cli.playing import add_playing_arguments, playing_keywords
+from unity_bridge.cli.video import recording
 from unity_bridge.common.errors import BridgeError
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--lesson", action="append", default=[], metavar="[PARAMETER=]LESSON", help="by its name or number in the run"
     )
+    parser.add_argument("--video", type=Path, metavar="FILE.gif", help="draw a mock game from above")
     add_playing_arguments(parser, episodes=100)
 
 
@@ -101,7 +103,9 @@ def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.api.ranking import entries_of, rank
     from unity_bridge.evaluation.round_robin import MOST_IN_FULL
 
-    ranked = rank(entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments))
+    entries, keywords = entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments)
+    with recording(arguments.video, keywords["env"], len(entries)) as video_arguments:
+        ranked = rank(entries, keywords | {"env_args": [*keywords["env_args"], *video_arguments]})
     is_one = len(arguments.models) == 1 and _folder(arguments.models[0]) is None
     if arguments.json:
         listed = [

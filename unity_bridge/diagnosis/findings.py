@@ -53,6 +53,7 @@ OF_CURVES = {
     "reward-takeover",
     "still-fails",
     "meaningless-elo",
+    "winner-fined",
     "quitting-pays",
     "large-updates",
     "evaluation-gap",

@@ -1,5 +1,6 @@
 """An animated GIF of a scene's first arenas, drawn from above."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -64,4 +65,6 @@ class Video:
         if self._frames:
             first, *rest = self._frames
             milliseconds = 1000 * TICK * TICKS_PER_FRAME
-            first.save(self._path, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
+            file = io.BytesIO()  # A player that is killed while it encodes must not leave half a file.
+            first.save(file, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0, optimize=False)
+            self._path.write_bytes(file.getvalue())
