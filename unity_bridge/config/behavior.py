@@ -17,6 +17,7 @@ from unity_bridge.common.errors import did_you_mean, nearest
 from unity_bridge.common.files import spellings_of
 from unity_bridge.common.settings import SettingsConflict, keys_of, setting
 from unity_bridge.config.binding import INVALID, bind
+from unity_bridge.config.changes import Changes
 from unity_bridge.config.document import ConfigErrors, Node
 from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
@@ -41,6 +42,7 @@ class BehaviorSettings:
     keep_checkpoints: int = setting(5, "Numbered checkpoints that are kept; 0 keeps all.")
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
+    changes: Changes | None = setting(None, "How the scene differs from that of the weights that it starts from.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
     # The config left these dotted keys out, and the trainer has yet to choose their values.
     unset: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
@@ -111,10 +113,11 @@ class BehaviorSettings:
     def as_dict(self) -> dict[str, Any]:
         """Return a config section that reads back as these settings.
 
-        Keys that the trainer chooses are left out. So is an unused `critic_only`, which ML-Agents' reader would refuse.
+        Keys that the trainer chooses are left out. So are our own keys where they are unused, because ML-Agents' reader
+        would refuse them.
         """
         values = dataclasses.asdict(
-            self, dict_factory=lambda items: {k: x for k, x in items if x or k != "critic_only"}
+            self, dict_factory=lambda items: {k: x for k, x in items if x or k not in ("critic_only", "changes")}
         )
         for *sections, key in (each.split(".") for each in values.pop("unset")):
             del functools.reduce(dict.__getitem__, sections, values)[key]
