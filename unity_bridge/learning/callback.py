@@ -33,6 +33,9 @@ class Callback:
     def on_checkpoint(self, learner: Learner, kept: list[Saved]) -> None:
         """Called after a save. Each kept checkpoint has `step`, `checkpoint` and `model`; the last is the new one."""
 
+    def on_scene_change(self, learner: Learner, description: str) -> None:
+        """Called when a resumed run has found that its scene has changed, so that earlier rewards no longer compare."""
+
     def on_end(self, learner: Learner) -> None:
         """Called when the run ends, after the behaviour has been saved."""
 

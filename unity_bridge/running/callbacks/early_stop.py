@@ -50,6 +50,11 @@ class EarlyStopCallback(Callback):
             history.rewards.clear()
         history.rewards.extend(data.total_return[data.ends_in_lesson].tolist())
 
+    def on_scene_change(self, learner: Learner, description: str) -> None:
+        """Forget the rewards from the scene as it was."""
+        (history := self._history(learner)).best = -math.inf
+        history.rewards.clear()
+
     def on_turn(self, learner: Learner) -> None:
         """Stop the behaviour if its minutes are over."""
         if time.monotonic() > (history := self._history(learner)).deadline and self._run.training:

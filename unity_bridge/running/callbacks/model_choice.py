@@ -75,6 +75,12 @@ class ModelChoice(Callback):
         if learner.name in self._candidates:
             self._candidates[learner.name].add(data, self._position(learner))
 
+    def on_scene_change(self, learner: Learner, description: str) -> None:
+        """Forget the candidates and the best model's score, which are from the scene as it was."""
+        self.best[learner.name].confirm(summary="", scores=[], parameters=None, played_off_at=None)
+        if learner.name in self._candidates:
+            self._candidates[learner.name] = Candidates(learner.agent.actor, self._position(learner))
+
     def state_dict(self, learner: Learner) -> dict[str, Any] | None:
         """Return the best candidate by training reward."""
         return self._candidates[learner.name].state_dict() if learner.name in self._candidates else None
