@@ -26,18 +26,24 @@ class RunningScale(nn.Module):
         self._floor, self._horizon = floor, horizon
         # These are kept in NumPy, because the sums need doubles and not every device has them.
         self._mean, self._variance = np.zeros(shape), np.zeros(shape)
+        self._missed: Any = 0.0  # After a `restart`, this has the number of rows that each value has forgotten.
+
+    @property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of the rows, which may differ from those that it scales by."""
+        return self._mean, self._variance
 
     def update(self, rows: np.ndarray) -> None:
         """Merge these rows into the statistics, by the formula of Chan et al."""
         self.count = min(self.count, self._horizon) + len(rows)
-        share, shift = len(rows) / self.count, rows.mean(axis=0, dtype=np.float64) - self._mean
+        share, shift = len(rows) / (self.count - self._missed), rows.mean(axis=0, dtype=np.float64) - self._mean
         self._variance = (1 - share) * (self._variance + share * shift**2) + share * rows.var(axis=0, dtype=np.float64)
         self._mean = self._mean + share * shift
         applied = self._applied(is_first=share == 1)
         for buffer, values in zip((self.mean, self.deviation), applied, strict=True):
             buffer.copy_(torch.from_numpy(values.astype(np.float32)))
 
-    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _applied(self, is_first: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the deviation to scale by."""
         return self._mean, np.sqrt(self._variance + self._floor**2)
 
@@ -62,7 +68,7 @@ class ReturnScale(RunningScale):
     def __init__(self, signals: int) -> None:
         super().__init__((signals,), floor=1e-8, horizon=20_000)
 
-    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _applied(self, is_first: Any) -> tuple[np.ndarray, np.ndarray]:
         mean, deviation = super()._applied(is_first)
         return mean, np.hypot(deviation, 0.01 * mean)
 
@@ -74,11 +80,13 @@ class ObservationScale(RunningScale):
     narrowed then, an episode's first states would land ever farther from where the policy learned to handle them.
     """
 
-    def _applied(self, is_first: bool) -> tuple[np.ndarray, np.ndarray]:
+    def restart(self, values: np.ndarray) -> None:
+        """Forget the statistics of the values in this mask. The next rows alone then set their scale."""
+        self._missed = np.where(values, self.count, self._missed)
+
+    def _applied(self, is_first: Any) -> tuple[np.ndarray, np.ndarray]:
         mean, deviation = super()._applied(is_first)
-        if is_first:
-            return mean, deviation
-        widest = np.maximum(self.deviation.numpy(force=True), deviation)
+        widest = np.where(is_first, deviation, np.maximum(self.deviation.numpy(force=True), deviation))
         slack = np.sqrt(widest**2 - deviation**2)
         return self.mean.numpy(force=True).clip(mean - slack, mean + slack), widest
 
@@ -120,6 +128,10 @@ class Normalizer(nn.Module):
         """Add the given rows of each scaled sensor to its statistics."""
         for index, scale in self._scales.items():
             scale.update(sensors[index][rows])
+
+    def scale_of(self, sensor: int) -> ObservationScale | None:
+        """Return the scale of the sensor with this index, or None if it is not scaled."""
+        return self._scales.get(sensor)
 
     def undone(self, sensors: Sequence[Tensor]) -> list[Tensor]:
         """Return normalised sensors in Unity's units again. Values that were clipped stay clipped."""
