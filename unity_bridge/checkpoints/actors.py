@@ -1,7 +1,9 @@
 """A trained actor from its checkpoint alone, with no scene and no config."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -24,6 +26,11 @@ def load_actor(path: str | os.PathLike) -> Actor:
     content = read_checkpoint(path := Path(path))
     if "format" not in content:
         raise BridgeError(f"{path} is a stock trainer's checkpoint, which does not describe its scene.")
+    return actor_of(path, content)
+
+
+def actor_of(path: Path, content: Mapping[str, Any]) -> Actor:
+    """Return the actor in a bridge checkpoint's `content`, which was read from `path`."""
     spec, values = BehaviorSpec.from_dict(content["spec"]), content["settings"]
     if content["written_as"] < 4:  # A few hyperparameters shape the actor, and only the run's folder has those.
         values = values | {"hyperparameters": stored_behavior(path.parent).get("hyperparameters") or {}}

@@ -1,6 +1,8 @@
 """An actor's tensors between ML-Agents' names and ours. Only the actor means the same on both sides."""
 
+import contextlib
 import re
+import typing
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +10,11 @@ import torch
 from torch import Tensor
 
 from unity_bridge.checkpoints.weights import require_same, shapes_of
+from unity_bridge.common.errors import SceneError
+from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
+from unity_bridge.networks.actor import Actor
+from unity_bridge.networks.heads import GaussianHead, SquashedHead
+from unity_bridge.networks.settings import ImageEncoderType, MemorySettings, NetworkSettings
 
 _SENSOR = r"network_body\.observation_encoder\.processors\.(\d+)\."
 _NAMES = {
@@ -49,6 +56,28 @@ def from_stock(policy: Mapping[str, Tensor]) -> dict[str, Tensor]:
         weights[ours + "mean"], weights[ours + "deviation"] = mean, variance.sqrt().float()
         weights[ours + "_extra_state"] = torch.cat([count, mean.double(), variance])
     return weights
+
+
+def stock_actions(policy: Mapping[str, Tensor]) -> ActionSpec:
+    """Return the actions of a stock policy."""
+    branches = tuple(len(policy[name]) for name in _branches(policy).get("head.logits.bias", ()))
+    return ActionSpec(len(from_stock(policy).get("head.mean.bias", ())), branches)
+
+
+def stock_actor(policy: Mapping[str, Tensor], spec: BehaviorSpec) -> Actor | None:
+    """Return a stock policy as our actor, or None if it is for other sensors or has layers that ours lack."""
+    weights = from_stock(policy)
+    layers = [len(tensor) for name, tensor in weights.items() if re.fullmatch(r"body\.layers\.\d+\.bias", name)]
+    memory_size = len(weights.get("body.memory.lstm.bias_ih_l0", ())) // 2
+    memory = MemorySettings(memory_size=memory_size) if memory_size else None
+    head = SquashedHead if "head.log_std.weight" in weights else GaussianHead
+    for encoder in typing.get_args(ImageEncoderType) if layers else ():
+        network = NetworkSettings(bool(_normalizers(policy)), layers[0], len(layers), encoder, memory, "none")
+        with contextlib.suppress(SceneError), torch.random.fork_rng(devices=[]):  # An image may be too small for it.
+            if shapes_of((actor := Actor(spec, network, head)).state_dict()) == shapes_of(weights):
+                actor.load_state_dict(weights)
+                return actor
+    return None
 
 
 def to_stock(path: Path, weights: Mapping[str, Tensor], fresh: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -14,8 +14,11 @@ from unity_bridge.agents.base import Agent
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.checkpoints.migrations import with_newer_parts
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.networks.action_critics import Target
 
 log = logging.getLogger(__name__)
+
+PUT_BACK = "Put the settings back, or train afresh under another --run-id."
 
 
 def weights_of(module: torch.nn.Module) -> dict[str, Tensor]:
@@ -42,7 +45,7 @@ def design_of(agent: Agent) -> dict[str, Any]:
     return {"the scene": agent.blueprint.spec.layout(), **network, "memory_size": agent.blueprint.network.memory_size}
 
 
-def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any], advice: str = PUT_BACK) -> None:
     """Raise BridgeError that names the differences between two designs, or between two sets of shapes."""
     differences = [
         f"{key} was {saved.get(key, 'absent')} and is now {now.get(key, 'absent')}"
@@ -50,10 +53,7 @@ def require_same(path: Path, saved: Mapping[str, Any], now: Mapping[str, Any]) -
         if saved.get(key) != now.get(key)
     ]
     if differences:
-        raise BridgeError(
-            f"{path} does not fit this run: {'; '.join(differences[:4])}. Nothing was changed. "
-            "Put the settings back, or train afresh under another --run-id."
-        )
+        raise BridgeError(f"{path} does not fit this run: {'; '.join(differences[:4])}. Nothing was changed. {advice}")
 
 
 def shapes_of(weights: Mapping[str, Tensor]) -> dict[str, list[int]]:
@@ -61,10 +61,16 @@ def shapes_of(weights: Mapping[str, Tensor]) -> dict[str, list[int]]:
     return {name: list(tensor.shape) for name, tensor in weights.items()}
 
 
-def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, Tensor]) -> None:
+def load_weights(path: Path, module: torch.nn.Module, weights: Mapping[str, Tensor], advice: str = PUT_BACK) -> None:
     """Load the weights from `path` into a module, or raise BridgeError if they do not fit."""
-    require_same(path, shapes_of(weights), shapes_of(module.state_dict()))
+    require_same(path, shapes_of(weights), shapes_of(module.state_dict()), advice)
     module.load_state_dict(weights)
+
+
+def copy_to_targets(agent: Agent) -> None:
+    """Make each target network equal to its source, after that has been given other weights."""
+    for target in (each for each in agent.modules() if isinstance(each, Target)):
+        target.follow(1.0)
 
 
 def fit_to_signals(content: Mapping[str, Any], agent: Agent) -> dict[str, Tensor]:
@@ -105,12 +111,10 @@ def load_auxiliaries(path: Path, auxiliaries: Auxiliaries, content: Mapping[str,
 
 def load_agent(path: Path, content: Mapping[str, Any], trainer_type: str, agent: Agent, extras: Auxiliaries) -> None:
     """Load all weights for a resume, which needs the same trainer and the same design."""
+    advice = f"To keep what it has learned, use a new --run-id with --initialize-from {path.parents[1].name}."
     if "format" not in content:
-        raise BridgeError(
-            f"{path} was written by a stock trainer, which {trainer_type} cannot resume. "
-            f"To go on from its actor, use a new --run-id with --initialize-from {path.parents[1].name}."
-        )
+        raise BridgeError(f"{path} was written by a stock trainer, which {trainer_type} cannot resume. {advice}")
     saved = {"trainer_type": content["trainer_type"], **content["design"]}
-    require_same(path, saved, {"trainer_type": trainer_type, **design_of(agent)})
-    load_weights(path, agent, fit_to_signals(content, agent))
+    require_same(path, saved, {"trainer_type": trainer_type, **design_of(agent)}, advice)
+    load_weights(path, agent, fit_to_signals(content, agent), advice)
     load_auxiliaries(path, extras, content)
