@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from mlagents.trainers.settings import NetworkSettings
+from mlagents.trainers.settings import EncoderType, NetworkSettings
 from mlagents.trainers.torch_entities.networks import SimpleActor
 from mlagents_envs import base_env
 
@@ -15,8 +15,10 @@ from tests.support.running import make_run
 from unity_bridge.checkpoints.stock_weights import to_stock
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.experience import tables
-from unity_bridge.experience.specs import ActionSpec
+from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.export.exporter import export_onnx
 from unity_bridge.learning.learner import Learner
+from unity_bridge.running.takeover import Takeover
 
 SPEC = spec_of(CAMERA, VECTOR, actions=ActionSpec(2, (3, 2)))
 NETWORK = {"hidden_units": 8, "num_layers": 2, "normalize": True}
@@ -58,3 +60,24 @@ def test_stock_acts_as_we_did(tmp_path, trainer):
     for other in (stock_actor(trainer != "bridge_sac"), stock_actor(trainer == "bridge_sac", hidden_units=9)):
         with pytest.raises(BridgeError, match="does not fit"):
             to_stock(Path("ours.pt"), actor.state_dict(), other.state_dict())
+
+
+@pytest.mark.parametrize("encoder", ["simple", "resnet"])
+def test_a_stock_model_starts_a_run_in_a_grown_scene(tmp_path, encoder):
+    """Its weights are carried or, as our resnet is another, its exported model teaches."""
+    stock = stock_actor(False, vis_encode_type=EncoderType(encoder))
+    stand_in = Learner(SPEC, make_run(tmp_path, behavior(network_settings=NETWORK))).agent.actor
+    (tmp_path / "old" / "Test").mkdir(parents=True)
+    torch.save({"Policy": stock.state_dict()}, tmp_path / "old" / "Test" / "checkpoint.pt")
+    (tmp_path / "old" / "Test.onnx").write_bytes(export_onnx(stand_in))
+    grown = spec_of(CAMERA, SensorSpec("vector", (4,)), actions=ActionSpec(3, (3, 2)))
+    run = make_run(tmp_path / "new", behavior(network_settings=NETWORK), initialize_from=tmp_path / "old")
+    (takeover := Takeover(learner := Learner(grown, run), run)).begin()
+    assert takeover.is_teaching == (encoder == "resnet")
+    if encoder == "simple":
+        seen = random_observations(grown, 16, np.random.default_rng(0))
+        inputs = [torch.from_numpy(tables.as_floats(each)) for each in (seen.sensors[0], seen.sensors[1][:, :3])]
+        ours = learner.agent.actor.act(seen, torch.device("cpu"), "best").for_unity.continuous
+        np.testing.assert_allclose(
+            ours[:, :2], stock(inputs, torch.from_numpy(seen.mask).float())[4].detach(), atol=1e-5
+        )

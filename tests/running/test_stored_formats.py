@@ -145,7 +145,11 @@ def test_a_camera_and_entities_resume_whole_and_start_another_run(tmp_path, agen
     assert_resumes_whole(tmp_path, f"format_2/{agent}_senses.checkpoint", run := senses_run(agent))
     stored = torch.load(put(tmp_path, f"format_2/{agent}_senses.checkpoint"), weights_only=True)["agent"]
     started = trained(tmp_path / "new", 0, initialize_from=tmp_path, **run)
-    torch.testing.assert_close(dict(started.agent.critic.state_dict()), under("critic", stored), rtol=0, atol=0)
+    # Such a checkpoint does not tell how large its rewards were, so the critic's scale is measured anew.
+    carried = {key: x for key, x in under("critic", stored).items() if not key.startswith("scale.")}
+    torch.testing.assert_close(
+        {key: started.agent.critic.state_dict()[key] for key in carried}, carried, rtol=0, atol=0
+    )
 
 
 @pytest.mark.parametrize("agent", NEW_IN_3)

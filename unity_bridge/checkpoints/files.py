@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 LATEST = "checkpoint.pt"
 # This file exists while checkpoint.pt cannot be replaced, and holds the newer checkpoint's step.
 OUTDATED = "checkpoint.outdated"
-BEST, FORMER_BEST = "-best", "-former-best-"
+BEST, FORMER_BEST, BEFORE_CHANGE = "-best", "-former-best-", "-before-change-"
+_KEPT_ASIDE = f"{FORMER_BEST}|{BEFORE_CHANGE}"
 REPLAY_FILE = "replay.npz"
 LESSONS = "lessons"  # This is a key of a checkpoint's `around`.
 
@@ -62,7 +63,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return migrated(content) if "format" in content else content
 
 
-def _serialized(content: Mapping[str, Any]) -> bytes:
+def serialized(content: Mapping[str, Any]) -> bytes:
+    """Return the bytes of a checkpoint's file."""
     buffer = io.BytesIO()
     torch.save({"format": FORMAT, **content}, buffer)
     return buffer.getvalue()
@@ -137,7 +139,7 @@ class Checkpoints:
             return []
         # Evaluation may have written a best model before the first checkpoint. That one has its own weights.
         best = [] if self.best.checkpoint.exists() else [self.best.model]
-        numbered = [path for path in self.folder.glob("*.onnx") if FORMER_BEST not in path.name]
+        numbered = [path for path in self.folder.glob("*.onnx") if not re.search(_KEPT_ASIDE, path.name)]
         return list(filter(Path.is_file, (self.final_model, *best, *numbered)))
 
     def best_model(self) -> bytes | None:
@@ -152,18 +154,27 @@ class Checkpoints:
         except OSError as error:
             raise BridgeError(f"Cannot read {path}: {error.strerror}. Close the program that holds it.") from error
 
+    def best_files(self) -> tuple[bytes, bytes | None] | None:
+        """Return the content of the best model and of its checkpoint, or None if there is no best model."""
+        return None if (model := self.best_model()) is None else (model, self._content_of(self.best.checkpoint))
+
+    def keep_aside(self, kind: str, model: bytes, checkpoint: bytes | None) -> Path:
+        """Write a model under the next free number of this kind, and return its path. Raises BridgeError."""
+        stems = (f"{self._name}{kind}{number}" for number in itertools.count(1))
+        stem = next(each for each in stems if not (self.folder / f"{each}.onnx").exists())
+        if checkpoint is not None:
+            write_atomically(self.folder / f"{stem}.pt", checkpoint)
+        write_atomically(path := self.folder / f"{stem}.onnx", model)
+        return path
+
     def keep_copy_of_best(self) -> None:
         """Copy the best model and its checkpoint to the next free number. Raises BridgeError if that fails."""
-        stems = (f"{self._name}{FORMER_BEST}{number}" for number in itertools.count(1))
-        stem = next(each for each in stems if not (self.folder / f"{each}.onnx").exists())
-        if (model := self.best_model()) is not None:
-            if (checkpoint := self._content_of(self.best.checkpoint)) is not None:
-                write_atomically(self.folder / f"{stem}.pt", checkpoint)
-            write_atomically(self.folder / f"{stem}.onnx", model)
+        if files := self.best_files():
+            self.keep_aside(FORMER_BEST, *files)
 
     def save_best(self, content: Mapping[str, Any], model: bytes | None) -> None:
         """Write the best model's checkpoint, and then its ONNX file if one is given."""
-        self._writes.write(self.best.checkpoint, _serialized(content))
+        self._writes.write(self.best.checkpoint, serialized(content))
         if model is not None:
             self._writes.write(self.best.model, model)
 
@@ -173,7 +184,7 @@ class Checkpoints:
         One of the checkpoint's two copies must be written. All else can be made up for later. An interim checkpoint
         lasts only until the next save, so that it pushes out none of those that the user asked for.
         """
-        saved, checkpoint, latest = self._saved(step), _serialized(content), self.folder / LATEST
+        saved, checkpoint, latest = self._saved(step), serialized(content), self.folder / LATEST
         try:
             write_atomically(saved.checkpoint, checkpoint)
             self._writes.failed.pop(saved.checkpoint, None)

@@ -10,7 +10,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from unity_bridge.checkpoints.files import BEST, FORMER_BEST, LATEST, OUTDATED, REPLAY_FILE, last_model_name
+from unity_bridge.checkpoints.files import (
+    BEFORE_CHANGE,
+    BEST,
+    FORMER_BEST,
+    LATEST,
+    OUTDATED,
+    REPLAY_FILE,
+    last_model_name,
+)
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.stored import CONFIGURATION_FILE
@@ -66,7 +74,7 @@ class Leftovers:
         for child in filter(Path.is_dir, folder.glob("*")):
             canonical, numbered = (
                 child / CANONICAL_FOLDER,
-                re.compile(rf"{re.escape(child.name)}(-\d+|{BEST}|{FORMER_BEST}\d+)\.(pt|onnx)"),
+                re.compile(rf"{re.escape(child.name)}(-\d+|{BEST}|({FORMER_BEST}|{BEFORE_CHANGE})\d+)\.(pt|onnx)"),
             )
             records += [*event_files(child), *event_files(canonical)]
             records += [canonical / name for name in (NAMES_FILE, WANDB_FILE, DIAGNOSIS_FILE)]

@@ -5,7 +5,7 @@ import math
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,6 +16,8 @@ from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
 from unity_bridge.agents.base import RATIO_KEY
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.agents.return_range import ReturnRange
+from unity_bridge.agents.temperature import AnnealedTemperature, Temperature
 from unity_bridge.checkpoints.files import LESSONS
 from unity_bridge.checkpoints.weights import design_of, load_agent, weights_of
 from unity_bridge.common.errors import BridgeError
@@ -31,11 +33,16 @@ from unity_bridge.learning.updaters.update_ratio import MeasuredRatio
 from unity_bridge.metrics import pace, schema
 from unity_bridge.networks.actor import Snapshot
 from unity_bridge.networks.capture.steps import mostly_plays_captures
+from unity_bridge.networks.normalizer import AdvantageScale, ReturnScale
 from unity_bridge.networks.optimizer import optimizers_in
+from unity_bridge.networks.value_scale import ValueScale
 
 OFF_POLICY_LEAD = 256
 MEASURED_RATIO_LEAD = 64  # Such a trainer takes milliseconds to learn from each decision.
 RECENT_EPISODES = 20  # `recent_reward` is the mean of this many.
+SCHEDULES_BEGAN = "schedules_began"  # This is a key of a checkpoint's `around`.
+# These parts of an agent depend on the size of its rewards.
+REWARD_UNITS = (ReturnScale, AdvantageScale, ValueScale, ReturnRange, Temperature, AnnealedTemperature)
 
 
 class Listener(Protocol):
@@ -71,6 +78,8 @@ class Learner:
         self.learns = run.training and self.settings.learns
         self.is_interrupted = False  # The run is ending before this behaviour has finished.
         self.is_warm = False  # It began with another run's weights.
+        self.doubts_its_scene = False  # It has resumed, and it is not yet known whether its scene is as it was.
+        self.is_paused = False  # For now it counts its rows, and does not learn from them.
         self.has_diverged = False
         self.notes: dict[str, Any] = {}  # Checkpoints keep these for others, such as the callbacks.
         self.recent_rewards: deque[float] = deque(maxlen=RECENT_EPISODES)
@@ -94,12 +103,34 @@ class Learner:
         self._max_lag = max_lag if max_lag is None or isinstance(self.agent, OnPolicyAgent) else math.inf
         self._ratio = MeasuredRatio(run.time_spent, 1 / len(run.config.ours)) if self.paces_itself else None
         self.updater = self._make_updater() if self.learns else Updater()
+        self._first_units = [
+            (part, weights_of(part)) for part in self.agent.modules() if isinstance(part, REWARD_UNITS)
+        ]
 
     def _choose_device(self) -> torch.device:
         return devices.choose_device(self._run.device, self._is_heavy)
 
     def _make_updater(self) -> Updater:
         return updater_for(self.agent, self.random, self.auxiliaries, ratio=self._ratio)
+
+    def forget_units(self) -> None:
+        """Measure the size of the rewards anew. The critics keep their weights, and so their values' proportions."""
+        for part, weights in self._first_units:
+            part.load_state_dict(weights)
+
+    def forget_experience(self) -> None:
+        """Empty the buffer, forget the rewards' units and begin the schedules again, because the scene has changed."""
+        self.notes[SCHEDULES_BEGAN] = self.step
+        self.updater = Updater()  # The old buffer must be freed before the new one measures the free memory.
+        self.updater = self._make_updater()
+        self.forget_units()
+        self.recent_rewards.clear()
+        self.recent_group_rewards.clear()
+
+    def replace_actor(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Give the actor these weights, as a new version for the policies that act."""
+        self.agent.actor.load_state_dict(weights)
+        self.version += 1
 
     def open_curves(self) -> None:
         """Begin to write summaries, from the step that it is at."""
@@ -123,8 +154,9 @@ class Learner:
 
     @property
     def progress(self) -> float:
-        """The share of `max_steps` that is done."""
-        return self.step / self.settings.max_steps if self.settings.learns else 1.0
+        """The share of `max_steps` that is done or, if the scene has changed, of the steps that were left then."""
+        began = self.notes.get(SCHEDULES_BEGAN, 0)
+        return (self.step - began) / max(self.settings.max_steps - began, 1) if self.settings.learns else 1.0
 
     @property
     def recent_reward(self) -> float | None:
@@ -180,7 +212,7 @@ class Learner:
         if self.learns and self._max_lag is not None:
             self.summaries.record_lag(lag := self.version - data.policy_version, self._max_lag)
             fresh = data.rows(lag <= self._max_lag)
-        if not (self.learns and fresh.size):
+        if self.is_paused or not (self.learns and fresh.size):
             return data
         before, start = self.updates, time.perf_counter()
         players = self._run.config.options.env_settings.num_envs

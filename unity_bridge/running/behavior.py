@@ -5,9 +5,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from unity_bridge.checkpoints.files import BEFORE_CHANGE, serialized
 from unity_bridge.checkpoints.image_layout import announce_corrections, warn_of_changed_images
-from unity_bridge.checkpoints.warm_start import warm_start
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.diagnosis.scene_change import SceneChange
+from unity_bridge.experience.scene_profile import PROFILE
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.export.exporter import export_onnx
 from unity_bridge.export.unity_rules import check_model
@@ -15,6 +17,8 @@ from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.running.callbacks.progress import recent_rewards_in_words
+from unity_bridge.running.scene_watch import SceneWatch
+from unity_bridge.running.takeover import TAKEOVER, Takeover
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +34,10 @@ class Behavior:
         self.unused_decisions = 0  # Its agents go on acting after it has finished, while other behaviours train.
         self._checkpoints = run.checkpoints_of(learner.name)
         self._saved_at: int | None = None
+        self._takeover = Takeover(learner, run)
+        self._watch: SceneWatch | None = None
+        self._before_change: tuple[bytes, bytes | None] | None = None  # This model is kept if the scene has changed.
+        self._owes_a_save = False
         self._next_save = time.monotonic() + SAVE_SECONDS
 
     def start(self) -> None:
@@ -54,10 +62,14 @@ class Behavior:
         if resumed and run.training:
             self._checkpoints.restore_model(learner.step, model, is_last=learner.step >= learner.settings.max_steps)
             learner.summaries.logger.set_state(resumed["window"])
+        if learner.learns:
+            self._watch = SceneWatch(learner, run, learner.notes.get(PROFILE))
         for callback in self._callbacks:
             if callback.state_key in learner.notes:
                 callback.load_state_dict(learner, learner.notes[callback.state_key])
             callback.on_start(learner)
+        if resumed and learner.doubts_its_scene:
+            self._before_change = self._checkpoints.best_files() or (model, serialized(resumed))
 
     def _load(self) -> dict[str, Any] | None:
         """Return the checkpoint that the run resumes from. Without one, it may start from another run's weights."""
@@ -66,11 +78,12 @@ class Behavior:
             learner.load_state_dict(*newest)
             warn_of_changed_images(learner.spec, *newest)
             learner.updater.load(self._checkpoints.folder)
+            self._takeover.resume()
             log.info("%s: resuming from step %d.", name, learner.step)
             if learner.learns and learner.finished:
                 log.info("%s has reached max_steps already. Raise it to train on.", name)
             return newest[1]
-        learner.is_warm = warm_start(learner.agent, name, learner.settings, run.initialize_from)
+        learner.is_warm = self._takeover.begin()
         if not learner.is_warm and run.resume:
             log.warning("%s has no checkpoint in %s yet, so it starts from step 0.", name, run.folder)
         elif not learner.is_warm and not learner.learns:
@@ -87,6 +100,9 @@ class Behavior:
         summarized_at = learner.summarized_at
         if data is not None:
             learner.learn(data, worker)
+            self._takeover.check_scene(data)
+            if self._watch is not None and (change := self._watch.add(data)):
+                self._adapt_to(change)
         if learner.summarized_at > summarized_at:
             self._checkpoints.catch_up()
         for callback in self._callbacks:
@@ -94,10 +110,33 @@ class Behavior:
         if learner.finished:
             self._summarize_and_save()
             log.info("%s has finished at step %d, because %s.", learner.name, learner.step, learner.stop_reason)
-        elif learner.step >= next_checkpoint:
+            return
+        self._owes_a_save |= learner.step >= next_checkpoint
+        if self._takeover.is_teaching:  # A half-taught model would play worse than the one that the user has.
+            return
+        if self._owes_a_save:
+            self._owes_a_save = False
             self.save()
         elif time.monotonic() > self._next_save:
             self.save(is_interim=True)
+
+    def _adapt_to(self, change: SceneChange) -> None:
+        """Keep the old model, drop what was measured in the old scene, and tell the callbacks."""
+        learner = self.learner
+        assert self._before_change is not None
+        try:
+            kept = (
+                f"The model from before is kept as {self._checkpoints.keep_aside(BEFORE_CHANGE, *self._before_change)}."
+            )
+        except BridgeError as error:
+            kept = f"The model from before could not be copied. {error}"
+        self._takeover.relearn(change)
+        description = (
+            f"the scene has changed since its checkpoint: {'; '.join(change.differences)}. Training goes on without "
+            f"the old experience. If the change is a bug, stop and mend it. {kept}"
+        )
+        for callback in self._callbacks:
+            callback.on_scene_change(learner, description)
 
     def save(self, is_interim: bool = False) -> None:
         """Write a checkpoint and a model. If nothing is new, or the weights are broken, the good files stay."""
@@ -105,6 +144,7 @@ class Behavior:
         if not self._run.training or learner.step == self._saved_at or learner.has_diverged:
             return
         states = {each.state_key: each.state_dict(learner) for each in self._callbacks}
+        states |= {PROFILE: self._watch and self._watch.state_dict(), TAKEOVER: self._takeover.state_dict()}
         learner.notes |= {key: state for key, state in states.items() if state is not None}
         kept = self._checkpoints.save(learner.step, learner.state_dict(), export_onnx(learner.agent.actor), is_interim)
         self._saved_at = learner.step
@@ -134,7 +174,9 @@ class Behavior:
                 log.info("%s: its last episodes in this run had %s.", name, recent_rewards_in_words(learner))
             if learner.learns:
                 self._run.metrics.check_contract(name)
-                if not learner.updates:
+                if self._takeover.is_teaching:
+                    log.warning("%s ended while the old model was teaching it. --resume goes on with that.", name)
+                elif not (learner.updates or learner.is_warm):
                     log.warning("%s ended before its first update, so its model is untrained.", name)
         for callback in self._callbacks:
             callback.on_end(learner)
