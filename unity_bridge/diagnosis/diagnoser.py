@@ -14,7 +14,7 @@ from unity_bridge.diagnosis.action_checks import check_actions
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
 from unity_bridge.diagnosis.episode_checks import check_episodes
 from unity_bridge.diagnosis.evidence import Evidence
-from unity_bridge.diagnosis.findings import OF_CURVES, PASSING, Finding, Setup, Sign, Verdict
+from unity_bridge.diagnosis.findings import OF_CURVES, PASSING, Finding, Setup, Sign, Verdict, warning
 from unity_bridge.diagnosis.game_checks import check_games
 from unity_bridge.diagnosis.record import Record, read_record, record_path
 from unity_bridge.diagnosis.sensor_checks import check_sensors
@@ -94,7 +94,8 @@ class Diagnoser:
         self._metrics, self._folder, self._writes = metrics, metrics.folder_of(behavior), PendingWrites()
         self._first_step = self._step = first_step
         earlier = read_record(self._folder) if first_step else None
-        self.setup = dataclasses.replace(setup, is_warm=earlier.setup.is_warm) if earlier else setup
+        kept = {key: getattr(earlier.setup, key) for key in ("is_warm", "scene_changed_at")} if earlier else {}
+        self.setup = dataclasses.replace(setup, **kept)
         self._record = dataclasses.replace(earlier or Record(behavior, setup), setup=self.setup)
         self._findings = Findings(behavior, silenced)
         self._earlier_findings = [each for each in self._record.findings if each.code not in OF_CURVES]
@@ -121,7 +122,9 @@ class Diagnoser:
             log.warning("%s: %s", self._record.behavior, FAILURE_MESSAGE, exc_info=True)
             self._has_failed = True
 
-    def add_window(self, step: int, scalars: dict[str, float], rewards: Sequence[float] = ()) -> None:
+    def add_window(
+        self, step: int, scalars: dict[str, float], rewards: Sequence[float] = (), may_judge: bool = True
+    ) -> None:
         """Add one summary with its episodes' rewards. Judge and check again if the steps have grown by a fifth."""
         finite = np.array([each for each in rewards if np.isfinite(each)], float)
         names = self._metrics.user_names(self._record.behavior).by_tag(schema.DIAG_ENV)
@@ -130,7 +133,7 @@ class Diagnoser:
             Window.of(step, scalars, Histogram.of(finite) if len(finite) else None, names, follows_resume)
         )
         # Each check reads the whole curve, so checks become rarer as the run grows.
-        if step >= 1.2 * self._judged_at and not self._has_failed:
+        if may_judge and step >= 1.2 * self._judged_at and not self._has_failed:
             with self._catching_errors():
                 self._step = step
                 self._judge()
@@ -143,6 +146,14 @@ class Diagnoser:
                 if self.evidence.add(data):
                     self._step, self._has_examined = step, True
                     self._check()
+
+    def add_scene_change(self, step: int, description: str) -> None:
+        """Report that the scene has changed, and judge the run only by what follows."""
+        self._step, self._record.baseline = step, None
+        self.setup = self._record.setup = dataclasses.replace(self.setup, is_warm=True, scene_changed_at=step)
+        with self._catching_errors():
+            self._judge()
+            self._check(extra=[warning("scene-changed", description)])
 
     def conclude(
         self, step: int, played: Sequence[float] | None = None, model: dict[str, Any] | None = None
@@ -180,9 +191,9 @@ class Diagnoser:
             yield from check_curves(self._windows, self._verdict, self.setup)
             yield from check_games([each.scalars for each in self._windows])
 
-    def _check(self, is_over: bool = False) -> None:
+    def _check(self, is_over: bool = False, extra: Iterable[Sign] = ()) -> None:
         record, evidence = self._record, self.evidence
-        new = self._findings.add(self._signs(), self._verdict)
+        new = self._findings.add([*extra, *self._signs()], self._verdict)
         for finding in new:
             log.log(logging.WARNING if finding.level == "warning" else logging.INFO, "%s", finding.message)
         # The scene may have been fixed before a resume, so the old findings stand only until it is checked again.

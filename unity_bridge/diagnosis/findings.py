@@ -44,6 +44,7 @@ CODES = (
     "blind-critic",
     "collapse",
     "evaluation-gap",
+    "scene-changed",
 )
 # These are found from the summaries, so a resumed run finds them again at once.
 OF_CURVES = {
@@ -137,6 +138,7 @@ class Setup:
     # This says in words how the images that it trains on differ from those that its model gets in Unity.
     image_faults: str = ""
     tuning_keys: Sequence[str] = ()  # Advice may name these keys under `hyperparameters`.
+    scene_changed_at: int = 0  # Rewards up to this step are from another scene.
 
 
 def listed(numbers: list[int], most: int = 6) -> str:

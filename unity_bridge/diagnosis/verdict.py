@@ -22,6 +22,8 @@ def judge(
     `played` has the test episodes' rewards of the model to ship. That model may do well although exploration keeps the
     training reward low.
     """
+    if setup.scene_changed_at:  # The first window after the change still has rewards from before it.
+        windows = [each for each in windows if each.step > setup.scene_changed_at][1:]
     tag = next((tag for tag in NAMES if any(tag in each.scalars for each in windows)), None)
     if tag is None:
         return Verdict("too early to tell", "No episode has ended.")

@@ -66,7 +66,13 @@ class Diagnosis(Callback):
     def on_summary(self, learner: Learner, scalars: dict[str, float]) -> None:
         """Show the new point to the checks of the curves."""
         if diagnoser := self._diagnosers.get(learner.name):
-            diagnoser.add_window(learner.step, scalars, learner.summaries.last_window.episode_rewards)
+            rewards = learner.summaries.last_window.episode_rewards
+            diagnoser.add_window(learner.step, scalars, rewards, may_judge=not learner.doubts_its_scene)
+
+    def on_scene_change(self, learner: Learner, description: str) -> None:
+        """Report the change as a finding."""
+        if diagnoser := self._diagnosers.get(learner.name):
+            diagnoser.add_scene_change(learner.step, description)
 
     def conclude(self, choices: Iterable[Choice]) -> None:
         """Print each behaviour's verdict, its model and its speed. Only a run that has learned gets advice on speed."""
