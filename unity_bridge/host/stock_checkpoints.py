@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from unity_bridge.checkpoints.files import LATEST, Damaged, newest_of_ours, read_checkpoint
-from unity_bridge.checkpoints.stock_weights import to_stock
-from unity_bridge.checkpoints.weights import under
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.files import safe_name
 from unity_bridge.config.run_config import RunConfig
+from unity_bridge.host.trajectories import spec_from_host
+from unity_bridge.running.stock_takeover import fitted_to_stock
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,8 @@ def load_model(load: Any, saver: Any, path: str, policy: Any = None, reset_globa
         return load(saver, str(own), policy, reset_global_steps)
     modules = saver.modules if policy is None else policy.get_modules()
     state = {name: module.state_dict() for name, module in modules.items()}
-    state["Policy"] = to_stock(Path(path), under("actor", content["agent"]), state["Policy"])
+    spec = spec_from_host(Path(saver.model_path).name, (policy or saver.policy).behavior_spec)
+    state["Policy"] = fitted_to_stock(Path(path), content, spec, state["Policy"])
     torch.save(state, converted := io.BytesIO())
     load(saver, io.BytesIO(converted.getvalue()), policy, reset_global_steps)
     log.info("The stock trainer has the actor of %s in %s. Its critic starts afresh.", content["trainer_type"], path)
