@@ -101,6 +101,12 @@ SCENES = (
         "Ten rounds, as two teams or as one group. Parameters: teams, sensors.",
     ),
     Scene(
+        "ConnectFour",
+        "connect_four:connect_four",
+        32,
+        "Two teams take turns on a board. Parameters: opponent, image.",
+    ),
+    Scene(
         "Breach",
         "breach:breach",
         48,
