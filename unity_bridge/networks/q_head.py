@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import multi_margin_loss
+from torch.nn.functional import multi_margin_loss, pad
 
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import Actions
@@ -22,15 +22,20 @@ class Greedy(Certain):
 
 
 class QHead(Head):
-    """Estimates Q as the mean of the branches' values, so each branch chooses alone (Tavakoli et al. 2018)."""
+    """Estimates Q as the mean of the branches' values, so each branch chooses alone (Tavakoli et al. 2018).
+
+    With a `temperature`, training chooses by a softmax of the scores where it would take the best.
+    """
 
     has_chance = False
 
     epsilon: Tensor
 
-    def __init__(self, features: int, actions: ActionSpec, bins: int, dueling: bool, epsilon: float) -> None:
+    def __init__(
+        self, features: int, actions: ActionSpec, bins: int, dueling: bool, epsilon: float, temperature: float = 0.0
+    ) -> None:
         super().__init__()
-        self._actions, self._bins = actions, bins
+        self._actions, self._bins, self._temperature = actions, bins, temperature
         self._sizes = [bins] * actions.continuous + list(actions.branches)
         self.scores = linear(features, sum(self._sizes), LAST_LAYER_GAIN)
         self.state_value = linear(features, 1, LAST_LAYER_GAIN) if dueling else None
@@ -69,7 +74,19 @@ class QHead(Head):
     def value(self, policy: Greedy, actions: Actions) -> Tensor:
         """Return the Q value of each row's action, as [rows]."""
         chosen = self._chosen(actions)
-        values = join([scores.gather(1, chosen[:, i : i + 1]) for i, scores in enumerate(policy.scores)])
+        return self._combined(
+            policy, [scores.gather(1, chosen[:, i : i + 1]) for i, scores in enumerate(policy.scores)]
+        )
+
+    def soft_value(self, policy: Greedy) -> Tensor:
+        """Return the mean Q value of each row when choosing by the softmax at `temperature`, as [rows]."""
+        allowed = pad(policy.mask, (self._actions.continuous * self._bins, 0), value=1.0)
+        softmax = Branches(join(policy.scores) / self._temperature, allowed, tuple(self._sizes))
+        pairs = zip(softmax.logits, policy.scores, strict=True)
+        return self._combined(policy, [(x.softmax(dim=1) * scores).sum(dim=1, keepdim=True) for x, scores in pairs])
+
+    def _combined(self, policy: Greedy, by_branch: list[Tensor]) -> Tensor:
+        values = join(by_branch)
         if policy.state_value is not None:  # In a dueling network, the scores are advantages (Wang et al. 2016).
             values = policy.state_value + values - join([scores.mean(dim=1, keepdim=True) for scores in policy.scores])
         return values.mean(dim=1)
@@ -77,9 +94,13 @@ class QHead(Head):
     def explore(self, policy: ActionDistribution, state: Tensor) -> tuple[Actions, Tensor]:
         """Return epsilon-greedy actions: with probability epsilon, each branch takes a random allowed choice."""
         assert isinstance(policy, Greedy)
-        chance = self._best(torch.rand_like(join(policy.scores)), policy.mask)
+        scores, usual = join(policy.scores), policy.actions
+        chance = self._best(torch.rand_like(scores), policy.mask)
+        if self._temperature:  # The best score under Gumbel noise is a draw from the softmax.
+            noise = -(-torch.rand_like(scores).clamp(min=1e-20).log()).log()
+            usual = self._best(scores + self._temperature * noise, policy.mask)
         mixed = (
             torch.where(torch.rand_like(best, dtype=torch.float32) < self.epsilon, other, best)
-            for best, other in zip(policy.actions, chance, strict=True)
+            for best, other in zip(usual, chance, strict=True)
         )
         return Actions(*mixed), state

@@ -5,7 +5,7 @@ from typing import Literal
 
 from unity_bridge.common.settings import SettingsConflict, setting
 
-ImageEncoderType = Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+ImageEncoderType = Literal["simple", "nature_cnn", "resnet", "match3", "board", "fully_connected"]
 
 
 @dataclass(frozen=True)
