@@ -13,6 +13,7 @@ from unity_bridge.learning.updaters.replay import ReplayUpdater
 from unity_bridge.learning.updaters.rewarded import LearnedRewardUpdater, RewardedReplayUpdater, RolloutRewardsUpdater
 from unity_bridge.learning.updaters.rollouts import RolloutUpdater
 from unity_bridge.learning.updaters.teams import JointUpdater, TeamReplayUpdater
+from unity_bridge.learning.updaters.turns import TurnReplayUpdater
 from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 
 
@@ -38,6 +39,8 @@ def updater_for(
             updater = RewardedReplayUpdater(agent, auxiliaries, random, ratio)
         elif agent.replay_kind == "demonstrations":
             updater = DemonstratedReplayUpdater(agent, auxiliaries.plan.demos[agent.settings.demo_path], random, ratio)
+        elif agent.replay_kind == "turns":
+            updater = TurnReplayUpdater(agent, random, ratio)
         else:
             updater = ReplayUpdater(agent, random, ratio)
     else:
