@@ -43,9 +43,8 @@ class OffPolicySettings(AgentSettings):
     save_replay_buffer: bool = setting(False, "Save replay with each checkpoint, and load it on `--resume`.")
     prioritized_replay: bool = setting(False, "Draw decisions by how wrong the critic last was on them.")
     priority_alpha: float = setting(0.6, "How much priorities count; 0 is not at all.", at_least=0, at_most=1)
-    priority_beta: float = setting(
-        0.4, "How much of their bias is undone at first; it rises to 1.", at_least=0, at_most=1
-    )
+    priority_beta: float = setting(0.4, "How much of their bias is undone at first.", at_least=0, at_most=1)
+    priority_final_beta: float = setting(1.0, "How much of it is undone at `max_steps`.", at_least=0, at_most=1)
     burn_in: int = setting(8, "With `memory`: earlier decisions, which have no loss.", at_least=0, at_most=4096)
     initial_memory: Literal["stored", "zero"] = setting("stored", "With `memory`: the actor's state before a sequence.")
 
@@ -58,8 +57,16 @@ class OffPolicySettings(AgentSettings):
         return {"buffer_init_steps": doubt} if self.buffer_init_steps > self.buffer_size else {}
 
     def priority_beta_at(self, progress: float) -> float:
-        """Return the exponent of the importance weights, which rises linearly to 1 over the run."""
-        return self.priority_beta + (1 - self.priority_beta) * min(progress, 1.0)
+        """Return the exponent of the importance weights, which changes linearly over the run."""
+        return self.priority_beta + (self.priority_final_beta - self.priority_beta) * min(progress, 1.0)
+
+
+class Replies(NamedTuple):
+    """These columns say, for each replayed move of a turn-based game, how the rival answered it."""
+
+    advantage: Tensor  # Its moves were this much better for it than its usual ones.
+    is_mirrored: Tensor  # If this is 1, the move is worth the opposite of `value`.
+    value: Tensor  # This is what the position after the move is worth to the rival.
 
 
 class ReplayBatch(NamedTuple):
@@ -74,15 +81,16 @@ class ReplayBatch(NamedTuple):
     reward: Tensor
     discount: Tensor
     weight: Tensor
+    replies: Replies | None = None  # Only a turn-based game has these.
 
 
 class OffPolicyAgent(Agent):
     """Subclass this to learn from replay. `__init__` sets `self.actor`, and `update` takes a `ReplayBatch`."""
 
     Settings: ClassVar[type[AgentSettings]] = OffPolicySettings
-    # This names the buffer. It holds single decisions or whole team steps, or it fills half of each batch with the
-    # demonstrations in `settings.demo_path`.
-    replay_kind: Literal["decisions", "teams", "demonstrations"] = "decisions"
+    # This names the buffer. It holds single decisions, whole team steps or moves with their replies, or it fills half
+    # of each batch with the demonstrations in `settings.demo_path`.
+    replay_kind: Literal["decisions", "teams", "turns", "demonstrations"] = "decisions"
 
     def notice(self, data: Transitions) -> None:
         """Update running statistics, such as the observation normaliser, with new experience."""

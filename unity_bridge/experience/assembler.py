@@ -119,6 +119,7 @@ class Assembler:
                 steps.tick[outcome],
                 *places.membership[decision].T,
             ),
+            agent=steps.agent[decision],
         )
 
     def _take_before(self, entry: int, abandoned: int) -> Transitions | None:

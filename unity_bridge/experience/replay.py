@@ -124,8 +124,11 @@ class ReplayBuffer:
         self._tree = None if alpha is None else SumTree(self._slots)
         self._largest_weight = 1.0
 
-    def add(self, data: Transitions) -> None:
-        """Store transitions. Each episode's rows must come in order, but episodes may be mixed and cut in any way."""
+    def add(self, data: Transitions) -> np.ndarray:
+        """Store transitions, and return the serial of each.
+
+        Each episode's rows must come in order, but episodes may be mixed and cut in any way.
+        """
         first = self._written
         own, following, sources = self._number(data)
         self._written += len(sources)
@@ -152,6 +155,7 @@ class ReplayBuffer:
         self.size += len(rows)
         if self._tree is not None:
             self._tree.set(slots, self._largest_weight)  # Each new row is then likely to be drawn at least once.
+        return own
 
     def _number(self, data: Transitions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the serials of each row's two observations, and each new serial's index in `data.observations`."""
@@ -226,15 +230,20 @@ class ReplayBuffer:
             slots, draw = path.ravel()[now], now // path.shape[1]
             reward, discount, _, taken = self._returns(slots, gamma, n_step)
             shown, later, layout = path[real], now + taken, np.cumsum(real).reshape(real.shape) - 1
-        data = self._data
-        observations = Observations(
-            tuple(data[name][shown] for name in self._sensors), data["mask"][shown], data["memory"][shown]
-        )
-        action = Actions(data["continuous"][slots], data["discrete"][slots])
+        observations, action = self._observations_at(shown), self._actions_at(slots)
         serials = self._oldest + (drawn - self._oldest) % self._slots
         return ReplaySample(
             observations, layout, now, later, action, reward, discount, weight[draw], draw, serials, slots
         )
+
+    def _observations_at(self, slots: np.ndarray) -> Observations:
+        data = self._data
+        return Observations(
+            tuple(data[name][slots] for name in self._sensors), data["mask"][slots], data["memory"][slots]
+        )
+
+    def _actions_at(self, slots: np.ndarray) -> Actions:
+        return Actions(self._data["continuous"][slots], self._data["discrete"][slots])
 
     def _draw(self, count: int, random: np.random.Generator) -> np.ndarray:
         if self._tree is not None:
@@ -293,7 +302,7 @@ class ReplayBuffer:
         steps = StepBatch(
             tables.take(sensors, now),
             tables.take(sensors, self._following[now] % self._slots),
-            Actions(data["continuous"][now], data["discrete"][now]),
+            self._actions_at(now),
             data["terminated"][now],
         )
         return steps, np.concatenate(rows), places

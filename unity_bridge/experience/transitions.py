@@ -49,6 +49,7 @@ class Transitions(NamedTuple):
     group: Groups
     signal_rewards: np.ndarray | None = None  # It is [rows, signals], and is set only if some rewards are learned.
     is_stale: np.ndarray | None = None  # It is True if the episode began under other environment parameters.
+    agent: np.ndarray | None = None  # This id lasts over episodes, and tells the player. Only the direct loop has it.
 
     @property
     def size(self) -> int:

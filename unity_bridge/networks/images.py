@@ -1,4 +1,4 @@
-"""The image encoders that `vis_encode_type` names. Their shapes are ML-Agents', so its advice on choosing holds."""
+"""The image encoders that `vis_encode_type` names. All but `board` have ML-Agents' shapes, so its advice holds."""
 
 import math
 
@@ -10,11 +10,12 @@ from unity_bridge.experience.specs import SensorSpec
 from unity_bridge.networks.layers import linear
 from unity_bridge.networks.settings import ImageEncoderType
 
-SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "fully_connected": 1}
+SMALLEST_SIDE = {"nature_cnn": 36, "simple": 20, "resnet": 15, "match3": 5, "board": 1, "fully_connected": 1}
 _CONVOLUTIONS = {  # Each layer is given as (channels, kernel, stride).
     "simple": ((16, 8, 4), (32, 4, 2)),
     "nature_cnn": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
     "match3": ((35, 3, 1), (144, 3, 1)),
+    "board": ((16, 3, 1), (16, 3, 1)),  # These are padded, so that every cell keeps its own features.
     "fully_connected": (),
 }
 
@@ -41,7 +42,7 @@ def _convolutions(kind: ImageEncoderType, channels: int) -> nn.Sequential:
             channels = width
         return nn.Sequential(*layers, nn.SiLU())
     for width, kernel, stride in _CONVOLUTIONS[kind]:
-        convolution = nn.Conv2d(channels, width, kernel, stride)
+        convolution = nn.Conv2d(channels, width, kernel, stride, padding=kernel // 2 if kind == "board" else 0)
         nn.init.kaiming_normal_(convolution.weight)
         nn.init.zeros_(convolution.get_parameter("bias"))
         layers += [convolution, nn.LeakyReLU()]
