@@ -17,6 +17,8 @@ HORIZONS_PER_EPISODE = 2
 # reward running and falling as much as staying up.
 SHORTEST, LONGEST, LONGEST_WITH_ENDINGS = 40, 200, 400
 MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
+# A reward is odd if it is this many times any return so far, until one of its size has come in so many batches.
+ODD, RECURRENCES = 3.0, 3
 
 
 class ReturnRange(nn.Module):
@@ -24,6 +26,9 @@ class ReturnRange(nn.Module):
 
     `unit` is the larger of G's deviation and a share of its peak, as in SimbaV2. Values continue past a time limit, so
     G does too: a new episode takes it over from one that was interrupted.
+
+    An odd reward is left out. The critic then clips it to the edge of its range, where it still counts as the best or
+    the worst that can happen.
     """
 
     unit: Tensor
@@ -35,6 +40,7 @@ class ReturnRange(nn.Module):
         self._sums = np.zeros(3)  # These are the sums of 1, of G and of G squared.
         self._open: dict[int, float] = {}
         self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
+        self._largest: list[float] = []  # These are the largest rewards' sizes, one per batch and in rising order.
 
     def notice_lengths(self, data: Transitions) -> None:
         """Record the longest episode so far, including episodes that have not ended."""
@@ -47,9 +53,24 @@ class ReturnRange(nn.Module):
         """The discount whose horizon is half of the longest episode so far, within limits."""
         return 1 - HORIZONS_PER_EPISODE / min(max(self._counted_length, SHORTEST), LONGEST_WITH_ENDINGS)
 
+    def expect(self, size: float) -> None:
+        """Take rewards of up to this size as usual."""
+        if size:
+            self._largest = sorted([*self._largest, *[size] * RECURRENCES])[-RECURRENCES:]
+
+    def _without_odd(self, rewards: np.ndarray) -> np.ndarray:
+        if not (size := float(np.abs(rewards).max())):
+            return rewards
+        if 0 < len(self._largest) < RECURRENCES and ODD * size < self._largest[0]:
+            # The very first rewards had nothing to be compared with, and now turn out to have been odd.
+            self.peak, self._sums = 0.0, np.zeros(3)
+            self.forget_open_episodes()
+        self._largest = sorted([*self._largest, size])[-RECURRENCES:]
+        return np.where(np.abs(rewards) > ODD * max(self.peak, self._largest[0]), 0, rewards)
+
     def update(self, data: Transitions, rewards: np.ndarray, gamma: float) -> None:
         """Add these rewards to their episodes' running returns, and recompute `unit`."""
-        returns, interrupted = [], self._interrupted
+        rewards, returns, interrupted = self._without_odd(rewards), [], self._interrupted
         for episode, reward, ending in zip(
             data.episode_id.tolist(), rewards.tolist(), data.ending.tolist(), strict=True
         ):
@@ -81,3 +102,4 @@ class ReturnRange(nn.Module):
         """Restore the longest length, the peak and the sums from a checkpoint."""
         longest, self.peak, *sums = state.tolist()
         self._counted_length, self._sums = int(longest), np.array(sums)
+        self._largest = [0.0] * RECURRENCES if self.peak else []
