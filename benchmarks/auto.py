@@ -4,7 +4,7 @@
     uv run python benchmarks/auto.py sooner [3dball hopper halfcheetah]
 
 `scores` plays the model that a run names, and its last one. `sooner` gives it and stock PPO a player as slow as the
-Editor, and finds the first exported model that is good. It learns by the clock, so run nothing beside either.
+Editor, and finds the first exported model that is good. `sooner` goes by the clock, so run nothing beside it.
 """
 
 import argparse

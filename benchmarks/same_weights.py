@@ -27,7 +27,7 @@ _MASS = {"sampler_type": "uniform", "sampler_parameters": {"min_value": 0.5, "ma
 _LESSONS = [{"name": "a", "value": 1, "completion_criteria": _CRITERIA}, {"name": "b", "value": _MASS}]
 _SELF_PLAY = {"save_steps": 500, "team_change": 1500, "swap_steps": 300}
 _UNHURRIED = {"bridge": {"playoff": {"min_seconds": 10_000}}}  # Then its counts end a play-off, and not the clock.
-_FIXED_PACE = {"hyperparameters": {"steps_per_update": 16}, "threaded": False}
+_FIXED_PACE = {"overrides": {"hyperparameters": {"steps_per_update": 16}}}
 
 # By name: the sample config, the scene, changes to each behaviour, and further sections.
 CASES: dict[str, tuple[str, str, dict[str, Any], dict[str, Any]]] = {

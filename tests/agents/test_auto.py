@@ -1,5 +1,7 @@
 """What is particular to bridge_auto. test_every_agent.py holds it to all that the others do."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from tests.support.experience import CAMERA, HYBRID, VECTOR, Actor, irregular_ex
 from tests.support.running import read_config
 from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
 from unity_bridge.agents.return_range import PEAK_IN_UNITS, ReturnRange
+from unity_bridge.config.auto import with_method
 from unity_bridge.experience.augmentation import shifted
 from unity_bridge.experience.replay import ReplayBuffer, join_samples
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
@@ -17,12 +20,14 @@ from unity_bridge.learning.updaters import update_ratio
 from unity_bridge.metrics import pace
 from unity_bridge.networks.categorical_critic import POINTS, CategoricalCritic
 from unity_bridge.networks.settings import NetworkSettings
+from unity_bridge.running.auto_rules import RandomPlay, steps_per_update, values_for
 
 CPU = torch.device("cpu")
 
 
-def settings_of(**keys):
-    return read_config({"behaviors": {"Test": {"trainer_type": "bridge_auto", **keys}}}).ours["Test"]
+def settings_of(spec, **keys):
+    written = read_config({"behaviors": {"Test": {"trainer_type": "bridge_auto", **keys}}}).ours["Test"]
+    return with_method(written, "sac", values_for("sac", spec, written, RandomPlay()), "the test")
 
 
 def played(probe, episodes=1):
@@ -35,9 +40,9 @@ def played(probe, episodes=1):
 def test_it_sizes_itself_from_the_scene():
     grid = SensorSpec("GridSensor", (4, 10, 10), "image")
     small, large, camera, gridded = (
-        settings_of().for_scene(spec_of(sensor)) for sensor in (VECTOR, SensorSpec("rays", (600,)), CAMERA, grid)
+        settings_of(spec_of(sensor)) for sensor in (VECTOR, SensorSpec("rays", (600,)), CAMERA, grid)
     )
-    assert small.network_settings.normalize and small.threaded
+    assert small.network_settings.normalize
     assert small.hyperparameters.critic_units < large.hyperparameters.critic_units
     assert camera.hyperparameters.buffer_size * CAMERA.size == pytest.approx(2**30, rel=0.06)
     assert [each.network_settings.vis_encode_type for each in (camera, gridded)] == ["simple", "match3"]
@@ -45,24 +50,9 @@ def test_it_sizes_itself_from_the_scene():
 
 @pytest.mark.parametrize(("max_steps", "tau"), [(0, 0.06), (20_000, 0.06), (50_000, 0.04), (10**7, 0.02)])
 def test_a_short_runs_targets_follow_the_critics_sooner(max_steps, tau):
-    assert settings_of(max_steps=max_steps).for_scene(spec_of()).hyperparameters.tau == tau
-    given = settings_of(max_steps=max_steps, hyperparameters={"tau": 0.005})
-    assert given.for_scene(spec_of()).hyperparameters.tau == 0.005
-
-
-def test_a_key_that_is_given_holds_even_at_its_usual_default():
-    given = {"network_settings": {"normalize": False, "vis_encode_type": "simple"}, "summary_freq": 50_000}
-    given |= {"hyperparameters": {"critic_units": 256, "steps_per_update": 1}, "threaded": False}
-    settings = settings_of(**given, reward_signals={"extrinsic": {"gamma": 0.99}}).for_scene(spec_of())
-    assert (settings.network_settings.normalize, settings.threaded, settings.summary_freq) == (False, False, 50_000)
-    assert settings.hyperparameters.critic_units == 256
-    assert settings.unset <= {"network_settings.vis_encode_type"}
-
-
-@pytest.mark.parametrize("keys", [{}, {"hyperparameters": {"critic_units": 7}}, {"reward_signals": {"rnd": {}}}])
-def test_its_written_config_leaves_the_same_choices_open(keys):
-    settings = settings_of(**keys)
-    assert settings_of(**settings.as_dict()) == settings
+    assert settings_of(spec_of(), max_steps=max_steps).hyperparameters.tau == tau
+    given = settings_of(spec_of(), max_steps=max_steps, overrides={"hyperparameters": {"tau": 0.005}})
+    assert given.hyperparameters.tau == 0.005
 
 
 @pytest.mark.parametrize(
@@ -70,7 +60,8 @@ def test_its_written_config_leaves_the_same_choices_open(keys):
     [({}, 3, 0.95), ({}, 100, 0.98), ({}, 200, 0.99), ({"extrinsic": {"gamma": 0.8}}, 100, 0.8)],
 )
 def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, gamma):
-    probe, settings = Probe(lambda sign, age, actions: 1.0, length), settings_of(reward_signals=signals)
+    probe = Probe(lambda sign, age, actions: 1.0, length)
+    settings = settings_of(probe.spec, reward_signals=signals)
     agent = type(make_agent("bridge_auto", probe.spec))(settings.blueprint(probe.spec, CPU))
     agent.notice(played(probe))
     assert agent.gammas[0] == pytest.approx(gamma)
@@ -80,7 +71,7 @@ def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, g
 def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_resuming(ending, gamma):
     probe = Probe(lambda sign, age, actions: 1.0, 500, ending=ending)
     first, resumed = (
-        type(make_agent("bridge_auto", probe.spec))(settings_of().blueprint(probe.spec, CPU)) for _ in "ab"
+        type(make_agent("bridge_auto", probe.spec))(settings_of(probe.spec).blueprint(probe.spec, CPU)) for _ in "ab"
     )
     first.notice(played(probe))
     resumed.load_state_dict(first.state_dict())
@@ -168,22 +159,44 @@ def test_demonstrations_teach_a_reward_that_chance_never_finds(shown):
     assert agent.returns.peak == 1000 * shown
 
 
-@pytest.mark.parametrize(
-    ("unity_ms", "update_ms", "step", "expected"),
-    [
-        (0.1, 8, 50_000, 2),  # a fast scene still gets its 4 ms
-        (0.1, 2, 50_000, 1),  # but is not held up for more than one update
-        (16, 8, 50_000, 0.5),  # a slow one gets all of Unity's time
-        (500, 8, 50_000, update_ratio.FEWEST),
-        (0.1, 8, 5000, 8),  # the first steps get less
-        (0.1, 8, 2_000_000, 20),  # a long run speeds up
-        (0.01, 800, 2_000_000, update_ratio.MOST),
-    ],
-)
-def test_updates_fill_the_time_that_unity_takes(unity_ms, update_ms, step, expected):
-    spent = {pace.WAITING: 0.0}
-    ratio = update_ratio.MeasuredRatio(lambda: spent)
-    for turn in range(20):
-        spent[pace.WAITING] += 64 * unity_ms / 1000 + 60 * (turn == 18)  # someone pauses the Editor
-        ratio.observe(step, 64, 10, 10 * update_ms / 1000)
-    assert ratio.steps_per_update == pytest.approx(expected)
+def unit_after(batches, shown=None):
+    """Each batch is one decision of 64 agents. It gives the usual reward, and that of the first agent."""
+    returns, data = ReturnRange(), played(Probe(lambda sign, age, actions: 0.0))
+    returns.expect(shown or 0.0)
+    for usual, first in batches:
+        returns.update(data, np.array([first, *[usual] * (data.size - 1)]), GAMMA)
+    return returns.unit.item()
+
+
+@pytest.mark.parametrize("odd", [1e4, -100.0])
+@pytest.mark.parametrize("place", [0, 1, 5])
+def test_one_odd_reward_leaves_the_unit_alone_whenever_it_comes(place, odd):
+    batches = [(1.0, 1.0)] * 6
+    batches[place] = (1.0, odd)
+    assert unit_after(batches) == pytest.approx(1 / PEAK_IN_UNITS)
+    # Where all agents get it at once, the rows that are left out add a little to the deviation.
+    assert unit_after([*[(1.0, 1.0)] * place, (odd, odd), (1.0, 1.0)]) < 2 / PEAK_IN_UNITS
+
+
+def test_a_large_reward_sets_the_unit_if_it_recurs_is_the_only_one_or_was_demonstrated():
+    cost, goal, nothing = (-0.01, -0.01), (-0.01, 5.0), (0.0, 0.0)
+    assert unit_after([cost, goal, cost, goal, cost, goal, cost]) == pytest.approx(5 / PEAK_IN_UNITS)
+    assert unit_after([nothing, (0.0, 5.0), nothing]) == pytest.approx(5 / PEAK_IN_UNITS)
+    assert unit_after([cost, goal, cost], shown=5.0) == pytest.approx(5 / PEAK_IN_UNITS)
+
+
+@pytest.mark.parametrize(("unity_ms", "expected"), [(0.1, 2), (0.5, 2), (1.7, 1), (5, 1), (50, 0.25)])
+def test_the_ratio_is_chosen_once_by_the_scene_at_its_quickest(unity_ms, expected):
+    spent, spec = {pace.WAITING: 0.0}, spec_of()
+    choose = functools.partial(steps_per_update, spec, settings_of(spec, max_steps=20_000))
+    ratio = update_ratio.MeasuredRatio(lambda: spent, choose)
+    for turn in range(60):
+        load = 1 if turn in (4, 5) else 30 if turn < 30 else 0.01
+        spent[pace.WAITING] += 64 * unity_ms / 1000 * load
+        ratio.observe(64, is_warming_up=turn < 20)
+    assert ratio.steps_per_update == expected
+
+
+@pytest.mark.parametrize(("max_steps", "expected"), [(100_000, 1), (10**6, 4), (10**8, 16)])
+def test_a_long_run_on_a_fast_scene_updates_less(max_steps, expected):
+    assert steps_per_update(spec_of(), settings_of(spec_of(), max_steps=max_steps), 0.0) == expected

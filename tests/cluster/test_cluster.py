@@ -11,7 +11,6 @@ from unittest import mock
 import psutil
 import pytest
 
-from tests.command.test_bridge_runs import scripted
 from tests.running.test_agents_in_runs import small
 from tests.support import reading
 from tests.support.commands import Learn, behavior, free_ports, installed
@@ -108,7 +107,7 @@ def test_decisions_that_are_too_old_are_counted_but_not_learned_from(tmp_path):
 
 
 def test_a_missing_build_is_reported_with_its_node(tmp_path):
-    collector = RemoteCollector(LaunchOptions("Game", env=str(tmp_path / "Game")), read_config(scripted()), {}, b"")
+    collector = RemoteCollector(LaunchOptions("Game", env=str(tmp_path / "Game")), {}, b"")
     response = collector.collect(Request({}, {}, None))
     collector.close()
     assert re.search("There is no Unity build at .* Every node needs the build", str(response.error))

@@ -31,6 +31,7 @@ def small(name, **hyperparameters):
         keys |= {"warmup_updates": 2}
     if name == "bridge_auto":
         keys |= {"buffer_init_steps": 0, "critic_units": 16}
+        return behavior(name, hyperparameters={}, overrides={"hyperparameters": keys | hyperparameters})
     return behavior(name, hyperparameters=keys | hyperparameters)
 
 

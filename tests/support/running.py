@@ -15,6 +15,7 @@ from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics.run_metrics import RunMetrics
 from unity_bridge.mock.launcher import write_launcher
+from unity_bridge.running.auto_choice import AutoChoice
 from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.status import TrainingStatus
 from unity_bridge.running.curriculum import Curriculum
@@ -37,7 +38,9 @@ def make_run(folder, settings, bridge=None, config=None, **fields):
 
 def started(spec, run, callbacks=(), **keywords):
     """A Behavior that has been started, with no scene."""
-    (behavior := Behavior(Learner(spec, run, callbacks, **keywords), run, callbacks)).start()
+    callbacks = [auto := AutoChoice(run), *callbacks]
+    learner = Learner(spec, run, callbacks, plan=auto.plan_for(spec), **keywords)
+    (behavior := Behavior(learner, run, callbacks)).start()
     return behavior
 
 

@@ -1,4 +1,4 @@
-"""`bridge_auto` is a soft actor-critic that needs no tuning.
+"""`bridge_auto`'s own method is a soft actor-critic that needs no tuning. `running/auto_rules.py` sizes it.
 
 It follows SimbaV2 (Lee et al. 2025) and XQC (Palenicek et al. 2025).
 
@@ -10,19 +10,16 @@ Images are shifted at random, and their encoders learn from the critics alone, a
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from unity_bridge.agents.base import GAMMA_KEY, RATIO_KEY, Blueprint, Measurements, Schedule, Update
+from unity_bridge.agents.base import GAMMA_KEY, Blueprint, Measurements, Schedule, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.agents.return_range import ReturnRange
-from unity_bridge.agents.sizing import SIZED_KEYS, sizes_for
 from unity_bridge.agents.temperature import AnnealedTemperature
 from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience.augmentation import shifted
-from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Observations
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
@@ -33,7 +30,6 @@ from unity_bridge.networks.capture.steps import captured
 from unity_bridge.networks.categorical_critic import LARGEST, CategoricalCritic
 from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join, parts_of
-from unity_bridge.networks.settings import NetworkSettings
 
 # This weights the squared error of the mean. Cross-entropy alone ignores which support points are close together.
 MEAN_WEIGHT = 3.0
@@ -81,17 +77,10 @@ def _branch_gain(log_probs: Tensor, values: Tensor, allowed: Tensor, alpha: Tens
 
 
 class Auto(OffPolicyAgent):
-    """Auto is a soft actor-critic with categorical critics. It chooses its sizes and its discount from the scene."""
+    """Auto is a soft actor-critic with categorical critics. It chooses its discount from the scene."""
 
     Settings = AutoSettings
     settings: AutoSettings
-    defaults: ClassVar[Mapping[str, Any]] = {"network_settings.normalize": True, "threaded": True}
-    chosen_keys = (*SIZED_KEYS, GAMMA_KEY, RATIO_KEY)
-
-    @classmethod
-    def choices(cls, spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> Mapping[str, Any]:
-        """Return the network, batch and buffer sizes that suit this scene and run length."""
-        return sizes_for(spec, network, max_steps)
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__(blueprint)
@@ -121,6 +110,7 @@ class Auto(OffPolicyAgent):
 
         They may hold the only rewards so far, which set the critics' unit.
         """
+        self.returns.expect(float(abs(expert.rewards @ self.strengths).max()))
         super().notice_demonstrations(expert)
         self.returns.forget_open_episodes()
 

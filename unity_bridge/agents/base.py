@@ -81,7 +81,7 @@ class Blueprint:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     make_optimizer: Callable[[Iterable[nn.Parameter], float], Adam] = Adam
     max_steps: int = 500_000
-    unset: frozenset[str] = frozenset()  # These `chosen_keys` are left to the algorithm by the config.
+    unset: frozenset[str] = frozenset()  # The algorithm may adapt these dotted keys as it learns.
 
 
 class Update(NamedTuple):
@@ -101,16 +101,7 @@ class Agent(nn.Module):
     asynchronous: ClassVar[bool] = False  # If True, each player has a process that trains shared parameters.
     needs_signal: ClassVar[str | None] = None  # If set, this key must be under `reward_signals`.
     for_teams: ClassVar[bool] = False  # If True, the algorithm needs Unity's agent groups.
-    # Both of these name a behaviour's keys, with dots between sections. `defaults` overrides the usual defaults, and
-    # `chosen_keys` lists the keys that the algorithm chooses if the config leaves them out.
-    defaults: ClassVar[Mapping[str, Any]] = {}
-    chosen_keys: ClassVar[tuple[str, ...]] = ()
     actor: Actor
-
-    @classmethod
-    def choices(cls, spec: BehaviorSpec, network: NetworkSettings, max_steps: int) -> Mapping[str, Any]:
-        """Return values for those `chosen_keys` that can be decided before training starts."""
-        return {}
 
     @classmethod
     def build(cls, blueprint: Blueprint) -> "Agent":

@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from unity_bridge.agents.base import EXTRINSIC, GAMMA_KEY, RATIO_KEY, Blueprint, Signal
+from unity_bridge.agents.base import EXTRINSIC, Blueprint, Signal
 from unity_bridge.agents.cloning import CloningSettings
 from unity_bridge.agents.registry import PREFIX, agent_types
 from unity_bridge.common.errors import did_you_mean, nearest
@@ -23,6 +23,8 @@ from unity_bridge.config.reward_signals import RewardSignals
 from unity_bridge.config.self_play import SelfPlaySettings
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.settings import NetworkSettings
+
+OVERRIDES = "overrides"
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,10 @@ class BehaviorSettings:
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     changes: Changes | None = setting(None, "How the scene differs from that of the weights that it starts from.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
-    # The config left these dotted keys out, and the trainer has yet to choose their values.
+    overrides: Any = setting(None, "For `bridge_auto`: [settings given on purpose](agents.md#giving-a-setting).")
+    # `bridge_auto` does not use these values of the config, which are by dotted key.
+    set_aside: Mapping[str, Any] = field(default_factory=dict, compare=False, metadata={"derived": True})
+    # `bridge_auto` has yet to choose the values of these dotted keys.
     unset: frozenset[str] = field(default=frozenset(), metadata={"derived": True})
 
     def __post_init__(self) -> None:
@@ -67,6 +72,11 @@ class BehaviorSettings:
         return self.max_steps > 0 and self.hyperparameters.learning_rate > 0
 
     @property
+    def plays_both_sides(self) -> bool:
+        """Whether all its teams learn at once under `self_play`, so that none is played by a past snapshot."""
+        return getattr(self.hyperparameters, "both_sides", False)
+
+    @property
     def steps_per_checkpoint(self) -> int:
         """The number of decisions between checkpoints, taking `even_checkpoints` into account."""
         if self.even_checkpoints and self.keep_checkpoints > 0:
@@ -84,31 +94,10 @@ class BehaviorSettings:
         sections = (self.reward_signals.gail, self.behavioral_cloning, self.hyperparameters)
         return {path for each in sections if (path := getattr(each, "demo_path", None)) is not None}
 
-    def choices(self, spec: BehaviorSpec) -> dict[str, Any]:
-        """Return the values that the trainer chooses for this scene, for the dotted keys that the config left out."""
-        choices = agent_types()[self.trainer_type].choices(spec, self.network_settings, self.max_steps)
-        return {key: value for key, value in choices.items() if key in self.unset}
-
-    def choices_in_words(self, spec: BehaviorSpec) -> str:
-        """Describe the trainer's choices for the log, including those that it adjusts during training."""
-        choices = [f"{key.rpartition('.')[2]}: {str(value).lower()}" for key, value in self.choices(spec).items()]
-        moving = {GAMMA_KEY: "gamma by the episodes' length", RATIO_KEY: "steps_per_update by the measured speeds"}
-        return ", ".join([*choices, *(words for key, words in moving.items() if key in self.unset)])
-
-    def for_scene(self, spec: BehaviorSpec) -> "BehaviorSettings":
-        """Return these settings with the trainer's choices for this scene filled in."""
-        settings, choices = self, self.choices(spec)
-        if (key := "hyperparameters.buffer_size") in choices:
-            choices[key] = max(choices[key], self.hyperparameters.batch_size)
-        for key, value in choices.items():
-            settings = _replaced(settings, key, value)
-        return dataclasses.replace(settings, unset=self.unset - choices.keys())
-
     def blueprint(self, spec: BehaviorSpec, device: torch.device) -> Blueprint:
         """Return everything that the algorithm's constructor needs for this scene."""
-        own = self.for_scene(spec)
-        shape = (own.hyperparameters, own.network_settings, own.signals, own.time_horizon)
-        return Blueprint(spec, *shape, device, max_steps=own.max_steps, unset=own.unset)
+        shape = (self.hyperparameters, self.network_settings, self.signals, self.time_horizon)
+        return Blueprint(spec, *shape, device, max_steps=self.max_steps, unset=self.unset)
 
     def as_dict(self) -> dict[str, Any]:
         """Return a config section that reads back as these settings.
@@ -121,17 +110,12 @@ class BehaviorSettings:
         )
         for *sections, key in (each.split(".") for each in values.pop("unset")):
             del functools.reduce(dict.__getitem__, sections, values)[key]
-        return values
+        return {key: x for key, x in values.items() if key != "set_aside" and (x or key != OVERRIDES)}
 
     def made_deterministic(self) -> "BehaviorSettings":
         """Return these settings with `deterministic` turned on, so that the likeliest actions are taken."""
         network = dataclasses.replace(self.network_settings, deterministic=True)
         return dataclasses.replace(self, network_settings=network)
-
-
-def _replaced(settings: Any, dotted_key: str, value: Any) -> Any:
-    key, _, rest = dotted_key.partition(".")
-    return dataclasses.replace(settings, **{key: _replaced(getattr(settings, key), rest, value) if rest else value})
 
 
 def trainer_type_of(node: Node) -> str:
@@ -167,17 +151,11 @@ def bind_behavior(node: Node, name: str, errors: ConfigErrors, stock_types: Coll
     entries.pop("framework", None)  # Configs from 2020 have this key, and ML-Agents ignores it too.
     if (signals := entries.get("reward_signals")) and signals.entries():
         entries["reward_signals"] = _signals(signals)
-    trainer, node = agent_types()[trainer_type], Node(entries, node.line)
-    unset = {key for key in trainer.chosen_keys if not node.has(key)}
-    for key, value in trainer.defaults.items():
-        node = node.with_default(key, value)
-    settings = bind(node, BehaviorSettings, f"'{name}'", errors, {"hyperparameters": trainer.Settings})
-    if settings is INVALID:
-        return None
-    if settings.reward_signals.learned():
-        # The values of learned rewards are estimated beside the scene's, so its discount must stay fixed.
-        unset.discard(GAMMA_KEY)
-    return dataclasses.replace(settings, unset=frozenset(unset))
+    if overrides := entries.pop(OVERRIDES, None):
+        errors.add(overrides.line, f"only bridge_auto has {OVERRIDES}. Move its sections up into the behaviour.")
+    kinds = {"hyperparameters": agent_types()[trainer_type].Settings}
+    settings = bind(Node(entries, node.line), BehaviorSettings, f"'{name}'", errors, kinds)
+    return None if settings is INVALID else settings
 
 
 def _signals(node: Node) -> Node:

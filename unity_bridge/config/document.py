@@ -56,15 +56,24 @@ class Node:
         """Return a section's nodes by key, or an empty dict if this node is not a section."""
         return self.value if isinstance(self.value, dict) else {}
 
-    def has(self, dotted_key: str) -> bool:
-        """Tell whether the tree has a key such as `hyperparameters.batch_size`."""
+    def at(self, dotted_key: str) -> "Node | None":
+        """Return the node of a key such as `hyperparameters.batch_size`, or None if the tree lacks it."""
         key, _, rest = dotted_key.partition(".")
-        return key in self.entries() and (not rest or self.entries()[key].has(rest))
+        entry = self.entries().get(key)
+        return entry.at(rest) if entry and rest else entry
+
+    def without(self, dotted_key: str) -> "Node":
+        """Return the tree without this key."""
+        key, _, rest = dotted_key.partition(".")
+        if not self.at(dotted_key):
+            return self
+        others = {name: entry for name, entry in self.entries().items() if name != key}
+        return Node(self.entries() | {key: self.entries()[key].without(rest)} if rest else others, self.line)
 
     def with_default(self, dotted_key: str, value: Any) -> "Node":
         """Return the tree with the key set to this value, unless it is set already."""
         key, _, rest = dotted_key.partition(".")
-        if self.has(dotted_key) or not isinstance(self.value, dict | None):
+        if self.at(dotted_key) or not isinstance(self.value, dict | None):
             return self
         section = self.entries().get(key, Node(None, self.line))
         entry = section.with_default(rest, value) if rest else Node(value, self.line, str(value))

@@ -10,7 +10,8 @@ from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
 from unity_bridge.common.settings import SettingsConflict, setting
 from unity_bridge.config import compatibility, options, parameters
-from unity_bridge.config.behavior import BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
+from unity_bridge.config.auto import AUTO, THREADED, bind_auto
+from unity_bridge.config.behavior import OVERRIDES, BehaviorSettings, bind_behavior, is_for_bridge, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind
 from unity_bridge.config.cluster import ClusterSettings
 from unity_bridge.config.compatibility import Use
@@ -97,6 +98,11 @@ class RunConfig:
     def threaded(self) -> bool:
         """Whether every behaviour with a bridge trainer lets Unity run during updates."""
         return all(settings.threaded for settings in self.ours.values())
+
+    @property
+    def asks_for_threads(self) -> bool:
+        """Whether some behaviour has `threaded: true` in the file, and does not just leave it to `bridge_auto`."""
+        return any(each.threaded and THREADED not in each.unset for each in self.ours.values())
 
     @property
     def last_stage(self) -> int:
@@ -196,7 +202,7 @@ def has_bridge_trainer(root: Node) -> bool:
 def behavior_nodes(root: Node) -> dict[str | None, Node]:
     """Return each behaviour's section with `default_settings` merged in, and those defaults under the key None.
 
-    Hyperparameters are inherited only from defaults of the same trainer type.
+    Hyperparameters and overrides are inherited only from defaults of the same trainer type.
     """
     defaults = root.entries().get(DEFAULTS, Node(None))
     nodes: dict[str | None, Node] = {} if defaults.value is None else {None: defaults}
@@ -204,7 +210,7 @@ def behavior_nodes(root: Node) -> dict[str | None, Node]:
         own = Node({}, own.line) if own.value is None else own
         inherited = defaults.entries()
         if "trainer_type" in inherited and trainer_type_of(own.over(defaults)) != trainer_type_of(defaults):
-            inherited = {key: node for key, node in inherited.items() if key != "hyperparameters"}
+            inherited = {key: node for key, node in inherited.items() if key not in ("hyperparameters", OVERRIDES)}
         nodes[name] = own.over(Node(inherited))
     return nodes
 
@@ -245,7 +251,8 @@ def _bind_behaviors(root: Node, errors: ConfigErrors, stock_types: Collection[st
         if not isinstance(node.value, dict):
             errors.add(node.line, f"'{name or DEFAULTS}' must be a section of settings: check the indentation.")
         elif is_for_bridge(node) or ("trainer_type" in node.value and trainer_type_of(node) not in stock_types):
-            if settings := bind_behavior(node, name or DEFAULTS, errors, stock_types):
+            reader = bind_auto if trainer_type_of(node) == AUTO else bind_behavior
+            if settings := reader(node, name or DEFAULTS, errors, stock_types):
                 ours[name] = settings
         else:
             stock[name] = node.plain()

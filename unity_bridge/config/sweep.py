@@ -12,7 +12,8 @@ import yaml
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.common.errors import ConfigError, did_you_mean, nearest
 from unity_bridge.common.settings import SettingsConflict, keys_of, setting
-from unity_bridge.config.behavior import trainer_type_of
+from unity_bridge.config.auto import AUTO, tunes_an_algorithm
+from unity_bridge.config.behavior import OVERRIDES, trainer_type_of
 from unity_bridge.config.binding import INVALID, bind, read_value
 from unity_bridge.config.cluster import LOCAL, require_ray_address
 from unity_bridge.config.document import ConfigErrors, Node, parse, read_text
@@ -200,6 +201,13 @@ class Sweep:
             path = ["env_settings", SEED] if key == SEED else key.split(".")
             for start in [[]] if path[0] in SECTIONS else behaviors:
                 root = _with(root, [*start, *path], parameter.node(drawn[key]))
+        for start, (name, merged) in zip(behaviors, behavior_nodes(root).items(), strict=True):
+            # A swept key is meant on purpose, so `bridge_auto` must not set it aside.
+            for key in self.parameters if trainer_type_of(merged) == AUTO else ():
+                own_key = key.removeprefix(f"{DEFAULTS}.").removeprefix(f"behaviors.{name}.")
+                if tunes_an_algorithm(own_key) and (value := merged.at(own_key)):
+                    root = _with(root, [*start, OVERRIDES, *own_key.split(".")], value)
+                    root = root.without(".".join([*start, own_key]))
         if any(key.split(".")[-1] == "trainer_type" for key in self.parameters):
             for start, (name, merged) in zip(behaviors, behavior_nodes(root).items(), strict=True):
                 own = root.entries()[DEFAULTS] if name is None else root.entries()["behaviors"].entries()[name]

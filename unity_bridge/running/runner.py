@@ -9,7 +9,7 @@ from pathlib import Path
 from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.local_sampler import LocalSampler
 from unity_bridge.collecting.policies import Policy, TorchPolicy, ZeroPolicy
-from unity_bridge.collecting.sampler import Sampler
+from unity_bridge.collecting.sampler import SampleBatch, Sampler
 from unity_bridge.common.errors import SceneError
 from unity_bridge.envs.source import EnvSource
 from unity_bridge.evaluation.episode_runner import EpisodeRunner, Side
@@ -18,6 +18,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
+from unity_bridge.running.auto_choice import AutoChoice
 from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
@@ -28,6 +29,7 @@ from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
 from unity_bridge.running.policies import policy_of
+from unity_bridge.running.scouting import Scout
 from unity_bridge.running.self_play import SelfPlay
 from unity_bridge.wire.players import EditorStopped, LaunchOptions
 from unity_bridge.wire.ports import any_free_port
@@ -62,7 +64,9 @@ class Runner:
         self._policies: dict[str, TorchPolicy] = {}
         self._late_behaviors, self._diagnosis = LateBehaviors(run), Diagnosis(run)
         self._choice = ModelChoice(run, rating.yardstick)
+        self._auto, self._scouts = AutoChoice(run), dict[str, Scout]()
         self._callbacks = [
+            self._auto,
             curriculum,
             self.self_play,
             rating,
@@ -97,7 +101,7 @@ class Runner:
         while not self._run.stop.is_set() and not self._all_finished():
             for batch in self._sampler.sample({each.name: each.wanted() for each in self._unfinished()}):
                 self._run.seconds.log_dict(batch.seconds, reduce="lifetime_sum")
-                self.add_behaviors([spec for spec in batch.new_behaviors if spec.name not in self.learners])
+                self.add_behaviors(self.known_behaviors(batch))
                 batch = batch.under(self._curriculum.parameters())
                 self.self_play.rate_games(batch)
                 for behavior in self._behaviors:
@@ -124,13 +128,29 @@ class Runner:
             # It comes first, because the stop rules and the reports read what it adds to a summary.
             self._callbacks.insert(0, EvaluationCallback(run, evaluator.play, self._choice.best))
 
+    def known_behaviors(self, batch: SampleBatch) -> list[BehaviorSpec]:
+        """Return the behaviours that can now be built. One whose method depends on its turns is first watched."""
+        known = []
+        for spec in (each for each in batch.new_behaviors if each.name not in {*self.learners, *self._scouts}):
+            if self._auto.needs_random_play(spec):
+                self._scouts[spec.name] = Scout(spec, self._run)
+            else:
+                known.append(spec)
+        for scout in self._scouts.values():
+            scout.watch(batch.transitions)
+        # The sides of a game are built together, so that none trains against random play.
+        is_over = all(scout.is_done for scout in self._scouts.values())
+        return known + [scout.spec for scout in self._scouts.values() if is_over]
+
     def add_behaviors(self, specs: Sequence[BehaviorSpec]) -> None:
-        """Build and start a Learner and a policy for each behaviour that has just appeared in the scene."""
+        """Choose the method of each new behaviour, and build and start its Learner and its policy."""
         run = self._run
         for spec in specs:
             self._require_own_folder(spec.name)
             spec = dataclasses.replace(spec, gym_spaces=spec.gym_spaces or self._env.gym_spaces)
-            learner = self._learner_type(spec, run, self._callbacks, self._sampler.max_lag, self._during_update)
+            scout = self._scouts.pop(spec.name, None)
+            plan = self._auto.plan_for(spec, scout.result() if scout else None)
+            learner = self._learner_type(spec, run, self._callbacks, self._sampler.max_lag, self._during_update, plan)
             (behavior := Behavior(learner, run, self._callbacks)).start()
             self._behaviors.append(behavior)
             self.learners[spec.name], self._policies[spec.name] = learner, policy_of(learner)
@@ -182,16 +202,20 @@ class Runner:
                 )
 
     def _policy_for(self, spec: BehaviorSpec, team: int) -> Policy:
+        if spec.name in self._scouts:
+            return self._scouts[spec.name].policy
         return self.self_play.opponent_for(spec.name, team) or self._policies[spec.name]
 
     def _during_update(self) -> contextlib.AbstractContextManager[bool]:
+        if self._scouts or not any(map(self._auto.wants_threads, self.learners.values())):
+            return contextlib.nullcontext(False)
         return self._sampler.during_update({each.name: each.lead for each in self._unfinished()})
 
     def _unfinished(self) -> list[Learner]:
         return [learner for learner in self.learners.values() if not learner.finished]
 
     def _all_finished(self) -> bool:
-        if not self.learners or self._unfinished():
+        if not self.learners or self._scouts or self._unfinished():
             return False
         any_learns = any(each.settings.learns for each in self.learners.values())
         unused = sum(each.unused_decisions for each in self._behaviors)

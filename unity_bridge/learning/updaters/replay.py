@@ -33,6 +33,8 @@ SMALLEST_CHUNK = 64  # Handing over fewer decisions at a time costs more than le
 class ReplayUpdater(Updater):
     """This updater owns the replay buffer, and takes one gradient step for every `steps_per_update` decisions."""
 
+    buffer_type: type[ReplayBuffer] = ReplayBuffer
+
     def __init__(self, agent: OffPolicyAgent, random: np.random.Generator, ratio: UpdateRatio | None = None) -> None:
         self._agent, self._random = agent, random
         self._ratio = ratio or UpdateRatio(agent.settings.steps_per_update)
@@ -91,7 +93,7 @@ class ReplayUpdater(Updater):
                 f"{spec.name}: replay holds {capacity:,} observations, {format_bytes(needed)} when full."
             )
         alpha = settings.priority_alpha if settings.prioritized_replay else None
-        return ReplayBuffer(spec, capacity, memory_size, alpha, self._floats)
+        return self.buffer_type(spec, capacity, memory_size, alpha, self._floats)
 
     def wanted(self) -> int:
         """Return the number of decisions until the next gradient step, and at least `SMALLEST_CHUNK`."""
@@ -105,6 +107,7 @@ class ReplayUpdater(Updater):
         decisions = data.size * (agent.blueprint.spec.team_size or 1)
         self._seen += decisions
         past_warm_up = self._seen - max(settings.buffer_init_steps, settings.batch_size)
+        self._ratio.observe(decisions, is_warming_up=past_warm_up <= 0)
         self._owed += min(max(past_warm_up, 0), decisions) / self._ratio.steps_per_update
         while replay.size and (count := min(int(self._owed + ROUNDING), self._batches_per_draw)):
             sample = self._draw(count, progress)

@@ -1,15 +1,11 @@
 """The update ratio is the number of decisions per gradient step of an off-policy algorithm."""
 
-import statistics
-from collections import deque
+from collections.abc import Callable
 
 from unity_bridge.metrics import pace
 
-SECONDS_PER_DECISION = 0.004  # Each decision may get this much learning, so a faster scene runs at 250 steps a second.
-EARLY_STEPS = 20_000  # That time grows from 0 over these steps, or the first few episodes would be memorised.
-SCARCE_STEPS = 200_000  # That time shrinks after these steps, so that a long run on a fast scene does not take days.
-FEWEST, FEWEST_IF_WAITED_FOR, MOST = 0.25, 1.0, 64.0  # These bound the decisions per update.
-TURNS = 15  # Times are medians over this many turns, so that a pause in the Editor does not count.
+WINDOW = 128  # The scene is timed over this many decisions at a time.
+FEWEST_WINDOWS = 3
 
 
 class UpdateRatio:
@@ -18,31 +14,31 @@ class UpdateRatio:
     def __init__(self, steps_per_update: float) -> None:
         self.steps_per_update = steps_per_update
 
-    def observe(self, step: int, decisions: int, updates: int, seconds: float) -> None:
-        """Take note of one turn of learning: its new decisions, its updates and their time.
-
-        A fixed ratio ignores it.
-        """
+    def observe(self, decisions: int, is_warming_up: bool) -> None:
+        """Take note of new decisions, before they are learned from. A fixed ratio ignores them."""
 
 
 class MeasuredRatio(UpdateRatio):
-    """This ratio adapts, so that updates fill the time that Unity takes for its steps, or a `share` of that time."""
+    """This ratio is chosen once, before the first update. `choose` is given the scene's seconds per decision.
 
-    def __init__(self, time_spent: pace.TimeSpent, share: float = 1.0) -> None:
-        super().__init__(4.0)
-        self._time_spent, self._share, self._collecting = time_spent, share, 0.0
-        self._per_decision: deque[float] = deque(maxlen=TURNS)
-        self._per_update: deque[float] = deque(maxlen=TURNS)
+    That is the time of the quickest window, because a pause in the Editor or a busy machine can only add to it. After
+    too short a warm-up it is 0.
+    """
 
-    def observe(self, step: int, decisions: int, updates: int, seconds: float) -> None:
-        """Recompute the ratio from the latest times of collecting a decision and of one update."""
-        spent = self._time_spent()
-        before, self._collecting = self._collecting, spent.get(pace.WAITING, 0.0) + spent.get(pace.ACTING, 0.0)
-        self._per_decision.append((self._collecting - before) / decisions)
-        if not updates:
+    def __init__(self, time_spent: pace.TimeSpent, choose: Callable[[float], float]) -> None:
+        super().__init__(1.0)
+        self._time_spent, self._choose, self._is_chosen = time_spent, choose, False
+        self._decisions, self._seconds, self._windows = 0, 0.0, list[float]()
+
+    def observe(self, decisions: int, is_warming_up: bool) -> None:
+        """Time the scene, and choose the ratio as the warm-up ends."""
+        if self._is_chosen:
             return
-        self._per_update.append(seconds / updates)
-        update, spare = statistics.median(self._per_update), self._share * statistics.median(self._per_decision)
-        least = SECONDS_PER_DECISION * min(max(step, 1) / EARLY_STEPS, 1, SCARCE_STEPS / max(step, 1))
-        ratio = min(update / max(spare, 1e-9), max(update / least, FEWEST_IF_WAITED_FOR))
-        self.steps_per_update = min(max(ratio, FEWEST), MOST)
+        self._decisions += decisions
+        if self._decisions >= WINDOW:
+            before, self._seconds = self._seconds, self._time_spent().get(pace.WAITING, 0.0)
+            self._windows.append((self._seconds - before) / self._decisions)
+            self._decisions = 0
+        if not is_warming_up:
+            self._is_chosen = True
+            self.steps_per_update = self._choose(min(self._windows) if len(self._windows) >= FEWEST_WINDOWS else 0.0)
