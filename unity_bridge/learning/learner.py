@@ -2,18 +2,16 @@
 
 import contextlib
 import math
-import time
 import zlib
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
 from unity_bridge.agents.auxiliaries import Auxiliaries, AuxiliarySettings
-from unity_bridge.agents.base import RATIO_KEY
 from unity_bridge.agents.on_policy import OnPolicyAgent
 from unity_bridge.agents.registry import agent_types
 from unity_bridge.agents.return_range import ReturnRange
@@ -21,6 +19,7 @@ from unity_bridge.agents.temperature import AnnealedTemperature, Temperature
 from unity_bridge.checkpoints.files import LESSONS
 from unity_bridge.checkpoints.weights import design_of, load_agent, weights_of
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning import devices
@@ -29,7 +28,7 @@ from unity_bridge.learning.run import Run
 from unity_bridge.learning.summaries import Summaries
 from unity_bridge.learning.updaters.base import MEASURE_EVERY, Updater, numbers_of
 from unity_bridge.learning.updaters.choice import updater_for
-from unity_bridge.learning.updaters.update_ratio import MeasuredRatio
+from unity_bridge.learning.updaters.update_ratio import UpdateRatio
 from unity_bridge.metrics import pace, schema
 from unity_bridge.networks.actor import Snapshot
 from unity_bridge.networks.capture.steps import mostly_plays_captures
@@ -55,6 +54,13 @@ class Listener(Protocol):
         """Hear of a point that is about to be written."""
 
 
+class Plan(NamedTuple):
+    """Holds the settings that a behaviour trains with in its scene, and its update ratio if those leave it open."""
+
+    settings: BehaviorSettings
+    ratio: UpdateRatio | None = None
+
+
 class Learner:
     """Turns one behaviour's Transitions into gradient steps and summaries. It neither reads nor writes a model.
 
@@ -71,8 +77,10 @@ class Learner:
         listeners: Sequence[Listener] = (),
         max_lag: float | None = None,
         during_update: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+        plan: Plan | None = None,
     ) -> None:
-        self.name, self.settings, self._run = spec.name, run.config.settings_for(spec.name).for_scene(spec), run
+        self.name, self._run = spec.name, run
+        self.settings, self._ratio = plan or Plan(run.config.settings_for(spec.name))
         self.spec = spec  # It describes one agent, even where the policy plays a whole team.
         self.step = self.first_step = self.summarized_at = self.updates = self.version = 0
         self.learns = run.training and self.settings.learns
@@ -101,7 +109,6 @@ class Learner:
         self.auxiliaries = Auxiliaries(self.agent, wanted)
         self._actor_tensors, self._optimizers = self.agent.actor.tensors(), optimizers_in(self.agent, self.auxiliaries)
         self._max_lag = max_lag if max_lag is None or isinstance(self.agent, OnPolicyAgent) else math.inf
-        self._ratio = MeasuredRatio(run.time_spent, 1 / len(run.config.ours)) if self.paces_itself else None
         self.updater = self._make_updater() if self.learns else Updater()
         self._first_units = [
             (part, weights_of(part)) for part in self.agent.modules() if isinstance(part, REWARD_UNITS)
@@ -165,8 +172,8 @@ class Learner:
 
     @property
     def paces_itself(self) -> bool:
-        """Whether its ratio of decisions to gradient steps follows the measured speeds."""
-        return RATIO_KEY in self.settings.unset
+        """Whether its ratio of decisions to gradient steps is chosen by the scene's measured speed."""
+        return self._ratio is not None
 
     @property
     def lead(self) -> int:
@@ -214,7 +221,7 @@ class Learner:
             fresh = data.rows(lag <= self._max_lag)
         if self.is_paused or not (self.learns and fresh.size):
             return data
-        before, start = self.updates, time.perf_counter()
+        before = self.updates
         players = self._run.config.options.env_settings.num_envs
         with (
             self._during_update() as players_go_on,
@@ -228,8 +235,6 @@ class Learner:
                     self.summaries.record(numbers_of(update))
                 if self._run.stop.is_set():
                     break
-            if self._ratio is not None:
-                self._ratio.observe(self.step, fresh.size, self.updates - before, time.perf_counter() - start)
         if self.updates > before:
             self.version += 1
             # Broken weights must never act. One sum per optimiser is cheap enough for every update.

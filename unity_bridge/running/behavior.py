@@ -51,8 +51,6 @@ class Behavior:
         log.info(
             "%s: %s on %s; %s.", name, learner.settings.trainer_type, learner.agent.device, learner.spec.in_words()
         )
-        if chosen := run.config.settings_for(name).choices_in_words(learner.spec):
-            log.info("%s: it chose %s.", name, chosen)
         announce_corrections(learner.spec)
         if run.training and not learner.learns:
             log.info("%s plays without learning, because its max_steps or learning_rate is 0.", name)
