@@ -70,7 +70,8 @@ class SelfPlay(Callback):
         self._teams[team].add(behavior)
         if self.learning_team is None:
             self.learning_team = team
-        return None if team == self.learning_team else self.opponents[behavior]
+        learns = team == self.learning_team or self.opponents[behavior].learner.settings.plays_both_sides
+        return None if learns else self.opponents[behavior]
 
     def ratings(self) -> dict[str, float]:
         """Return each behaviour's Elo rating."""
@@ -112,6 +113,8 @@ class SelfPlay(Callback):
         if not self._teams:
             return False
         self._warn_of_a_lone_team()
+        if all(each.learner.settings.plays_both_sides for each in self.opponents.values()):
+            return False
         turns = [each.settings.steps_per_team for each in self._unfinished(self.learning_team)]
         if turns and self._learned < min(turns):
             return False
