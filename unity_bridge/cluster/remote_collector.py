@@ -18,7 +18,7 @@ from unity_bridge.collecting.collector import Collector
 from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.common.errors import BridgeError, ConfigError, PlayerError
-from unity_bridge.config.run_config import RunConfig
+from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.mock.launcher import resolve_env
 from unity_bridge.networks.actor import Snapshot
@@ -36,6 +36,7 @@ class Request(NamedTuple):
     # Each behaviour's weights come with their version, and only if this collector lacks that version.
     weights: Mapping[str, tuple[int, list[np.ndarray]]]
     parameters: tuple[bytes, bool] | None  # The flag says whether to reset the scene.
+    settings: Mapping[str, BehaviorSettings] = {}  # These come with a behaviour's first weights.
 
 
 class Response(NamedTuple):
@@ -53,10 +54,9 @@ class RemoteCollector:
     Its players start at the first request, so that their errors are sent back.
     """
 
-    def __init__(
-        self, launch: LaunchOptions, config: RunConfig, agents: Mapping[str, type[Agent]], parameters: bytes
-    ) -> None:
-        self._launch, self._config, self._agents, self._parameters = launch, config, agents, parameters
+    def __init__(self, launch: LaunchOptions, agents: Mapping[str, type[Agent]], parameters: bytes) -> None:
+        self._launch, self._agents, self._parameters = launch, agents, parameters
+        self._specs: dict[str, BehaviorSpec] = {}
         self._collector: Collector | None = None
         self._policies: dict[str, TorchPolicy] = {}
         self._closing = contextlib.ExitStack()
@@ -81,20 +81,21 @@ class RemoteCollector:
         self._closing.callback(players.close)
         return Collector(players, lambda spec, team: self._policies[spec.name], parameters=self._parameters)
 
-    def _new_policy(self, spec: BehaviorSpec) -> TorchPolicy:
-        """Build a policy for a new behaviour. Its weights come with the next request, before it first acts."""
-        settings, cpu = self._config.settings_for(spec.name), torch.device("cpu")
+    def _new_policy(self, spec: BehaviorSpec, settings: BehaviorSettings) -> TorchPolicy:
+        """Build a policy for a new behaviour. Its weights come with the same request, before it first acts."""
+        cpu = torch.device("cpu")
         agent = self._agents[settings.trainer_type].build(settings.blueprint(spec, cpu))
         return TorchPolicy(agent.actor, -1, cpu, "explore" if settings.learns else "sample")
 
     def _batch(self, request: Request) -> SampleBatch:
         self._collector = self._collector or self._start()
+        self._policies |= {name: self._new_policy(self._specs[name], x) for name, x in request.settings.items()}
         for name, (version, arrays) in request.weights.items():
             self._policies[name].load(Snapshot(version, [torch.tensor(array) for array in arrays]))
         if request.parameters is not None:
             self._collector.set_parameters(*request.parameters)
         batch, first = self._collector.collect(request.wanted), self._launch.numbers[0] * EPISODES_PER_PLAYER
-        self._policies |= {spec.name: self._new_policy(spec) for spec in batch.new_behaviors}
+        self._specs |= {spec.name: spec for spec in batch.new_behaviors}
         numbered = {name: data._replace(episode_id=data.episode_id + first) for name, data in batch.transitions.items()}
         return batch._replace(transitions=numbered)
 

@@ -16,6 +16,7 @@ from unity_bridge.cluster.ray_session import ray_running
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request, Response
 from unity_bridge.collecting.sampler import SampleBatch, Sampler
 from unity_bridge.common.errors import PlayerError
+from unity_bridge.config.auto import TRAINERS
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
@@ -93,17 +94,17 @@ class RaySampler(Sampler):
         remote: Any = ray.remote(num_cpus=self._settings.cpus_per_collector, scheduling_strategy="SPREAD")(
             RemoteCollector
         )
+        types = [each.trainer_type for each in self._run.config.ours.values()]
         worker.actor = remote.remote(
             dataclasses.replace(launch, numbers=numbers, log_folder=logs),
-            self._run.config,
-            {each.trainer_type: agent_types()[each.trainer_type] for each in self._run.config.ours.values()},
+            {name: agent_types()[name] for name in (*types, *TRAINERS.values())},
             self._parameters,
         )
         worker.node, worker.versions, worker.parameters = "", {}, None
         self._request(worker)
 
     def _request(self, worker: _Worker) -> None:
-        weights = {}
+        weights, settings = {}, {name: self._learners[name].settings for name, x in worker.versions.items() if x < 0}
         for name in worker.versions:
             version, tensors = self._learners[name].snapshot()
             if self._weights.get(name, (None,))[0] != version:
@@ -118,7 +119,7 @@ class RaySampler(Sampler):
             if not learner.finished
         }
         parameters, worker.parameters = worker.parameters, None
-        self._pending[worker.actor.collect.remote(Request(wanted, weights, parameters))] = worker
+        self._pending[worker.actor.collect.remote(Request(wanted, weights, parameters, settings))] = worker
         worker.deadline = self._launch.deadline() + _IMPORT_SECONDS
 
     def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:

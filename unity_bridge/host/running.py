@@ -72,7 +72,7 @@ def _run_host_loop(options: Any, seed: int, reason: str | None, host_run_trainin
             free_addresses(listen, env.base_port if env.env_path else EDITOR_PORT)
         if run.config.ours:
             session.check_inputs()
-            if run.training and any(settings.threaded for settings in run.config.ours.values()):
+            if run.training and run.config.asks_for_threads:
                 log.info("threaded: true has no effect on bridge trainers on the host loop.")
             log.info("Unity Bridge: the slower host loop runs, because %s. Seed %d.", reason, run.seed)
             stack.enter_context(interrupt_on_signals())

@@ -40,7 +40,8 @@ def __getattr__(name: str) -> type:
 def stand_in(settings: BehaviorSettings) -> Any:
     """Return ML-Agents' TrainerSettings for a bridge behaviour, with the values that its own loop needs."""
     values = settings.as_dict()
-    shared = {key: value for key, value in values["network_settings"].items() if key not in ("memory", "critic_only")}
+    ours = ("memory", "critic_only", "vis_encode_type")
+    shared = {key: value for key, value in values["network_settings"].items() if key not in ours}
     network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),

@@ -28,6 +28,7 @@ from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import pace, translation
 from unity_bridge.networks.default_device import cpu_by_default
+from unity_bridge.running.auto_choice import AutoChoice
 from unity_bridge.running.behavior import Behavior
 from unity_bridge.running.callbacks.diagnosis import Diagnosis
 from unity_bridge.running.callbacks.early_stop import EarlyStopCallback
@@ -116,9 +117,10 @@ class BridgeTrainer(Trainer):
             spec, run = spec_from_host(self.brain_name, behavior_spec), self._run
             if run.config.options.engine_settings.no_graphics:
                 warn_of_blind_cameras(spec)
-            own = (EarlyStopCallback(run), self._choice, self._diagnosis)
+            auto = AutoChoice(run, on_host_loop=True)
+            own = (auto, EarlyStopCallback(run), self._choice, self._diagnosis)
             callbacks = [*own, *self._session.callbacks, PluginWriters(run.training)]
-            self._learner = learner = Learner(spec, run, callbacks)
+            self._learner = learner = Learner(spec, run, callbacks, plan=auto.plan_for(spec))
             self._behavior = Behavior(learner, run, callbacks)
             self._behavior.start()
             self._policy, self._step = policy_of(learner), learner.step
