@@ -140,7 +140,7 @@ def _workers_for(run: Run) -> WorkerSampler | None:
     config = run.config
     if not run.training:
         return None
-    if any(settings.threaded for settings in config.ours.values()):
+    if config.asks_for_threads:
         if config.asynchronous or config.bridge.cluster:
             log.info("threaded: true has no effect here, because the players have processes of their own already.")
         elif not config.threaded:

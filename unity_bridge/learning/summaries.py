@@ -36,7 +36,8 @@ class Summaries:
     def __init__(self, behavior: str, settings: BehaviorSettings, run: Run, first_step: int) -> None:
         self.logger, self.pace = MetricsLogger(), Pace(first_step, run.time_spent)
         self.last_window = Window([], [], {})
-        self._writer = run.metrics.open(behavior, settings.trainer_type, {"seed": run.seed, **settings.as_dict()})
+        trainer_type = run.config.settings_for(behavior).trainer_type  # It stays `bridge_auto`, whatever its method.
+        self._writer = run.metrics.open(behavior, trainer_type, {"seed": run.seed, **settings.as_dict()})
         self._names, self._lessons = run.metrics.user_names(behavior), run.lessons
         self._paid, self._squares, self._decisions = 0.0, 0.0, 0
         # With learned rewards, their updater reports every signal.
