@@ -69,9 +69,6 @@ def _hyperparameters() -> str:
             for key, _, text in _keys(cls):
                 helps.setdefault(key, text)
         defaults = [{key: default for key, default, _ in _keys(cls)} for cls in members.values()]
-        for name, own in zip(members, defaults, strict=True):
-            chosen = (key.removeprefix("hyperparameters.") for key in agent_types()[f"bridge_{name}"].chosen_keys)
-            own |= {f"`{key}`": "chosen" for key in chosen}
         rows = [(key, *(each.get(key, "") for each in defaults), text) for key, text in helps.items()]
         sections.append(f"### {family}\n\n" + _table(("Key", *members, "Meaning"), rows))
     return "\n".join(sections)
