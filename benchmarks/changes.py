@@ -41,7 +41,7 @@ SCENES = {
     "PushBlock": Scene(sample("pushblock/ppo")["behaviors"]["PushBlock"], 400_000, 128),
 }
 SMALL = {"hidden_units": 64}
-AUTO = {"trainer_type": "bridge_auto", "hyperparameters": {"steps_per_update": 12}, "threaded": False}
+AUTO = {"trainer_type": "bridge_auto", "overrides": {"hyperparameters": {"steps_per_update": 12}}}
 DSAC = {"trainer_type": "bridge_dsac", "hyperparameters": {"steps_per_update": 12}, "network_settings": SMALL}
 
 

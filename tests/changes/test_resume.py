@@ -69,8 +69,9 @@ def test_a_new_lesson_is_no_change(tmp_path, lessons, is_found):
 
 
 def test_stale_replay_is_dropped(tmp_path):
-    settings = {"trainer_type": "bridge_auto", "summary_freq": 200, "network_settings": {"hidden_units": 8}}
-    settings["hyperparameters"] = {"steps_per_update": 200, "critic_units": 8, "batch_size": 8}
+    settings = {"trainer_type": "bridge_auto", "summary_freq": 200}
+    own = {"steps_per_update": 200, "critic_units": 8, "batch_size": 8}
+    settings["overrides"] = {"hyperparameters": own, "network_settings": {"hidden_units": 8}}
     cues.train(tmp_path, 2400, settings=settings)
     result = cues.train(tmp_path, 3600, {"pay": 10}, settings, resume=True)
     assert findings(result)

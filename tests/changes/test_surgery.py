@@ -16,6 +16,7 @@ from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.teachers import ActorTeacher
 from unity_bridge.learning.updaters.handover import Handover, Plan
 from unity_bridge.networks.layers import one_hot
+from unity_bridge.running.auto_choice import AutoChoice
 
 CPU = torch.device("cpu")
 CAMERA = SensorSpec("camera", (1, 20, 20), "image")
@@ -31,11 +32,14 @@ NEW = spec_of(
 
 
 def settings_of(trainer, **network):
-    return small(trainer) | {"network_settings": {"hidden_units": 8, "normalize": True} | network}
+    settings = small(trainer)
+    settings.get("overrides", settings)["network_settings"] = {"hidden_units": 8, "normalize": True} | network
+    return settings
 
 
 def learner_of(folder, spec, settings):
-    return Learner(spec, make_run(folder, settings))
+    run = make_run(folder, settings)
+    return Learner(spec, run, plan=AutoChoice(run).plan_for(spec))
 
 
 def saved(folder, spec, settings, observations=None):

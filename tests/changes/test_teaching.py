@@ -24,6 +24,7 @@ from unity_bridge.learning.leash import FIRST, Leash
 from unity_bridge.learning.new_actions import NewActions
 from unity_bridge.learning.teachers import ActorTeacher, OnnxTeacher
 from unity_bridge.learning.teaching import Teaching
+from unity_bridge.running.auto_choice import AutoChoice
 from unity_bridge.running.takeover import Takeover
 
 OFF_POLICY = {"hyperparameters": {"steps_per_update": 40, "batch_size": 32}, "network_settings": {"hidden_units": 12}}
@@ -109,7 +110,7 @@ def test_every_trainer_teaches_and_is_taught_in_a_changed_scene(tmp_path, monkey
         settings = settings_of(name, num_layers=1 + (size > 1)) | {"max_steps": 120}
         run = make_run(tmp_path / str(size), settings, initialize_from=source)
         with contextlib.closing(run.metrics):
-            takeover = Takeover(learner := Learner(spec, run), run)
+            takeover = Takeover(learner := Learner(spec, run, plan=AutoChoice(run).plan_for(spec)), run)
             assert takeover.begin() == (size > 1)
             learner.open_curves()
             for seed in range(4):
