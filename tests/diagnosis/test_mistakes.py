@@ -108,10 +108,11 @@ def test_findings_are_silenced_by_their_code(tmp_path, caplog):
 def test_a_resumed_run_keeps_its_findings_until_it_has_seen_the_mended_scene(tmp_path):
     first = diagnosed(tmp_path, "far-away")
     assert diagnosed(tmp_path, resume=True) == first
-    assert warnings_of(diagnosed(tmp_path, settings=forager(7500), resume=True)) == warnings_of(first)
+    unseen = diagnosed(tmp_path, settings=forager(7500), resume=True)
+    assert (warnings_of(unseen), unseen.baseline) == (warnings_of(first), first.baseline)
     mended = diagnosed(tmp_path, settings=forager(14_000), resume=True)
-    assert not warnings_of(mended)
-    assert mended.baseline == first.baseline
+    assert list(warnings_of(mended)) == ["scene-changed"]  # Mending it has moved its observations.
+    assert mended.baseline is None  # The untrained reward was that of another scene.
     assert diagnosed(tmp_path, settings=forager(500), force=True).findings == []
 
 

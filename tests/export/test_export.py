@@ -126,7 +126,7 @@ def test_entities_are_a_set():
 
 
 def test_a_sensor_too_small_for_its_encoder_names_those_that_fit():
-    with pytest.raises(SceneError, match=r"'Test'.*'grid' \[2, 9, 9\].*\[2, 20, 20\].*match3, fully_connected"):
+    with pytest.raises(SceneError, match=r"'Test'.*'grid' \[2, 9, 9\].*\[2, 20, 20\].*match3, board, fully_connected"):
         Actor(spec_of(SensorSpec("grid", (2, 9, 9), "image"), actions=HYBRID), NetworkSettings(), GaussianHead)
 
 

@@ -7,7 +7,7 @@ import torch
 
 from tests.support.experience import VECTOR
 from unity_bridge.networks.critics import ValueCritic
-from unity_bridge.networks.layers import Memory
+from unity_bridge.networks.layers import Memory, Sequences
 from unity_bridge.networks.normalizer import Normalizer, RunningScale
 from unity_bridge.networks.optimizer import Adam, SharedAdam
 
@@ -86,7 +86,8 @@ def test_new_value_units_leave_the_estimates_as_they_were():
 
 def test_the_written_out_lstm_step_equals_the_sequence():
     memory, x, state = Memory(3, 8), torch.randn(2, 5, 3), torch.randn(2, 8)
-    whole = memory(x, state)
+    rows = torch.arange(10)
+    whole = memory(x.flatten(0, 1), Sequences(rows.view(2, 5), rows), state).view(2, 5, -1)
     for time in range(5):
         output, state = memory.step(x[:, time], state)
         torch.testing.assert_close(output, whole[:, time])

@@ -49,7 +49,7 @@ def results(tmp_path_factory):
     arguments = ["--behavior-name", NAME]
     far = {"run_id": "far", "env_args": [*arguments, "--mistake", "far-away"], "callbacks": [Copy()]}
     api_train(folder, {"behaviors": {NAME: forager()}}, "mock:Forage", seed=1, **far)
-    api_train(folder, {"behaviors": {NAME: forager(1000)}}, "mock:Forage", seed=1, run_id="near", env_args=arguments)
+    api_train(folder, {"behaviors": {NAME: forager(2000)}}, "mock:Forage", seed=1, run_id="near", env_args=arguments)
     return folder / "results"
 
 
@@ -82,7 +82,7 @@ def test_the_page_stands_alone_and_names_stay_text(results, tmp_path, monkeypatc
     assert f"<h1>{html.escape(NAME)}</h1>" in page
     assert NAME not in page and "<script" not in page
     assert set(re.findall(r'(?:src|href)="([^,"]*)', page)) == {"data:image/svg+xml;base64"}
-    assert re.search(r"max_steps</code></td><td>7000</td><td>1000</td>", page)
+    assert re.search(r"max_steps</code></td><td>7000</td><td>2000</td>", page)
     assert "summary_freq" not in page
     for words in ("Never learned", "reaches 85", "RayPerceptionSensor", "branch 0", "waiting for Unity", "Entropy"):
         assert words in page
