@@ -100,3 +100,8 @@ def test_agents_gather_speed_as_in_unitys_demonstrations(shared, demo, scene, se
     print(f"{scene}: {len(errors)} strides, median error {np.median(errors):.3f}")
     assert len(errors) >= 10
     assert abs(np.median(errors)) < 0.015
+
+
+def test_unitys_soccer_model_beats_a_random_team(shared):
+    report = evaluate(shared / "unity" / "games" / "SoccerTwos.onnx", "mock:SoccerTwos", 64, opponent="random")
+    assert report.wins >= 0.85 * (report.wins + report.losses) > 40
