@@ -119,3 +119,9 @@ def test_hints_from_the_curves(summaries, code):
 )
 def test_what_a_stock_trainers_statistics_show(summaries, setup, codes):
     assert [each.code for each in check_scene_by_statistics(summaries, setup)] == codes
+
+
+@pytest.mark.parametrize(("risk", "kind"), [("neutral", "collapsed"), ("cvar", "unclear")])
+def test_an_agent_that_avoids_risk_may_give_up_reward(risk, kind):
+    setup = setup_of({"trainer_type": "bridge_dsac", "hyperparameters": {"risk": risk}}, False)
+    assert judge(windows(np.r_[RISE[:15], [2] * 5]), UNTRAINED, setup).kind == kind

@@ -25,7 +25,9 @@ def test_every_format_opens_and_loses_no_value(tmp_path, number):
     values = stored(number)
     assert values["format"] == number
     expected = {"step": None} | values | {"format": FORMAT}
-    expected["setup"] = {"image_faults": "", "tuning_keys": [], "scene_changed_at": 0} | values["setup"]
+    expected["setup"] = {"image_faults": "", "tuning_keys": [], "scene_changed_at": 0, "weighs_risk": False} | values[
+        "setup"
+    ]
     expected["baseline"] = values["baseline"] and {"rewards": []} | values["baseline"]
     assert json.loads(opened(tmp_path, values).as_json()) == expected
 

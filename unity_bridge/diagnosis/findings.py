@@ -139,6 +139,7 @@ class Setup:
     image_faults: str = ""
     tuning_keys: Sequence[str] = ()  # Advice may name these keys under `hyperparameters`.
     scene_changed_at: int = 0  # Rewards up to this step are from another scene.
+    weighs_risk: bool = False  # It does not aim for the highest mean reward.
 
 
 def listed(numbers: list[int], most: int = 6) -> str:

@@ -67,4 +67,5 @@ def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | No
         is_warm=is_warm or bool(settings.get("init_path")),
         image_faults=spec.faults_in_words(SILENT) if spec and not spec.corrects_images else "",
         tuning_keys=keys,
+        weighs_risk=own.get("risk", "neutral") != "neutral",
     )

@@ -35,6 +35,12 @@ def judge(
         verdict = _by_endings(windows) or _by_reward(windows, baseline, setup, played)
     else:
         verdict = Trend(windows, tag, None, setup).verdict()
+    if setup.weighs_risk and verdict.kind in ("collapsed", "never learned"):
+        return Verdict(
+            "unclear",
+            "Its mean reward has fallen or not risen, but its key risk lets it give up reward on purpose. Watch it "
+            "play, or compare a run with risk: neutral.",
+        )
     if verdict.has_learned and setup.image_faults:
         return Verdict(
             "wrong images",
