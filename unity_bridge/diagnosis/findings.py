@@ -17,6 +17,19 @@ Kind = Literal[
     "unclear",
 ]
 
+# These are found from the summaries, so a resumed run finds them again at once.
+OF_CURVES = {
+    "collapse",
+    "only-survives",
+    "ending-takeover",
+    "reward-takeover",
+    "still-fails",
+    "meaningless-elo",
+    "winner-fined",
+    "quitting-pays",
+    "large-updates",
+    "evaluation-gap",
+}
 CODES = (
     "large-observations",
     "frozen-sensor",
@@ -31,34 +44,12 @@ CODES = (
     "time-limit",
     "ignored-actions",
     "stuck-action",
-    "quitting-pays",
-    "only-survives",
-    "ending-takeover",
-    "reward-takeover",
-    "still-fails",
-    "meaningless-elo",
-    "winner-fined",
     "entropy-collapse",
-    "large-updates",
     "few-updates",
     "blind-critic",
-    "collapse",
-    "evaluation-gap",
     "scene-changed",
+    *sorted(OF_CURVES),
 )
-# These are found from the summaries, so a resumed run finds them again at once.
-OF_CURVES = {
-    "collapse",
-    "only-survives",
-    "ending-takeover",
-    "reward-takeover",
-    "still-fails",
-    "meaningless-elo",
-    "winner-fined",
-    "quitting-pays",
-    "large-updates",
-    "evaluation-gap",
-}
 # Training can outgrow these, so they are withdrawn once they no longer hold.
 PASSING = OF_CURVES | {"no-reward", "same-reward", "endless-episodes"}
 
