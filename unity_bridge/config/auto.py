@@ -51,7 +51,8 @@ def _owners(key: str) -> set[str]:
 def tunes_an_algorithm(dotted_key: str) -> bool:
     """Tell whether `bridge_auto` sets this key aside, at least at some values, unless it is under `overrides`."""
     section, _, key = dotted_key.partition(".")
-    return dotted_key in (*_TUNING, *_BOILERPLATE) or (section == OWN and bool(_owners(key) - {AUTO}))
+    tunes = section == OWN and key != "smoothness" and bool(_owners(key) - {AUTO})  # Smoothness describes the task.
+    return dotted_key in (*_TUNING, *_BOILERPLATE) or tunes
 
 
 def _set_aside(node: Node) -> dict[str, Node]:
