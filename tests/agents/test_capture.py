@@ -29,6 +29,7 @@ CASES = [
     ("ppo", EVERYTHING, {}),
     ("sac", EVERYTHING, {}),
     ("dsac", (VECTOR,), {"caps_spatial": 0.1, "risk": "wang"}),
+    *((name, (VECTOR,), {"smoothness": 1.0}) for name in ("ppo", "sac", "auto")),
     ("dqn", (VECTOR,), {"target_update_interval": 2}),
     ("ddpg", (VECTOR,), {"policy_delay": 2, "twin_critics": True, "target_noise": 0.2}),
     *[("adp", (VECTOR,), {"design": each, "warmup_updates": 2}) for each in ("hdp", "dhp", "gdhp", "addhp", "adgdhp")],

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from unity_bridge.agents.base import GAMMA_KEY, Blueprint, Measurements, Schedule, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.agents.return_range import ReturnRange
+from unity_bridge.agents.smoothness import SmoothnessSettings, replay_penalty
 from unity_bridge.agents.temperature import AnnealedTemperature
 from unity_bridge.common.settings import setting, with_default
 from unity_bridge.experience.augmentation import shifted
@@ -38,7 +39,7 @@ LAST_RATE = 0.3  # The linear schedule ends at this share of the first learning 
 
 
 @dataclass(frozen=True)
-class AutoSettings(OffPolicySettings):
+class AutoSettings(SmoothnessSettings, OffPolicySettings):
     """These are the keys under `hyperparameters` for `bridge_auto`."""
 
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 1e-3)
@@ -156,7 +157,7 @@ class Auto(OffPolicyAgent):
         features = critic.features(now)
         # The actor and critics each use the other's weights from before this step, so they can run in parallel.
         detached = now._replace(sensors=tuple(each.detach() for each in now.sensors))
-        measure_actor = self._actor_step(detached, features.detach(), rate, progress) if with_actor else dict
+        measure_actor = self._actor_step(batch, detached, features.detach(), rate, progress) if with_actor else dict
         logits = critic.logits(
             critic(features, batch.action.continuous, learns=True), self.one_hot(batch.action.discrete)
         )
@@ -180,7 +181,7 @@ class Auto(OffPolicyAgent):
         return Update(measure, errors.detach().mean(dim=0))
 
     def _actor_step(
-        self, now: Observed, features: Tensor, rate: Tensor, progress: Tensor
+        self, batch: ReplayBatch, now: Observed, features: Tensor, rate: Tensor, progress: Tensor
     ) -> Callable[[], Measurements]:
         critic, policy, alpha, unit = self.critic, self.actor(now), self.temperature(), self.returns.unit
         unsquashed, discrete = policy.sample()
@@ -198,6 +199,8 @@ class Auto(OffPolicyAgent):
             parts.append(policy.branches.entropies())
         entropies = join(parts).mean(dim=0)
         loss, alpha_loss = -sum(gains) - entropies @ alpha, self.temperature.loss(entropies, now.mask, progress)
+        if self.settings.smoothness:
+            loss = loss + replay_penalty(self.settings, self.actor, policy, batch) / unit
         self.actor_optimizer.step(loss + alpha_loss, rate)
         self.temperature.keep_in_range(progress)
 

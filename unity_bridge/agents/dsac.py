@@ -1,8 +1,8 @@
 """Distributional soft actor-critic (Ma et al. 2020): SAC with twin implicit-quantile critics (Dabney et al. 2018).
 
-The actor maximises a distorted expectation of the return, and CAPS (Mysore et al. 2021) keeps its mean smooth.
-Departures: a batch shares its quantile fractions, one from each equal interval; CAPS is applied to the policy's mean,
-where it does not fight the entropy bonus; and with `n_step`, its temporal term spans that many decisions.
+The actor maximises a distorted expectation of the return, and CAPS (`smoothness.py`) keeps its mean smooth.
+Departures: a batch shares its quantile fractions, one from each equal interval; and with `n_step`, CAPS's temporal term
+spans that many decisions.
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from torch import Tensor
 from unity_bridge.agents.base import Measurements
 from unity_bridge.agents.off_policy import ReplayBatch
 from unity_bridge.agents.sac import SAC, ActionSample, SACSettings
+from unity_bridge.agents.smoothness import distance, nearby
 from unity_bridge.common.settings import SettingsConflict, setting, with_default
 from unity_bridge.metrics import schema
-from unity_bridge.networks.body import Observed
 
 Risk = Literal["neutral", "cvar", "wang", "cpw"]
 USUAL_LEVELS = {"neutral": 0.0, "cvar": 0.25, "wang": -0.75, "cpw": 0.71}
@@ -46,8 +46,12 @@ class DSACSettings(SACSettings):
         None,
         "`cvar`: the worst share that counts (0.25). `wang`: below 0 is cautious (-0.75). `cpw`: its exponent (0.71).",
     )
-    caps_spatial: float = setting(0.02, "Weight of the change in action under a perturbed observation.", at_least=0)
-    caps_temporal: float = setting(0.02, "Weight of the change in action to the next observation.", at_least=0)
+    caps_spatial: float = setting(
+        0.02, "Without `smoothness`: weight of the change in action under a perturbed observation.", at_least=0
+    )
+    caps_temporal: float = setting(
+        0.02, "Without `smoothness`: weight of the change in action to the next observation.", at_least=0
+    )
     caps_noise: float = setting(
         0.05, "Deviation of that perturbation, on vector sensors after `normalize`.", at_least=0
     )
@@ -99,18 +103,11 @@ class DSAC(SAC):
         return self.critic(features, draw.continuous, draw.chances, fractions).mean(dim=2).amin(dim=0)
 
     def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
-        """Return the CAPS penalty for actions that differ between nearby observations, and its two parts by tag."""
-        if draw.policy.gaussian is None:
-            return 0.0, {}
-        settings, mean = self.settings, draw.policy.gaussian.mean.tanh()
-
-        def distance(other: Observed) -> Tensor:
-            return torch.linalg.vector_norm(self.actor(other).gaussian.mean.tanh() - mean, dim=1).mean()
-
-        nearby = tuple(
-            x + settings.caps_noise * torch.randn_like(x) if sensor.kind == "vector" else x
-            for sensor, x in zip(self.blueprint.spec.sensors, batch.now.sensors, strict=True)
-        )
-        spatial, temporal = distance(batch.now._replace(sensors=nearby)), distance(batch.later)
+        """Return the penalty of `smoothness` if that is set. Otherwise return CAPS's, and its two parts by tag."""
+        settings, actor = self.settings, self.actor
+        if settings.smoothness or draw.policy.gaussian is None:
+            return super().penalties(batch, draw)
+        others = nearby(actor, batch.now, settings.caps_noise), batch.later
+        spatial, temporal = (distance(actor, draw.policy, actor(each)).mean() for each in others)
         penalty = settings.caps_spatial * spatial + settings.caps_temporal * temporal
         return penalty, {schema.DSAC.CAPS_SPATIAL: spatial, schema.DSAC.CAPS_TEMPORAL: temporal}

@@ -22,7 +22,7 @@ from unity_bridge.agents.rollout import gather
 from unity_bridge.agents.sac import SAC, ActionSample, SACSettings
 from unity_bridge.agents.schemes import SchemeSettings, build_for_scheme
 from unity_bridge.agents.team_replay import Members, split_members
-from unity_bridge.common.settings import with_default
+from unity_bridge.common.settings import SettingsConflict, with_default
 from unity_bridge.experience import tables
 from unity_bridge.experience.replay import ReplaySample
 from unity_bridge.experience.specs import BehaviorSpec
@@ -39,6 +39,13 @@ class MASACSettings(SchemeSettings, SACSettings):
 
     # A batch holds whole teams, so at SAC's 1 each decision would be replayed hundreds of times.
     steps_per_update: float = with_default(SACSettings, "steps_per_update", 24.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.smoothness and self.scheme == "ctde":  # Replayed team steps do not say which member became which.
+            raise SettingsConflict(
+                "smoothness", "smoothness cannot run with ctde here. Use bridge_mappo, which has it."
+            )
 
 
 class TeamReplayBatch(NamedTuple):

@@ -20,6 +20,7 @@ from unity_bridge.agents.base import (
     scheduled,
 )
 from unity_bridge.agents.rollout import Rollout, RolloutBatch, Targets
+from unity_bridge.agents.smoothness import next_decisions
 from unity_bridge.common.settings import setting
 from unity_bridge.experience import returns, tables
 from unity_bridge.experience.steps import CONTINUES
@@ -173,6 +174,9 @@ class OnPolicyAgent(Agent):
             measurements[schema.POLICY_ACTION_ABS_MEAN] = self.actor.head.to_unity(action).continuous.abs().mean()
         value = self.critic.scale(self.tensor(values + errors))
         targets = Targets(action, self.tensor(data.log_prob), self.tensor(advantage), value)
+        if smoothness := getattr(self.settings, "smoothness", 0):
+            paid = data.rewards @ self.strengths, errors @ self.strengths
+            targets = targets._replace(later=next_decisions(smoothness, observations, data.next_obs_index, *paid))
         memory = self.blueprint.network.memory
         pieces = returns.runs_of(followed, memory.sequence_length) if memory else None
         return Rollout(observations, self.tensor(data.obs_index), critic_memory, targets, pieces, measurements)

@@ -25,6 +25,7 @@ from unity_bridge.agents.base import (
 from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Rollout, RolloutBatch
+from unity_bridge.agents.smoothness import SmoothnessSettings, change
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
 from unity_bridge.networks.capture.steps import captured
@@ -34,7 +35,7 @@ FEW_ACTIONS = 4  # `epsilon` and `max_kl` apply unchanged up to this many contin
 
 
 @dataclass(frozen=True)
-class PPOSettings(OnPolicySettings):
+class PPOSettings(SmoothnessSettings, OnPolicySettings):
     """These settings control PPO's epochs, clipping and limits on the KL divergence."""
 
     learning_rate_schedule: Literal["linear", "constant", "adaptive"] = setting(  # type: ignore[assignment]
@@ -109,6 +110,8 @@ class PPO(OnPolicyAgent):
         gain, clipped = ratio * targets.advantage, ratio.detach().clamp(low, high) * targets.advantage
         # This takes the smaller of the two. `minimum` would need twenty more operations for the same gradient.
         actor_loss = -mean_of(torch.where(gain <= clipped, gain, clipped), targets.weight)
+        if (later := targets.later) is not None:
+            actor_loss = actor_loss + mean_of(later.price * change(self.actor, policy, later.observed), targets.weight)
         entropy_loss = -beta * policy.entropy(targets.weight)
         self.optimizer.step(actor_loss + 0.5 * critic_loss + entropy_loss, rate)
         with torch.no_grad():

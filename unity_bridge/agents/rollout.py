@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from unity_bridge.agents.base import Measurements, batches_per_gather
+from unity_bridge.agents.smoothness import NextDecisions
 from unity_bridge.experience import tables
 from unity_bridge.experience.steps import Actions
 from unity_bridge.networks.body import Observed, Sequences
@@ -27,6 +28,7 @@ class Targets(NamedTuple):
     advantage: Tensor  # It is [rows], summed over all signals.
     value: Tensor  # It is [rows, signals], in the critic's units.
     weight: Tensor | None = None  # In a padded batch this is each row's share of a mean, and 0 for padding.
+    later: NextDecisions | None = None  # Only `smoothness` needs these.
 
 
 class RolloutBatch(NamedTuple):

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from unity_bridge.agents.base import Blueprint, Measurements, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
+from unity_bridge.agents.smoothness import SmoothnessSettings, replay_penalty
 from unity_bridge.agents.temperature import Temperature, target_entropies
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
@@ -28,7 +29,7 @@ from unity_bridge.networks.value_scale import ValueScale
 
 
 @dataclass(frozen=True)
-class SACSettings(OffPolicySettings):
+class SACSettings(SmoothnessSettings, OffPolicySettings):
     """These settings control SAC's temperature, which weights the entropy bonus."""
 
     init_entcoef: float = setting(1.0, "The temperature at the start, in the rewards' units.", at_least=0)
@@ -111,8 +112,10 @@ class SAC(OffPolicyAgent):
         return self.critic(features, draw.continuous, draw.chances).amin(dim=0)[:, 0]
 
     def penalties(self, batch: ReplayBatch, draw: ActionSample) -> tuple[Tensor | float, Measurements]:
-        """Return an extra term for the actor's loss, and its parts by tag. SAC itself has none."""
-        return 0.0, {}
+        """Return an extra term for the actor's loss, and its parts by tag. SAC has only that of `smoothness`."""
+        if not self.settings.smoothness:
+            return 0.0, {}
+        return replay_penalty(self.settings, self.actor, draw.policy, batch) / self.value_scale.unit, {}
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         """Take one gradient step on the actor, the temperatures and the critics, and move the target critics."""
