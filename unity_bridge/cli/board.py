@@ -1,4 +1,4 @@
-"""Open TensorBoard with each run once, and the overview first."""
+"""Show the charts of your runs in TensorBoard."""
 
 import argparse
 import time
@@ -10,9 +10,11 @@ from unity_bridge.common.errors import BridgeError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the results folder, the port, and whether to open a browser."""
-    parser.add_argument("results", type=Path, nargs="?", default=Path("results"), help="default: results")
-    parser.add_argument("--port", type=int, help="default: the first free one from 6006")
-    parser.add_argument("--no-browser", action="store_true", help="only print the address")
+    parser.add_argument(
+        "results", type=Path, nargs="?", default=Path("results"), help="the runs' folder (default: results)"
+    )
+    parser.add_argument("--port", type=int, help="the port to serve on (default: the first free one from 6006)")
+    parser.add_argument("--no-browser", action="store_true", help="print the address, and do not open it")
 
 
 def run(arguments: argparse.Namespace) -> None:

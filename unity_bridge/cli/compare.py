@@ -1,4 +1,4 @@
-"""Compare runs of any trainer or ML-Agents version. Finished runs that differ only in their seed make one row."""
+"""Compare how well and how quickly runs have learned. Runs that differ only in their seed share a row."""
 
 import argparse
 import json
@@ -15,10 +15,15 @@ _FEW_SEEDS = 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the runs, the reward to compare them by, and the forms of output."""
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN_DIR", help="a run, or a folder of runs")
-    parser.add_argument("--threshold", type=float, metavar="REWARD", help="default: 95%% of the way to the best result")
-    parser.add_argument("--group-reward", action="store_true", help="by group rewards, even if agents have their own")
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the learning curves: .png, .svg or .pdf")
+    parser.add_argument(
+        "--threshold",
+        type=float,
+        metavar="REWARD",
+        help="the reward to time the runs to (default: 95%% of the way to the best)",
+    )
+    parser.add_argument("--group-reward", action="store_true", help="compare group rewards, and not the agents' own")
+    parser.add_argument("--json", action="store_true", help="print the table as JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the curves to a .png, .svg or .pdf file")
 
 
 def _cell(estimate: dict[str, Any] | None, show: Callable[[float], str]) -> str:

@@ -1,4 +1,4 @@
-"""Test this installation, from its versions to a short run on the mock. Exits with 1 if anything fails."""
+"""Test the installation, and say how to fix what fails. The exit code is 1 if anything does."""
 
 import argparse
 import importlib.util
@@ -20,7 +20,9 @@ RUN_SECONDS = 300
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flag that chooses the device to test."""
-    parser.add_argument("--torch-device", metavar="DEVICE", help="test this one; default: the GPU if there is one")
+    parser.add_argument(
+        "--torch-device", metavar="DEVICE", help="the device to test (default: the GPU, if there is one)"
+    )
 
 
 def _server(device: str | None) -> str:

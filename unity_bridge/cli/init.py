@@ -1,4 +1,4 @@
-"""Write a sample config for an agent, under your behaviour's name."""
+"""Write a config to start from."""
 
 import argparse
 import json
@@ -13,11 +13,11 @@ AUTO, AUTO_STEPS = "auto", 200_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the flags that choose the sample, the behaviour's name and the file to write."""
-    parser.add_argument("--agent", help="ppo, sac and so on; default: auto, which chooses its own settings")
-    parser.add_argument("--behavior", metavar="NAME", help="as in Unity's Behavior Parameters")
-    parser.add_argument("--scene", help="the mock scene whose sample to start from (default: the first that has one)")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: <agent>.yaml")
-    parser.add_argument("--force", action="store_true", help="overwrite the file")
+    parser.add_argument("--agent", help="the trainer, such as ppo or sac (default: auto)")
+    parser.add_argument("--behavior", metavar="NAME", help="the Behavior Name in your agent's Behavior Parameters")
+    parser.add_argument("--scene", help="take the sample config of this mock scene")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="the file to write (default: <agent>.yaml)")
+    parser.add_argument("--force", action="store_true", help="overwrite the file if it exists")
 
 
 def samples_folder() -> Path:

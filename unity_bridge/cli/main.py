@@ -29,19 +29,26 @@ _COMMANDS = (
 )
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    """Run the subcommand that the arguments name. An error that the user can fix is printed without a traceback."""
-    parser = argparse.ArgumentParser("unity-bridge", description="Training, and the tools around it.")
+def build_parser() -> argparse.ArgumentParser:
+    """Return the parser of all commands. The manual's list of commands is generated from it."""
+    parser = argparse.ArgumentParser("unity-bridge", description="Train, test and ship Unity ML-Agents models.")
     parser.add_argument("--version", action="version", version=version("unity-bridge"))
     commands = parser.add_subparsers(dest="command", required=True)
-    modules = {name: import_module(f"unity_bridge.cli.{'evaluate' if name == 'eval' else name}") for name in _COMMANDS}
-    for name, module in modules.items():
-        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    arguments = parser.parse_args(argv)
+    for name in _COMMANDS:
+        module = import_module(f"unity_bridge.cli.{'evaluate' if name == 'eval' else name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run_command=module.run)
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the subcommand that the arguments name. An error that the user can fix is printed without a traceback."""
+    arguments = build_parser().parse_args(argv)
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")  # ML-Agents causes it, and users cannot fix it.
     log_to(sys.stderr)  # Only results go to standard output, so that --json can be piped.
     try:
         with short_errors(getattr(arguments, "debug", False), MockError):
-            modules[arguments.command].run(arguments)
+            arguments.run_command(arguments)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,4 +1,4 @@
-"""Write a launcher for a mock scene, which any tool can use as a Unity build, and print its path."""
+"""List the mock scenes, or write a file that other tools can start as if it were a Unity build."""
 
 import argparse
 import textwrap
@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("scene", nargs="?", help="a scene's name, or gym:<id>")
     choice.add_argument("--list", action="store_true", help="describe the scenes")
-    parser.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the current folder")
+    parser.add_argument(
+        "--out", type=Path, default=Path(), metavar="DIR", help="the folder to write to (default: this one)"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

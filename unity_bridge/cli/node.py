@@ -1,4 +1,4 @@
-"""Make this machine the head of a Ray cluster, or one of its other nodes, until Ctrl+C."""
+"""Start a Ray cluster on this machine, or join one. It runs until you press Ctrl+C."""
 
 import argparse
 
@@ -7,9 +7,9 @@ from unity_bridge.common.errors import BridgeError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("address", metavar="HOST:PORT", help="the head's address")
+    parser.add_argument("address", metavar="HOST:PORT", help="the address of the machine that starts the cluster")
     parser.add_argument("--head", action="store_true", help="start the cluster here, and do not join one")
-    parser.add_argument("--cpus", type=int, metavar="N", help="how many the cluster may use here; default: all")
+    parser.add_argument("--cpus", type=int, metavar="N", help="how many CPUs the cluster may use here (default: all)")
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Play an exported model in a scene, and write its episodes as a demonstration for GAIL and cloning."""
+"""Let a model play, and save its episodes as a demonstration."""
 
 import argparse
 from pathlib import Path
@@ -10,9 +10,9 @@ from unity_bridge.common.files import write_atomically
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the model, the demonstration file to write, and the scene to play in."""
-    parser.add_argument("model", type=Path, metavar="MODEL.onnx")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE.demo")
-    parser.add_argument("--force", action="store_true", help="overwrite the file")
+    parser.add_argument("model", type=Path, metavar="MODEL.onnx", help="the model that plays")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE.demo", help="the file to write")
+    parser.add_argument("--force", action="store_true", help="overwrite the file if it exists")
     add_playing_arguments(parser, episodes=10)
 
 

@@ -1,4 +1,4 @@
-"""Write one HTML page on runs: the verdict, the findings, the model to ship, curves, observations and actions."""
+"""Write an HTML page that says whether a run has learned, and what may be wrong with it."""
 
 import argparse
 import json
@@ -12,8 +12,8 @@ DEFAULT_FILE = Path("unity-bridge-report.html")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the runs to review, and the forms of output."""
     parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, or a folder of runs")
-    parser.add_argument("--out", type=Path, metavar="FILE", help=f"default: {DEFAULT_FILE}, and none with --json")
-    parser.add_argument("--json", action="store_true", help="print the same as JSON")
+    parser.add_argument("--out", type=Path, metavar="FILE", help=f"the page to write (default: {DEFAULT_FILE})")
+    parser.add_argument("--json", action="store_true", help="print JSON, and write no page unless --out is given")
 
 
 def run(arguments: argparse.Namespace) -> None:

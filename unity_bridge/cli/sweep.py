@@ -1,4 +1,4 @@
-"""Search a config's settings with Ray Tune. Ends with a comparison of the trials, and the best config."""
+"""Train with many different settings, and find the best config. This needs the cluster extra."""
 
 import argparse
 import dataclasses
@@ -19,10 +19,12 @@ JOIN_SECONDS = 60
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the sweep file, its results folder, and --resume."""
-    parser.add_argument("sweep", type=Path, metavar="SWEEP.yaml")
-    parser.add_argument("--run-id", help="the sweep's folder, and its group in W&B; default: the file's name")
-    parser.add_argument("--results-dir", type=Path, default=Path("results"))
-    parser.add_argument("--resume", action="store_true", help="go on with an interrupted sweep")
+    parser.add_argument("sweep", type=Path, metavar="SWEEP.yaml", help="the config, and the settings to try")
+    parser.add_argument("--run-id", help="the sweep's name and folder (default: the file's name)")
+    parser.add_argument(
+        "--results-dir", type=Path, default=Path("results"), help="the folder that holds all runs (default: results)"
+    )
+    parser.add_argument("--resume", action="store_true", help="continue an interrupted sweep")
 
 
 def _checked(path: Path) -> "Sweep":

@@ -1,4 +1,4 @@
-"""Write a finished run's statistics in the canonical schema. The original files are never changed."""
+"""Copy the charts of an ML-Agents run under this package's tags. The original files are not changed."""
 
 import argparse
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the run to translate, and the folder to write to."""
-    parser.add_argument("run", type=Path, metavar="RUN_DIR")
+    parser.add_argument("run", type=Path, metavar="RUN_DIR", help="the run's folder")
     parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: a folder canonical/ beside each behaviour's events"
+        "--out", type=Path, metavar="DIR", help="where to write (default: canonical/ in each behaviour's folder)"
     )
 
 

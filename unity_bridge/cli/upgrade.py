@@ -9,10 +9,10 @@ from unity_bridge.common.files import write_atomically
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the old and the new config, and the old curriculum and sampler files."""
-    parser.add_argument("old", type=Path, metavar="OLD.yaml")
-    parser.add_argument("new", type=Path, metavar="NEW.yaml")
-    parser.add_argument("--curriculum", type=Path, metavar="FILE", help="if the lessons had a file of their own")
-    parser.add_argument("--sampler", type=Path, metavar="FILE", help="if the randomised parameters had one")
+    parser.add_argument("old", type=Path, metavar="OLD.yaml", help="the config to convert")
+    parser.add_argument("new", type=Path, metavar="NEW.yaml", help="the file to write")
+    parser.add_argument("--curriculum", type=Path, metavar="FILE", help="the old curriculum file, if there is one")
+    parser.add_argument("--sampler", type=Path, metavar="FILE", help="the old sampler file, if there is one")
 
 
 def run(arguments: argparse.Namespace) -> None:
