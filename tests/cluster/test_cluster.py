@@ -136,7 +136,7 @@ def test_a_node_that_cannot_start_says_why(arguments, expected):
 
 def test_without_the_extra_the_install_command_is_given(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(BridgeError, match=r'uv pip install "unity-bridge\[cluster\]"'):
+    with pytest.raises(BridgeError, match=r'pip install "\.\[cluster\]"'):
         prepare_ray("local")
 
 

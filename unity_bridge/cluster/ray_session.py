@@ -35,8 +35,8 @@ def prepare_ray(address: str, *also_needed: str) -> None:
     """Check that Ray is installed, and set its environment variables. Ray reads them on import, so call this first."""
     if missing := [name for name in ("ray", *also_needed) if importlib.util.find_spec(name) is None]:
         raise BridgeError(
-            f'This needs {missing[0]}, from an optional extra. Install it: uv pip install "unity-bridge[cluster]" '
-            "(in a checkout: uv sync --extra cluster)."
+            f"This needs {missing[0]}, which comes with the cluster extra. In Unity Bridge's folder, run: "
+            'pip install ".[cluster]"'
         )
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     # Otherwise `uv run` would make Ray copy the working folder.

@@ -9,6 +9,5 @@ def require_gymnasium() -> None:
     """Raise BridgeError with the command that installs Gymnasium, if it is missing."""
     if importlib.util.find_spec("gymnasium") is None:
         raise BridgeError(
-            'This needs Gymnasium, which is an extra. Install it: uv pip install "unity-bridge[gym]" '
-            "(in a checkout: uv sync --extra gym)."
+            'This needs Gymnasium, which comes with the gym extra. In Unity Bridge\'s folder, run: pip install ".[gym]"'
         )
