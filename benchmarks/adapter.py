@@ -15,7 +15,8 @@ from harness import hardware
 
 import unity_bridge
 
-LISTING = (Path(__file__).parents[1] / "docs" / "python.md").read_text("utf-8").split("```python")[-1].split("```")[0]
+PAGE = (Path(__file__).parents[1] / "docs" / "reference" / "python.md").read_text("utf-8")
+LISTING = next(block for block in PAGE.split("```") if "stable_baselines3" in block).removeprefix("python")
 AGENTS = 100
 
 

@@ -42,7 +42,9 @@ STOCK_SETTINGS = {
     "ppo": {"batch_size": 256, "buffer_size": 2048, "num_epoch": 5, "learning_rate": 1e-3, "beta": 1e-3},
     "sac": {"batch_size": 128, "steps_per_update": 4, "learning_rate": 1e-3, "init_entcoef": 0.5},
 }
-# These figures hold at the samples' own `max_steps`. docs/benchmarks.md names the sources.
+# These figures hold at the samples' own `max_steps`. They are from results/stateRL_cpusim/baseline/PPO.csv in
+# Holiday-Robot/FlashSAC (Hopper), results/baseline/sac.csv in dojeon-ai/SimbaV2 (HalfCheetah), and benchmark.md in
+# DLR-RM/rl-baselines3-zoo (Pendulum-v0 and CartPole-v1).
 PUBLISHED = {
     "hopper/ppo": 726,
     "halfcheetah/sac": 6156,

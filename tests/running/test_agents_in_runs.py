@@ -102,7 +102,7 @@ def test_a3cs_workers_all_write_to_the_one_model(tmp_path):
 def test_off_policy_agents_and_another_packages_train_on_the_host_loop(tmp_path):
     # The docs' example, installed as far as an entry point needs.
     (tmp_path / "my_agents.py").write_text(
-        (ROOT / "docs" / "own-agent.md").read_text("utf-8").split("```python")[1].split("```")[0], "utf-8"
+        (ROOT / "docs" / "adding-an-algorithm.md").read_text("utf-8").split("```python")[1].split("```")[0], "utf-8"
     )
     metadata = tmp_path / "my_agents-1.dist-info"
     metadata.mkdir()

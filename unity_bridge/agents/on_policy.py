@@ -48,7 +48,7 @@ class OnPolicySettings(AgentSettings):
     beta_schedule: Schedule | None = setting(None, "`linear` decays to 1e-5. Unset, it follows the learning rate's.")
     shared_critic: bool = setting(False, "The critic reads the actor's features; cheaper with cameras.")
     precision: Precision = setting(
-        "auto", "Of gradient steps on a CPU. `auto` takes [bfloat16](speed.md#bfloat16) where that is quicker."
+        "auto", "Of gradient steps on a CPU. `auto` takes [bfloat16](algorithms.md#bfloat16) where that is quicker."
     )
 
     def doubts(self) -> dict[str, str]:

@@ -46,7 +46,7 @@ class BehaviorSettings:
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     changes: Changes | None = setting(None, "How the scene differs from that of the weights that it starts from.")
     threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
-    overrides: Any = setting(None, "For `bridge_auto`: [settings given on purpose](agents.md#giving-a-setting).")
+    overrides: Any = setting(None, "For `bridge_auto`: [settings given on purpose](algorithms.md#overriding-a-choice).")
     # `bridge_auto` does not use these values of the config, which are by dotted key.
     set_aside: Mapping[str, Any] = field(default_factory=dict, compare=False, metadata={"derived": True})
     # `bridge_auto` has yet to choose the values of these dotted keys.

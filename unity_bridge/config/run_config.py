@@ -48,7 +48,7 @@ class BridgeSettings:
         True, "At the end, candidates play off for `<Behavior>-best.onnx`. `false` keeps no candidates."
     )
     stop: StopSettings | None = setting(None, "Ends a behaviour's training before its `max_steps`.")
-    silence: list[str] | None = setting(None, "The codes of [findings](not-learning.md) that are not reported.")
+    silence: list[str] | None = setting(None, "The codes of [findings](findings.md) that are not reported.")
     lockstep: bool = setting(False, "Players wait for each other, so that a seed fixes the result with several too.")
     cluster: ClusterSettings | None = setting(None, "Runs the players on a Ray cluster.")
 
