@@ -1,5 +1,6 @@
 """Rewrite the tables that come from the code: `uv run python docs/generate.py`. A test fails when they are stale."""
 
+import argparse
 import dataclasses
 import re
 import typing
@@ -11,6 +12,7 @@ from unity_bridge.agents import OffPolicySettings, OnPolicySettings
 from unity_bridge.agents.adaptive_critic import AdaptiveCriticSettings
 from unity_bridge.agents.base import AgentSettings
 from unity_bridge.agents.registry import agent_types
+from unity_bridge.cli.main import build_parser
 from unity_bridge.common.settings import keys_of
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.config.compatibility import CONFLICTS
@@ -90,10 +92,34 @@ def _conflicts() -> str:
     return _table(("This", "With", "Why", "What to do"), ((", ".join(each), *rest) for rest, each in firsts.items()))
 
 
+def _argument(action: argparse.Action) -> tuple[str, str]:
+    value = "" if action.nargs == 0 else "..." if action.nargs == argparse.REMAINDER else action.dest.upper()
+    written = " ".join([*action.option_strings, action.metavar or value]).strip() + " ..." * (action.nargs == "+")
+    text = re.sub(r"\S*<\w+>[\w.]*|--[a-z][a-z-]*", r"`\g<0>`", (action.help or "").replace("%%", "%"))
+    return f"`{written}`".replace("|", "\\|"), text[:1].upper() + text[1:]
+
+
+def _commands() -> str:
+    """Return a section for each command. A flag that means the same as in an earlier command is only named."""
+    commands = next(each for each in build_parser()._actions if each.dest == "command").choices
+    sections, described = [], set()
+    for name, parser in commands.items():
+        rows = [_argument(x) for x in parser._actions if x.dest != "help" and x.help != argparse.SUPPRESS]
+        repeated = [row for row in rows if row in described]
+        repeated = repeated if len(repeated) > 3 else []
+        table = _table(("Argument", "Meaning"), (row for row in rows if row not in repeated))
+        sections.append(f"## {name}\n\n{parser.description}\n\n{table}")
+        if repeated:
+            sections.append(f"It also takes these, as described above: {', '.join(row[0] for row in repeated)}.\n")
+        described.update(rows)
+    return "\n".join(sections)
+
+
 TABLES: dict[str, Callable[[], str]] = {
     "tags": lambda: _table(
         ("Tag", "Tier", "Of", "Meaning"), ((f"`{tag}`", *info) for tag, info in tags.REGISTRY.items())
     ),
+    "commands": _commands,
     "translation": _translation,
     "conflicts": _conflicts,
     "behavior": lambda: _table(("Key", "Default", "Meaning"), _keys(BehaviorSettings)),
@@ -113,5 +139,5 @@ def regenerated(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in DOCS.glob("*.md"):
+    for page in DOCS.rglob("*.md"):
         page.write_text(regenerated(page.read_text("utf-8")), encoding="utf-8", newline="\n")

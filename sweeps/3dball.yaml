@@ -1,4 +1,4 @@
-# uv run unity-bridge sweep sweeps/3dball.yaml
+# unity-bridge sweep sweeps/3dball.yaml
 config: ../trainer_configs/3dball/ppo.yaml
 env: mock:3DBall
 search: optuna

@@ -1,21 +1,27 @@
-"""The docs' listings, as they stand."""
+"""The manual's Python and C# listings, as they stand."""
 
 import inspect
+import os
 import re
+import subprocess
+import sys
+import sysconfig
 
 import pytest
 
 import unity_bridge
 from tests.agents.probes import Probe, best_action, make_agent
+from tests.docs.pages import DOCS, PAGES, listings
+from tests.support import reading
 from tests.support.commands import ROOT, free_ports
 from unity_bridge import agents, envs, metrics
 from unity_bridge.agents import registry
 from unity_bridge.config.evaluation import PlayoffSettings
 from unity_bridge.config.run_config import BridgeSettings
+from unity_bridge.metrics import tags
 
-
-def listings(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
+COMPILER = ROOT.parent / "shared" / "tools" / "compile-csharp"
+METHODS_OF_AN_AGENT = "using Unity.MLAgents; using UnityEngine; class Listing{} : Agent {{ {} }}"
 
 
 @pytest.mark.parametrize(
@@ -32,7 +38,7 @@ def test_a_listing_of_the_api_runs(tmp_path, monkeypatch, capsys, number, holds)
     """stable-baselines3's is cut short here, and benchmarks/adapter.py runs it whole."""
     monkeypatch.chdir(tmp_path)
     code = (
-        listings("python.md")[number]
+        listings(DOCS / "reference" / "python.md", "python")[number]
         .replace("100_000", "1500")
         .replace("run_id=", f"base_port={free_ports()}, run_id=")
     )
@@ -41,8 +47,28 @@ def test_a_listing_of_the_api_runs(tmp_path, monkeypatch, capsys, number, holds)
     assert holds(names, capsys.readouterr().out.strip())
 
 
+def test_the_metrics_listing_writes_its_tags(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tags, "REGISTRY", dict(tags.REGISTRY))
+    exec(listings(DOCS / "reference" / "metrics.md", "python")[0], {})
+    assert reading.values(reading.scalars(tmp_path / "logs")["loss/surprise"]) == pytest.approx([0.4])
+
+
+@pytest.mark.skipif(not COMPILER.is_file() or sys.platform != "linux", reason="needs ../shared/tools/compile-csharp")
+def test_the_csharp_listings_compile_against_unitys_assemblies(tmp_path):
+    scripts = [text for page in PAGES for text in listings(page, "csharp")]
+    assert any("class ForageAgent : Agent" in each for each in scripts)
+    for number, text in enumerate(scripts):
+        whole = text if text.startswith("using ") else METHODS_OF_AN_AGENT.format(number, text)
+        (tmp_path / f"Listing{number}.cs").write_text(whole, "utf-8")
+    # The tool's first use needs a `python3` that has pip, and an environment from uv has none.
+    path = os.pathsep.join(each for each in os.get_exec_path() if each != sysconfig.get_path("scripts"))
+    done = subprocess.run([COMPILER, tmp_path], env={**os.environ, "PATH": path}, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_off_policy_example_learns_from_public_names_alone(monkeypatch):
-    code = listings("own-agent.md")[1]
+    code = listings(DOCS / "adding-an-algorithm.md", "python")[1]
     assert set(re.findall(r"from (\S+) import", code)) == {"unity_bridge.agents", "unity_bridge.metrics"}
     exec(code, names := {"__name__": "my_agents"})
     monkeypatch.setattr(registry, "_AGENTS", dict(registry._AGENTS))
@@ -54,7 +80,7 @@ def test_the_off_policy_example_learns_from_public_names_alone(monkeypatch):
 
 @pytest.mark.parametrize("package", [unity_bridge, agents, envs, metrics], ids=lambda package: package.__name__)
 def test_every_public_name_has_its_own_docstring_and_is_in_the_docs(package):
-    text = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     for name in package.__all__:
         docstring = vars(own).get("__doc__") if inspect.isclass(own := getattr(package, name)) else own.__doc__
         assert docstring and not docstring.startswith(f"{name}("), name
