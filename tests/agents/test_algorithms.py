@@ -71,11 +71,10 @@ def test_vpg_learns_from_long_episodes_as_often_as_from_short_ones():
 
 
 @pytest.mark.parametrize("shared_critic", [False, True])
-@pytest.mark.parametrize("memory", [None, MEMORY])
-def test_ppos_first_ratio_is_1_and_its_critic_sees_what_it_saw(memory, shared_critic):
-    agent = make_agent(
-        "bridge_ppo", spec_of(), {"memory": memory, "normalize": True}, shared_critic=shared_critic, learning_rate=1e-30
-    )
+@pytest.mark.parametrize(("memory", "skip"), [(None, False), (MEMORY, False), (MEMORY, True)])
+def test_ppos_first_ratio_is_1_and_its_critic_sees_what_it_saw(memory, skip, shared_critic):
+    network = {"memory": memory, "normalize": True, "memory_skip": skip, "layer_norm": skip}
+    agent = make_agent("bridge_ppo", spec_of(), network, shared_critic=shared_critic, learning_rate=1e-30)
     agent.optimizer.flat.add_(0.3 * torch.randn_like(agent.optimizer.flat))
     agent.critic.rescale(np.float32([[-1], [1]]))
     actor = Actor(agent)

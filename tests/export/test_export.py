@@ -26,6 +26,7 @@ NETWORKS = {
     "one branch": (spec_of(actions=ActionSpec(0, (3,))), {}),
     "hybrid": (spec_of(VECTOR, SensorSpec("table", (2, 3))), {}),
     "memory": (spec_of(), {"memory": MEMORY}),
+    "normalised skip": (spec_of(), {"memory": MEMORY, "memory_skip": True, "layer_norm": True}),
     "goal": (spec_of(VECTOR, GOAL), {"num_layers": 1}),
     "plain goal": (spec_of(VECTOR, GOAL), {"goal_conditioning_type": "none"}),
     "entities": (spec_of(BUFFER), {}),

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from tests.support.experience import VECTOR
+from unity_bridge.experience.specs import SensorSpec
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.layers import Memory, Sequences
 from unity_bridge.networks.normalizer import Normalizer, RunningScale
@@ -64,6 +65,22 @@ def test_the_normaliser_follows_states_that_spread_or_move_on(mean, deviation):
     normalizer = fed(fed(Normalizer([VECTOR], True), 0, 1, 50), 0, 0.01, 50)
     (scaled,) = fed(normalizer, mean, deviation, 100)([mean + deviation * torch.randn(1000, 3)])
     assert 0.5 < scaled.square().mean() < 2.5
+
+
+def test_a_ray_that_seldom_hits_keeps_its_distances_apart():
+    normalizer, seen = Normalizer([SensorSpec("RayPerceptionSensor", (1,))], True), np.ones((1000, 1), np.float32)
+    seen[:2, 0] = 0.2, 0.6
+    normalizer.update([seen], np.arange(1000))
+    np.testing.assert_allclose(normalizer([torch.from_numpy(seen[:3])])[0][:, 0], [-4, -2, 0], atol=0.01)
+
+
+def test_a_new_lstm_still_knows_a_cue_after_fifty_decisions():
+    torch.manual_seed(0)
+    memory, state, differences = Memory(8, 64), torch.zeros(2, 64), []
+    for seen in (torch.stack([torch.ones(8), -torch.ones(8)]), *[torch.zeros(2, 8)] * 50):
+        output, state = memory.step(seen, state)
+        differences.append((output[0] - output[1]).norm().item())
+    assert differences[-1] > 0.01 * differences[0]
 
 
 def test_running_statistics_equal_those_of_all_rows():

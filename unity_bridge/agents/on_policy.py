@@ -201,21 +201,22 @@ class OnPolicyAgent(Agent):
         if self.critic.body is not None:
             blank = torch.zeros_like(before[0])
             before = torch.stack([self._open_episodes.get(each, blank) for each in data.episode_id[starts].tolist()])
-        features, after = encoded.new_empty(data.size, body.size), torch.empty_like(before)
+        remembered, after = encoded.new_empty(data.size, body.memory.width), torch.empty_like(before)
         # The first sequences of all episodes run together, then those that continue them, and so on.
         chosen = np.flatnonzero(~followed[starts - 1])
         while len(chosen):
             rows = np.concatenate([np.arange(starts[each], ends[each] + 1) for each in chosen])
             inputs, places = encoded[self.tensor(data.obs_index[rows])], self.tensor(chosen)
-            features[self.tensor(rows)], after[places] = body.memory.follow(inputs, lengths[chosen], before[places])
+            remembered[self.tensor(rows)], after[places] = body.memory.follow(inputs, lengths[chosen], before[places])
             chosen = chosen[followed[ends[chosen]]] + 1
             before[self.tensor(chosen)] = after[self.tensor(chosen - 1)]
         is_open = ~followed[ends] & (data.ending[ends] == CONTINUES)
         self._open_episodes = dict(
             zip(data.episode_id[ends[is_open]].tolist(), after[self.tensor(is_open)], strict=True)
         )
-        then = body.memory.step(encoded[self.tensor(data.next_obs_index[ends])], after)[0]
-        values = self.critic.values(features).cpu().numpy()
+        last = encoded[self.tensor(data.next_obs_index[ends])]
+        then = body.features(last, body.memory.step(last, after)[0])
+        values = self.critic.values(body.features(encoded[self.tensor(data.obs_index)], remembered)).cpu().numpy()
         next_values = np.roll(values, -1, axis=0)
         next_values[ends] = self.critic.values(then).cpu().numpy()
         return values, next_values, before

@@ -35,6 +35,7 @@ def design_of(agent: Agent) -> dict[str, Any]:
     """Return the settings that fix the meaning of the actor's weights, under the names that a user knows."""
     network = dataclasses.asdict(agent.blueprint.network)
     del network["deterministic"], network["memory"], network["critic_only"]
+    network = {key: value for key, value in network.items() if value or key not in ("layer_norm", "memory_skip")}
     if agent.actor.ignored:
         network["critic_only"] = [f"sensor {index}" for index in agent.actor.ignored]
     kinds = {sensor.kind for sensor in agent.blueprint.spec.sensors}

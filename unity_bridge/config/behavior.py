@@ -25,6 +25,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.settings import NetworkSettings
 
 OVERRIDES = "overrides"
+_OURS = ("critic_only", "layer_norm", "memory_skip", "changes")
 
 
 @dataclass(frozen=True)
@@ -105,11 +106,9 @@ class BehaviorSettings:
         Keys that the trainer chooses are left out. So are our own keys where they are unused, because ML-Agents' reader
         would refuse them.
         """
-        values = dataclasses.asdict(
-            self, dict_factory=lambda items: {k: x for k, x in items if x or k not in ("critic_only", "changes")}
-        )
+        values = dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k not in _OURS})
         for *sections, key in (each.split(".") for each in values.pop("unset")):
-            del functools.reduce(dict.__getitem__, sections, values)[key]
+            functools.reduce(dict.__getitem__, sections, values).pop(key, None)
         return {key: x for key, x in values.items() if key != "set_aside" and (x or key != OVERRIDES)}
 
     def made_deterministic(self) -> "BehaviorSettings":

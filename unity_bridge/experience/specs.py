@@ -47,6 +47,11 @@ class SensorSpec:
         """True for a rendered image. Only the name tells a camera from a grid or match-3 sensor."""
         return self.kind == "image" and not re.search("grid|match3", self.name, re.IGNORECASE)
 
+    @property
+    def is_rays(self) -> bool:
+        """True for a ray sensor that has kept the word of Unity's default name, which is all that tells it."""
+        return self.kind == "vector" and re.search(r"Ray|(?<![a-zA-Z])ray", self.name) is not None
+
     def __str__(self) -> str:
         return f"'{self.name}' {list(self.shape)}"
 

@@ -40,7 +40,7 @@ def __getattr__(name: str) -> type:
 def stand_in(settings: BehaviorSettings) -> Any:
     """Return ML-Agents' TrainerSettings for a bridge behaviour, with the values that its own loop needs."""
     values = settings.as_dict()
-    ours = ("memory", "critic_only", "vis_encode_type")
+    ours = ("memory", "critic_only", "layer_norm", "memory_skip", "vis_encode_type")
     shared = {key: value for key, value in values["network_settings"].items() if key not in ours}
     network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(

@@ -25,7 +25,7 @@ class Observed(NamedTuple):
         """Return the sensors' values for only the rows that a network outputs, in that order."""
         if self.sequences is None:
             return self.sensors
-        rows = self.sequences.layout.flatten()[self.sequences.pick]
+        rows = self.sequences.picked_rows()
         return tuple(x[rows] for x in self.sensors)
 
 
@@ -81,12 +81,15 @@ class Body(nn.Module):
         self.senses = ObservationEncoder(spec, network, ignored)
         width, depth = network.hidden_units, network.num_layers
         by_goal = self.senses.goal_size > 0 and network.goal_conditioning_type == "hyper"
-        self.layers = hidden_layers(self.senses.size, width, depth - by_goal)
+        self.layers = hidden_layers(self.senses.size, width, depth - by_goal, network.layer_norm)
         self.by_goal = (
             HyperLayer(width if depth > 1 else self.senses.size, self.senses.goal_size, width) if by_goal else None
         )
         self.memory = Memory(width, network.memory_size) if network.memory else None
-        self.size = self.memory.width if self.memory else width
+        self.after_memory = None
+        if self.memory and network.memory_skip:
+            self.after_memory = hidden_layers(self.memory.width + width, width, 1, network.layer_norm)
+        self.size = self.memory.width if self.memory and self.after_memory is None else width
 
     def encode(self, sensors: Sequence[Tensor]) -> Tensor:
         """Return the output of the encoders and the hidden layers, which comes before the LSTM."""
@@ -94,13 +97,24 @@ class Body(nn.Module):
         x = self.layers(x)
         return x if self.by_goal is None else self.by_goal(x, join(goals))
 
+    def features(self, encoded: Tensor, remembered: Tensor) -> Tensor:
+        """Return the features, from the LSTM's input and its output."""
+        return remembered if self.after_memory is None else self.after_memory(join([remembered, encoded]))
+
     def step(self, sensors: Sequence[Tensor], memory: Tensor) -> tuple[Tensor, Tensor]:
         """Return the features for one decision, and the memory after it."""
         x = self.encode(sensors)
-        return (x, memory) if self.memory is None else self.memory.step(x, memory)
+        if self.memory is None:
+            return x, memory
+        remembered, memory = self.memory.step(x, memory)
+        return self.features(x, remembered), memory
 
     def forward(self, observed: Observed) -> Tensor:
         """Return the features of a training batch. If it has sequences, the LSTM runs along them."""
         if self.memory is None or observed.sequences is None:
             return self.step(observed.sensors, observed.memory)[0]
-        return self.memory(self.encode(observed.sensors), observed.sequences, observed.memory)
+        encoded = self.encode(observed.sensors)
+        remembered = self.memory(encoded, observed.sequences, observed.memory)
+        if self.after_memory is None:
+            return remembered
+        return self.features(encoded.index_select(0, observed.sequences.picked_rows()), remembered)

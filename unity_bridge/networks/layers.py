@@ -13,6 +13,8 @@ from torch import Tensor, nn
 # The optimiser keeps all weights in one vector of its own, so cuDNN copies the LSTM's few at each call, and says so.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
+LONGEST_SPAN = 200  # The slowest cell of a new LSTM remembers for about this many decisions.
+
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     """Return a linear layer with zero biases, and normal weights whose deviation is gain / sqrt(inputs)."""
@@ -22,11 +24,20 @@ def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     return layer
 
 
-def hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:
+class NormalizedSiLU(nn.Module):
+    """Applies layer normalisation without weights of its own, and then SiLU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Return the activations."""
+        normalized = standardize(x) if torch.jit.is_tracing() else nn.functional.layer_norm(x, x.shape[-1:])
+        return nn.functional.silu(normalized)
+
+
+def hidden_layers(inputs: int, width: int, depth: int, layer_norm: bool = False) -> nn.Sequential:
     """Return `depth` linear layers of `width` units, each followed by SiLU."""
     layers: list[nn.Module] = []
     for index in range(depth):
-        layers += [linear(width if index else inputs, width), nn.SiLU()]
+        layers += [linear(width if index else inputs, width), NormalizedSiLU() if layer_norm else nn.SiLU()]
     return nn.Sequential(*layers)
 
 
@@ -92,6 +103,10 @@ class Sequences(NamedTuple):
     layout: Tensor  # This holds the row at each [sequence, time], and an arbitrary row after a sequence's end.
     pick: Tensor  # These are the places in the flattened layout whose features are output.
 
+    def picked_rows(self) -> Tensor:
+        """Return the row at each of the picked places."""
+        return self.layout.flatten()[self.pick]
+
 
 class Memory(nn.Module):
     """Wraps an LSTM so that its state is one vector, as Unity stores it: the output and then the cell."""
@@ -100,8 +115,10 @@ class Memory(nn.Module):
         super().__init__()
         self.width = size // 2
         self.lstm = nn.LSTM(inputs, self.width, batch_first=True)
-        # A forget gate whose bias is 1 starts out keeping the cell's content.
-        nn.init.constant_(self.lstm.get_parameter("bias_ih_l0")[self.width : 2 * self.width], 1.0)
+        # Each cell starts as a running mean over its own span of time (Tallec and Ollivier 2018). With torch's biases,
+        # a cue would have faded within a few decisions, long before any reward could teach a gate to keep it.
+        log_spans = torch.rand(self.width) * math.log(LONGEST_SPAN)
+        self.lstm.get_parameter("bias_ih_l0").detach()[: 2 * self.width] = torch.cat([-log_spans, log_spans])
 
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the output for one decision, and the state after it.

@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from unity_bridge.experience.specs import SensorSpec
 
 CLIP = 5.0
+# A ray that seldom hits hardly varies. Scaled by its own deviation, nearly all its distances would be clipped alike.
+LEAST_RAY_DEVIATION = 1 / CLIP
 
 
 class RunningScale(nn.Module):
@@ -80,14 +82,18 @@ class ObservationScale(RunningScale):
     narrowed then, an episode's first states would land ever farther from where the policy learned to handle them.
     """
 
+    def __init__(self, shape: tuple[int, ...], least_deviation: float = 0.0) -> None:
+        super().__init__(shape)
+        self._least_deviation = least_deviation
+
     def restart(self, values: np.ndarray) -> None:
         """Forget the statistics of the values in this mask. The next rows alone then set their scale."""
         self._missed = np.where(values, self.count, self._missed)
 
     def _applied(self, is_first: Any) -> tuple[np.ndarray, np.ndarray]:
         mean, deviation = super()._applied(is_first)
-        widest = np.where(is_first, deviation, np.maximum(self.deviation.numpy(force=True), deviation))
-        slack = np.sqrt(widest**2 - deviation**2)
+        widest = np.maximum(np.where(is_first, self._least_deviation, self.deviation.numpy(force=True)), deviation)
+        slack = np.where(is_first, 0, np.sqrt(widest**2 - deviation**2))
         return self.mean.numpy(force=True).clip(mean - slack, mean + slack), widest
 
 
@@ -113,7 +119,7 @@ class Normalizer(nn.Module):
     def __init__(self, sensors: Sequence[SensorSpec], enabled: bool) -> None:
         super().__init__()
         self._scales = {
-            i: ObservationScale(each.shape)
+            i: ObservationScale(each.shape, LEAST_RAY_DEVIATION * each.is_rays)
             for i, each in enumerate(sensors)
             if enabled and each.kind == "vector" and each.size
         }

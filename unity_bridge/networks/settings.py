@@ -29,6 +29,8 @@ class NetworkSettings:
     num_layers: int = setting(2, "Hidden layers after the sensors' encoders; 0 counts as 1.", at_least=0, at_most=32)
     vis_encode_type: ImageEncoderType = setting("simple", "The encoder of cameras and grids.")
     memory: MemorySettings | None = setting(None, "Adds an LSTM.")
+    layer_norm: bool = setting(False, "Normalise the output of each hidden layer.")
+    memory_skip: bool = setting(False, "With `memory`: one more layer reads the LSTM together with what is seen now.")
     goal_conditioning_type: Literal["hyper", "none"] = setting(
         "hyper", "`hyper`: goal signals also generate the last hidden layer's weights."
     )
