@@ -20,6 +20,7 @@ from unity_bridge.agents.base import (
     scheduled,
 )
 from unity_bridge.agents.rollout import Rollout, RolloutBatch, Targets
+from unity_bridge.agents.search import Search
 from unity_bridge.agents.smoothness import next_decisions
 from unity_bridge.common.settings import setting
 from unity_bridge.experience import returns, tables
@@ -37,6 +38,7 @@ from unity_bridge.networks.padding import mean_squared_error
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
 _VALUES_PER_PASS = 2**22  # This bounds the memory needed to encode a rollout's images.
+NOVELTY_BONUS, NOVELTY_BATCH = 0.015, 256  # The bonus per decision is about this share of the reward that is sought.
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ class OnPolicyAgent(Agent):
         self.critic = self.new_critic()
         self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
+        self.search = Search(self) if getattr(self.settings, "search_for_reward", False) else None
         # This keeps the critic's memory for episodes that outlast a rollout.
         self._open_episodes: dict[int, Tensor] = {}
         rows = getattr(self.settings, "batch_size", self.settings.buffer_size)
@@ -156,14 +159,27 @@ class OnPolicyAgent(Agent):
         )
         return values, errors, critic_memory
 
+    def _with_bonus(self, data: Transitions, observations: Observed) -> Transitions:
+        """Let the search count the scene's rewards, and add its bonus for new observations to them."""
+        if (search := self.search) is None:
+            return data
+        search.notice(data)
+        if not search.gives_bonus:
+            return data
+        with torch.enable_grad():
+            bonus = search.bonus(observations.sensors, NOVELTY_BATCH).numpy(force=True)[data.next_obs_index]
+        return data._replace(reward=data.reward + np.float32(NOVELTY_BONUS * search.reward_size) * bonus)
+
     @torch.no_grad()
     def prepare(self, data: Transitions) -> Rollout:
         """Compute advantages and value targets for the transitions, and return them as a rollout of tensors."""
         data = data.in_episode_order()
         followed = data.followed()
         observations = self.actor.observe(data.observations, self.device)
-        values, errors, critic_memory = self.estimate(data, observations)
+        values, errors, critic_memory = self.estimate(self._with_bonus(data, observations), observations)
         advantage = self.scaled(errors @ self.strengths)
+        if self.search is not None:
+            advantage[self.actor.repeats(data.observations)[data.obs_index]] = 0
         self.critic.rescale(values + errors)
         action = tables.map_arrays(self.tensor, data.action)
         measurements = dict(self.measure_rollout(values[:, 0], errors[:, 0], advantage))

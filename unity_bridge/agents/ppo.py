@@ -25,6 +25,7 @@ from unity_bridge.agents.base import (
 from unity_bridge.agents.kl_control import KLControl
 from unity_bridge.agents.on_policy import OnPolicyAgent, OnPolicySettings
 from unity_bridge.agents.rollout import Rollout, RolloutBatch
+from unity_bridge.agents.search import SearchSettings
 from unity_bridge.agents.smoothness import SmoothnessSettings, change
 from unity_bridge.common.settings import setting
 from unity_bridge.metrics import schema
@@ -35,7 +36,7 @@ FEW_ACTIONS = 4  # `epsilon` and `max_kl` apply unchanged up to this many contin
 
 
 @dataclass(frozen=True)
-class PPOSettings(SmoothnessSettings, OnPolicySettings):
+class PPOSettings(SearchSettings, SmoothnessSettings, OnPolicySettings):
     """These settings control PPO's epochs, clipping and limits on the KL divergence."""
 
     learning_rate_schedule: Literal["linear", "constant", "adaptive"] = setting(  # type: ignore[assignment]
@@ -97,6 +98,8 @@ class PPO(OnPolicyAgent):
     def update(self, batch: RolloutBatch, progress: float) -> Update:
         """Take one gradient step on the clipped objective, the critic's loss and the entropy bonus."""
         settings, self._progress = self.settings, progress
+        if self.search is not None:
+            self.search.follow(progress)
         clip = scheduled(settings.epsilon, settings.epsilon_schedule or settings.learning_rate_schedule, progress, 0.1)
         low, high = (max(bound, 0) ** math.sqrt(self._kl_scale) for bound in (1 - clip, 1 + clip))
         return self._step(batch, self.learning_rate_at(progress), settings.beta_at(progress), clip, low, high)

@@ -12,6 +12,7 @@ from unity_bridge.experience.specs import ActionSpec, BehaviorSpec
 from unity_bridge.experience.steps import Actions, Observations
 from unity_bridge.networks.body import Body, Observed
 from unity_bridge.networks.heads import Head
+from unity_bridge.networks.holding import Holding
 from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.normalizer import Normalizer
 from unity_bridge.networks.settings import NetworkSettings
@@ -68,11 +69,12 @@ class Actor(nn.Module):
         self.ignored = critic_only_sensors(spec, network)
         self.body = Body(spec, network, self.ignored)
         self.head = head(self.body.size, spec.actions)
+        self.holding: Holding | None = None  # If an agent sets this, it explores in place of the head's own way.
 
     @property
     def state_size(self) -> int:
-        """The number of columns of `Observations.memory`: the LSTM's state, then the head's exploration state."""
-        return self.network.memory_size + self.head.state_size
+        """The number of columns of `Observations.memory`: the LSTM's state, then the state of exploration."""
+        return self.network.memory_size + (self.holding or self.head).state_size
 
     def tensors(self) -> list[Tensor]:
         """Return every tensor that acting depends on, the normaliser's included, in a fixed order."""
@@ -81,7 +83,11 @@ class Actor(nn.Module):
     def observe(self, observations: Observations, device: torch.device) -> Observed:
         """Return the observations as normalised tensors on the device."""
         *sensors, mask, state = inputs_of(observations, device)
-        return Observed(self.normalizer(sensors), mask, state)
+        return Observed(self.normalizer(sensors), mask, state[:, : self.network.memory_size])
+
+    def repeats(self, observations: Observations) -> np.ndarray:
+        """Return a mask of the observations at which `holding` repeated an action, so that the policy had no say."""
+        return observations.memory[:, self.network.memory_size] > 0
 
     def forward(self, observed: Observed) -> Any:
         """Return the head's distribution over actions for each row."""
@@ -94,16 +100,19 @@ class Actor(nn.Module):
         """
         *sensors, mask, state = inputs
         head, split = self.head, self.network.memory_size
-        features, memory = self.body.step(self.normalizer(sensors), state[:, :split] if head.state_size else state)
+        has_two_parts = self.state_size > split
+        features, memory = self.body.step(self.normalizer(sensors), state[:, :split] if has_two_parts else state)
         policy = head(features, mask)
-        exploration = state[:, split:] if head.state_size else state
+        exploration = state[:, split:] if has_two_parts else state
         if mode == "best" or self.network.deterministic:
             action = policy.mode()
         elif mode == "sample":
             action = policy.sample()
+        elif self.holding is not None:
+            action, exploration = self.holding(policy.sample(), mask, exploration)
         else:
             action, exploration = head.explore(policy, exploration)
-        if head.state_size:
+        if has_two_parts:
             memory = torch.cat([memory, exploration], dim=1)
         return (*action, *head.to_unity(action), policy.log_prob(action), memory)
 

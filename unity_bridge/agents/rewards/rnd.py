@@ -37,16 +37,21 @@ class RND(LearnedReward):
         nn.init.zeros_(self.guess.weight)
         self.create_optimizer(self.predictor, self.guess)
 
+    def errors(self, sensors: tuple[Tensor, ...]) -> Tensor:
+        """Return the summed squared prediction error on each observation."""
+        return (self.guess(self.predictor.encode(sensors)) - self.random.encode(sensors)).square().sum(dim=1)
+
     def reward(self, steps: StepBatch) -> Tensor:
-        """Return the summed squared prediction error on each step's next observation."""
-        return (self.guess(self.predictor.encode(steps.later)) - self.random.encode(steps.later)).square().sum(dim=1)
+        """Return the error on each step's next observation."""
+        return self.errors(steps.later)
 
     def update(self, steps: StepBatch, random: np.random.Generator) -> Update:
         """Train the predictor on these steps, which lowers their reward."""
-        return self._step(steps)
+        return self.fit(steps.later)
 
     @captured
-    def _step(self, steps: StepBatch) -> Update:
-        loss = self.reward(steps).mean()
+    def fit(self, sensors: tuple[Tensor, ...]) -> Update:
+        """Take one gradient step that lowers the error on these observations."""
+        loss = self.errors(sensors).mean()
         self.optimizer.step(loss, self.settings.learning_rate)
         return Update(lambda: {schema.LOSS_RND: loss})
