@@ -10,10 +10,11 @@ from tests.running.test_teams import SELF_PLAY
 from tests.support import reading
 from tests.support.commands import ROOT
 from tests.support.experience import spec_of
-from tests.support.running import api_train
+from tests.support.running import api_train, read_config
 from unity_bridge import load_actor
 from unity_bridge.cluster.remote_collector import RemoteCollector, Request
 from unity_bridge.common.errors import SceneError
+from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.export.exporter import export_onnx
 from unity_bridge.export.unity_rules import Verdict, check_model
 from unity_bridge.learning.callback import Callback
@@ -154,3 +155,28 @@ def test_a_run_from_before_the_choice_of_methods_keeps_its_method_and_its_keys(t
         settings = trained(tmp_path, 1, spec, {"trainer_type": "bridge_auto", **given}, resume=True).settings
         assert (settings.trainer_type, settings.network_settings.hidden_units) == ("bridge_auto", 4)
         assert (settings.hyperparameters.steps_per_update, settings.hyperparameters.batch_size) == (20, 16)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "actions", "max_steps", "method"),
+    [
+        ("RayPerceptionSensor", ActionSpec(0, (5,)), 99_000, "sac"),
+        ("RayPerceptionSensor", ActionSpec(0, (5,)), 100_000, "ppo"),
+        ("Array", ActionSpec(0, (5,)), 100_000, "sac"),
+        ("Array", ActionSpec(0, (5,)), 250_000, "ppo"),
+        ("RayPerceptionSensor", ActionSpec(2), 5_000_000, "sac"),
+    ],
+)
+def test_discrete_actions_go_to_ppo_if_the_run_is_long_enough(sensor, actions, max_steps, method):
+    config = read_config(f"behaviors: {{Test: {{trainer_type: bridge_auto, max_steps: {max_steps}}}}}")
+    spec = spec_of(SensorSpec(sensor, (35,)), actions=actions)
+    assert auto_rules.method_for(spec, config.settings_for("Test"), auto_rules.RandomPlay())[0] == method
+
+
+def test_it_solves_the_maze_with_no_help_and_does_not_search_from_a_trained_model(tmp_path):
+    config = {"default_settings": {"trainer_type": "bridge_auto", "max_steps": 40_000, "overrides": {"method": "ppo"}}}
+    api_train(tmp_path, config, "mock:Maze", callbacks=[kept := Keep()])
+    assert kept.learner.recent_reward > 0.8
+    config["default_settings"]["max_steps"] = 100
+    api_train(tmp_path, config, "mock:Maze", run_id="next", initialize_from="run", callbacks=[kept])
+    assert kept.learner.agent.search.strength == 0

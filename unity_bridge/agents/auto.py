@@ -2,7 +2,7 @@
 
 It follows SimbaV2 (Lee et al. 2025) and XQC (Palenicek et al. 2025).
 
-It has their scaled rewards, categorical critics with batch normalisation and unit weights, and small temperature.
+It has their scaled rewards, categorical critics with normalised layers and unit weights, and small temperature.
 Departures: the networks are sized for a CPU; targets may span several decisions, and hold no entropy, so that values
 are the scene's own returns (Yu et al. 2022); and the discount follows the episodes' length as the run finds it out.
 Images are shifted at random, and their encoders learn from the critics alone, as in DrQ-v2 (Yarats et al. 2021).
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from unity_bridge.agents.base import GAMMA_KEY, Blueprint, Measurements, Schedule, Update
 from unity_bridge.agents.off_policy import OffPolicyAgent, OffPolicySettings, ReplayBatch
 from unity_bridge.agents.return_range import ReturnRange
+from unity_bridge.agents.search import Search, SearchSettings
 from unity_bridge.agents.smoothness import SmoothnessSettings, replay_penalty
 from unity_bridge.agents.temperature import AnnealedTemperature
 from unity_bridge.common.settings import setting, with_default
@@ -28,18 +29,19 @@ from unity_bridge.networks.action_critics import Target
 from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.body import Observed
 from unity_bridge.networks.capture.steps import captured
-from unity_bridge.networks.categorical_critic import LARGEST, CategoricalCritic
+from unity_bridge.networks.categorical_critic import LARGEST, CategoricalCritic, Norm
 from unity_bridge.networks.heads import SquashedHead
 from unity_bridge.networks.layers import join, parts_of
 
 # This weights the squared error of the mean. Cross-entropy alone ignores which support points are close together.
 MEAN_WEIGHT = 3.0
 REVIVAL = 0.1  # An underrated choice gets a gradient as if its probability were higher by this much.
+NOVELTY_BONUS = 0.05  # This is the search's bonus per decision, in the critics' unit.
 LAST_RATE = 0.3  # The linear schedule ends at this share of the first learning rate.
 
 
 @dataclass(frozen=True)
-class AutoSettings(SmoothnessSettings, OffPolicySettings):
+class AutoSettings(SearchSettings, SmoothnessSettings, OffPolicySettings):
     """These are the keys under `hyperparameters` for `bridge_auto`."""
 
     learning_rate: float = with_default(OffPolicySettings, "learning_rate", 1e-3)
@@ -52,6 +54,7 @@ class AutoSettings(SmoothnessSettings, OffPolicySettings):
     priority_alpha: float = with_default(OffPolicySettings, "priority_alpha", 0.8)
     priority_beta: float = with_default(OffPolicySettings, "priority_beta", 0.0)
     critic_units: int = setting(256, "Width of the critics' hidden layers.", at_least=1, at_most=8192)
+    critic_norm: Norm = setting("layer", "The normalisation of those layers.")
     policy_delay: int = setting(2, "Critic steps per actor step.", at_least=1)
     init_temperature: float = setting(0.02, "At the start, where the largest return is about 4.", above=0, at_most=0.2)
     image_shift: float = setting(
@@ -88,7 +91,8 @@ class Auto(OffPolicyAgent):
         spec, network, settings = blueprint.spec, blueprint.network, self.settings
         self.actor = Actor(spec, network, SquashedHead).to(self.device)
         images = self.actor.body.senses.images
-        self.critic = CategoricalCritic(spec, network, settings.critic_units, [int(index) for index in images])
+        encoded = [int(index) for index in images]
+        self.critic = CategoricalCritic(spec, network, settings.critic_units, settings.critic_norm, encoded)
         self.temperature = AnnealedTemperature(spec.actions, settings.init_temperature)
         self.critic_optimizer = self.optimizer_for(self.critic, images)
         of_images = set(images.parameters())
@@ -96,11 +100,14 @@ class Auto(OffPolicyAgent):
         self.actor_optimizer = self.optimizer_for(nn.ParameterList(own), self.temperature)
         self.target = Target(self.critic, with_buffers=True)
         self.returns = ReturnRange()
+        self.search = Search(self) if settings.search_for_reward else None
         self.replay_kind = "demonstrations" if settings.demo_path else "decisions"
 
     def notice(self, data: Transitions) -> None:
         """Update the normaliser, the scale of returns and, unless the config sets it, the discount."""
         super().notice(data)
+        if self.search is not None:
+            self.search.notice(data)
         self.returns.notice_lengths(data)
         if GAMMA_KEY in self.blueprint.unset:
             self.gammas[0] = self.returns.fitting_gamma
@@ -117,6 +124,11 @@ class Auto(OffPolicyAgent):
 
     def update(self, batch: ReplayBatch, progress: float) -> Update:
         """Take one gradient step on the critics, and one on the actor at every `policy_delay`-th call."""
+        if (search := self.search) is not None and search.strength:
+            search.follow(progress)
+            if search.gives_bonus:
+                bonus = search.bonus(batch.later.picked_sensors(), self.settings.batch_size)
+                batch = batch._replace(reward=batch.reward + NOVELTY_BONUS * self.returns.unit * bonus)
         with_actor = self.critic_optimizer.announce_step() % self.settings.policy_delay == 0
         return self._step(batch, self.settings.learning_rate_at(progress), min(float(progress), 1.0), with_actor)
 

@@ -46,7 +46,9 @@ class ReturnRange(nn.Module):
         """Record the longest episode so far, including episodes that have not ended."""
         self._has_true_endings |= bool((data.ending == TERMINATED).any())
         length = min(int(data.step.max()) + 1, LONGEST_WITH_ENDINGS if self._has_true_endings else LONGEST)
-        self._counted_length = max(self._counted_length, length)
+        # Where staying alive pays, the episodes' length tells how well the agent plays, and not how long the task is.
+        is_survival = self._has_true_endings and np.median(data.scene_reward) > 0
+        self._counted_length = LONGEST_WITH_ENDINGS if is_survival else max(self._counted_length, length)
 
     @property
     def fitting_gamma(self) -> float:

@@ -27,11 +27,12 @@ Method = Literal["sac", "ppo", "mappo", "dqn"]
 TRAINERS: dict[str, str] = {"sac": AUTO, "ppo": "bridge_ppo", "mappo": "bridge_mappo", "dqn": "bridge_dqn"}
 OVERRIDABLE = ("method", OWN, "network_settings", "reward_signals", "time_horizon")
 
-NORMALIZE, UNITS, LAYERS, ENCODER = (
-    f"network_settings.{key}" for key in ("normalize", "hidden_units", "num_layers", "vis_encode_type")
+NORMALIZE, UNITS, LAYERS, ENCODER, LAYER_NORM, MEMORY_SKIP = (
+    f"network_settings.{key}"
+    for key in ("normalize", "hidden_units", "num_layers", "vis_encode_type", "layer_norm", "memory_skip")
 )
 RATE_KEY, THREADED = f"{OWN}.learning_rate", "threaded"
-_TUNING = (NORMALIZE, UNITS, LAYERS, "time_horizon")
+_TUNING = (NORMALIZE, UNITS, LAYERS, LAYER_NORM, MEMORY_SKIP, "time_horizon")
 # Nearly every config has these values, which are ML-Agents' defaults. Only another value says something of the task.
 _BOILERPLATE: dict[str, float | str] = {GAMMA_KEY: 0.99, ENCODER: "simple"}
 _CHOSEN_IF_ABSENT = ("summary_freq", "checkpoint_interval", THREADED)

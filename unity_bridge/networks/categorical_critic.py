@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,14 +13,16 @@ from unity_bridge.networks.body import Observed
 from unity_bridge.networks.layers import linear
 from unity_bridge.networks.settings import NetworkSettings
 
+Norm = Literal["layer", "batch"]
 POINTS, LARGEST = 51, 5.0  # The points are evenly spaced from -LARGEST to LARGEST.
+BIAS = 0.3
 MOMENTUM = 0.05  # Batch normalisation's running statistics move this far towards each batch's.
 IMAGE_WEIGHT = 8  # An image counts as this many vector values, or its features would drown a goal signal.
 EPSILON = 1e-3  # This is larger than usual, because a scene's observations may all be alike.
 
 
 class _NormalizedLayer(nn.Module):
-    """Applies a linear map, batch normalisation and ReLU.
+    """Applies a linear map, layer or batch normalisation, and ReLU.
 
     Each unit's weights are kept at length 1, so that the effect of Adam's steps does not fade.
     """
@@ -27,12 +30,15 @@ class _NormalizedLayer(nn.Module):
     mean: Tensor
     variance: Tensor
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, width: int, norm: Norm) -> None:
         super().__init__()
         self.weight = nn.Parameter(nn.functional.normalize(torch.randn(width, inputs)))
         self.gain, self.shift = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
-        self.register_buffer("mean", torch.zeros(width))
-        self.register_buffer("variance", torch.ones(width))
+        # Without a bias, layer normalisation would erase the length of its input.
+        self.bias = nn.Parameter(torch.empty(width).uniform_(-BIAS, BIAS)) if norm == "layer" else None
+        if norm == "batch":
+            self.register_buffer("mean", torch.zeros(width))
+            self.register_buffer("variance", torch.ones(width))
 
     def forward(self, x: Tensor, extra: Tensor | None, learns: bool) -> Tensor:
         if extra is None:
@@ -41,6 +47,8 @@ class _NormalizedLayer(nn.Module):
             x = torch.addmm(x @ self.weight[:, : x.shape[1]].T, extra, self.weight[:, x.shape[1] :].T)
         else:
             x = torch.cat([x, extra], dim=1) @ self.weight.T
+        if self.bias is not None:
+            return nn.functional.layer_norm(x + self.bias, x.shape[1:], self.gain, self.shift).relu_()
         if learns and len(x) > 1:
             x = nn.functional.batch_norm(x, self.mean, self.variance, self.gain, self.shift, True, MOMENTUM, EPSILON)
             return x.relu_()
@@ -60,9 +68,9 @@ def _standardized(features: Tensor) -> Tensor:
 
 
 class _Tower(nn.Module):
-    def __init__(self, inputs: int, width: int, depth: int, outputs: int) -> None:
+    def __init__(self, inputs: int, width: int, depth: int, outputs: int, norm: Norm) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(_NormalizedLayer(width if index else inputs, width) for index in range(depth))
+        self.layers = nn.ModuleList(_NormalizedLayer(width if i else inputs, width, norm) for i in range(depth))
         self.last = linear(width, outputs, gain=0.01)
 
     def forward(self, x: Tensor, continuous: Tensor, learns: bool) -> Tensor:
@@ -80,7 +88,9 @@ class CategoricalCritic(CriticBase):
 
     points: Tensor
 
-    def __init__(self, spec: BehaviorSpec, network: NetworkSettings, width: int, encoded: Collection[int] = ()) -> None:
+    def __init__(
+        self, spec: BehaviorSpec, network: NetworkSettings, width: int, norm: Norm, encoded: Collection[int] = ()
+    ) -> None:
         sensors = (
             SensorSpec(each.name, (network.hidden_units,)) if i in encoded else each
             for i, each in enumerate(spec.sensors)
@@ -89,7 +99,7 @@ class CategoricalCritic(CriticBase):
         self._encoded = encoded
         actions = spec.actions
         shape = (self.size + actions.continuous, width, max(network.num_layers, 2), (1 + actions.mask_size) * POINTS)
-        self.towers = nn.ModuleList(_Tower(*shape) for _ in range(2))
+        self.towers = nn.ModuleList(_Tower(*shape, norm) for _ in range(2))
         self._branches = list(actions.branches)
         self.register_buffer("points", torch.linspace(-LARGEST, LARGEST, POINTS), persistent=False)
 

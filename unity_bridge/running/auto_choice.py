@@ -9,7 +9,19 @@ from unity_bridge.agents.base import GAMMA_KEY, RATIO_KEY
 from unity_bridge.checkpoints.files import newest_of_ours
 from unity_bridge.common.errors import ConfigError
 from unity_bridge.common.settings import flattened, keys_of
-from unity_bridge.config.auto import AUTO, ENCODER, LAYERS, NORMALIZE, OWN, THREADED, UNITS, given_keys, with_method
+from unity_bridge.config.auto import (
+    AUTO,
+    ENCODER,
+    LAYER_NORM,
+    LAYERS,
+    MEMORY_SKIP,
+    NORMALIZE,
+    OWN,
+    THREADED,
+    UNITS,
+    given_keys,
+    with_method,
+)
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.learning.callback import Callback
@@ -23,6 +35,11 @@ log = logging.getLogger(__name__)
 
 # These follow `max_steps`, which a resume may raise, and they do not affect what is learned.
 _CHOSEN_ANEW = ("summary_freq", "checkpoint_interval")
+# A stored choice that lacks one of these keys was made before it existed, and its networks were built this way.
+_IF_NOT_STORED = {
+    **dict.fromkeys((LAYER_NORM, MEMORY_SKIP, f"{OWN}.shared_critic", f"{OWN}.search_for_reward"), False),
+    f"{OWN}.critic_norm": "batch",
+}
 
 
 class AutoChoice(Callback):
@@ -54,6 +71,7 @@ class AutoChoice(Callback):
         if stored is None or ("method" in given_keys(written) and method != stored["method"]):
             stored = {"method": method, "reason": reason, "values": {}, "is_slow": False}
         values = auto_rules.values_for(stored["method"], spec, written, play)
+        values |= {key: value for key, value in _IF_NOT_STORED.items() if stored["values"] and key in values}
         values |= {key: value for key, value in stored["values"].items() if key not in _CHOSEN_ANEW}
         choice = self._choices[name] = stored | {"values": values}
         if self._on_host_loop and choice["method"] == "mappo":

@@ -7,7 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from unity_bridge.agents.base import GAMMA_KEY
-from unity_bridge.config.auto import ENCODER, NORMALIZE, OWN, UNITS, given_keys
+from unity_bridge.config.auto import ENCODER, LAYER_NORM, MEMORY_SKIP, NORMALIZE, OWN, UNITS, given_keys
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.replay import replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
@@ -48,18 +48,28 @@ def method_for(spec: BehaviorSpec, settings: BehaviorSettings, play: RandomPlay)
         return "mappo", "its agents are in groups, and share the credit for what those earn"
     if settings.self_play:
         return "ppo", "its opponents keep changing, which would outdate replayed steps"
+    if not spec.actions.continuous and settings.max_steps >= _steps_for_ppo(spec, settings):
+        return "ppo", "its actions are discrete and max_steps leaves room, so many cheap updates get there soonest"
     return "sac", "it has no group and no opponent, so replay needs the fewest steps"
+
+
+def _steps_for_ppo(spec: BehaviorSpec, settings: BehaviorSettings) -> int:
+    """Return the shortest run with discrete actions that PPO is chosen for. Rays and memory make replay costly."""
+    if any(each.kind == "image" for each in spec.sensors):
+        return 1_000_000
+    return 100_000 if settings.network_settings.memory or any(each.is_rays for each in spec.sensors) else 250_000
 
 
 def values_for(method: str, spec: BehaviorSpec, settings: BehaviorSettings, play: RandomPlay) -> dict[str, Any]:
     """Return the method's settings for this scene and length of run, by dotted key."""
     steps, images = settings.max_steps, [each.shape[1:] for each in spec.sensors if each.kind == "image"]
+    memory, given = settings.network_settings.memory, given_keys(settings)
     values: dict[str, Any] = {NORMALIZE: True, UNITS: WIDTH if _is_small(spec) else 2 * WIDTH}
     if images:
         side = min(map(min, images))
         values[ENCODER] = next(kind for kind in ("simple", "match3", "fully_connected") if side >= SMALLEST_SIDE[kind])
     if method == "sac":
-        own = _off_policy(spec, settings, bool(images)) | {"critic_units": values[UNITS]}
+        own = _off_policy(spec, settings, bool(images)) | {"critic_units": values[UNITS], "critic_norm": "layer"}
     elif method == "dqn":
         own = _turn_based(spec, settings)
         gamma = round(min(max(1 - 3 / play.longest_episode, 0.85), 0.99), 2)
@@ -67,10 +77,15 @@ def values_for(method: str, spec: BehaviorSpec, settings: BehaviorSettings, play
         if images and max(map(max, images)) <= LARGEST_BOARD:
             values |= {ENCODER: "board", "network_settings.num_layers": 1}
     else:
-        own = _on_policy(steps)
-        # Scaling would clip the rare hits of rays, which are between 0 and 1 already.
-        values |= {NORMALIZE: not any("Ray" in each.name for each in spec.sensors), "time_horizon": 128}
-    memory, given = settings.network_settings.memory, given_keys(settings)
+        own = _on_policy(spec, settings)
+        # A critic that shares the LSTM teaches it what to remember, long before the policy gains from that.
+        own |= (
+            {"shared_critic": True} if memory and method == "ppo" and not settings.network_settings.critic_only else {}
+        )
+        values |= {LAYER_NORM: True, "time_horizon": 128} | ({MEMORY_SKIP: True} if memory else {})
+    if method != "dqn":  # Rivals and demonstrations lead to the rewards by themselves.
+        is_led = settings.self_play or settings.demo_paths
+        own["search_for_reward"] = not is_led
     batch = max(own["batch_size"], SEQUENCES_PER_BATCH * memory.sequence_length if memory else 0)
     own["batch_size"] = min(batch, int(float(given.get(f"{OWN}.buffer_size", batch))))
     own["buffer_size"] = max(own["buffer_size"], batch, int(float(given.get(f"{OWN}.batch_size", 0))))
@@ -83,8 +98,9 @@ def _off_policy(spec: BehaviorSpec, settings: BehaviorSettings, has_images: bool
         # Adam moves each weight alike, so a layer's output moves by more the more inputs it has.
         "learning_rate": _rounded(min(6e-3 / math.sqrt(_inputs(spec)), 1e-3)),
         "batch_size": 32 if has_images else 128,
-        # One exploratory discrete choice can spoil an n-step return, while continuous noise only blurs it.
-        "n_step": 1 if spec.actions.branches else 3,
+        # One exploratory discrete choice can spoil an n-step return, while continuous noise only blurs it. An agent
+        # with rays moves through a scene, where one decision changes less than the critics' error.
+        "n_step": 1 + 2 * bool(spec.actions.continuous) + 2 * any(each.is_rays for each in spec.sensors),
         # A reward travels back by `n_step` decisions in 1 / tau updates, and a short run has few of those.
         "tau": _rounded(min(max(2000 / max(settings.max_steps, 1), 0.02), 0.06)),
         # Image batches are small and costly, so their rows must be the most useful ones.
@@ -116,11 +132,15 @@ def _turn_based(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any
     }
 
 
-def _on_policy(max_steps: int) -> dict[str, Any]:
+def _on_policy(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]:
     """A short run needs frequent and bold updates. A long one gains from steadier ones."""
+    max_steps, branches = settings.max_steps, len(spec.actions.branches)
     rollout = 2048 if max_steps < 2_000_000 else 4096 if max_steps < 10_000_000 else 8192
-    rate = 2e-3 if max_steps < 500_000 else 1e-3 if max_steps < 10_000_000 else 5e-4
-    return {"learning_rate": rate, "batch_size": rollout // 8, "buffer_size": rollout, "num_epoch": 4, "beta": 0.01}
+    own = {"learning_rate": 1e-3 if max_steps < 10_000_000 else 5e-4, "num_epoch": 4, "beta": 0.01}
+    if not spec.actions.continuous:
+        # A policy that settles early on its choices stays stuck in the first way that sometimes pays.
+        own |= {"beta": _rounded(0.04 / branches), "lambd": 0.85}
+    return own | {"batch_size": rollout // 8, "buffer_size": rollout}
 
 
 def steps_per_update(spec: BehaviorSpec, settings: BehaviorSettings, seconds_per_decision: float) -> float:
