@@ -4,7 +4,8 @@
     python benchmarks/games.py                 # only prints the table
 
 FOLDER holds ML-Agents' `config` folder as `configs`, and its trained models anywhere. A run changes the trainer's type,
-and exports at the same steps whatever that is. Each exported file is scored while the run is paused. Seconds count from
+and exports at the same steps whatever that is. `bridge_auto` gets only a tenth of `max_steps`, and none of the tuning.
+ Each exported file is scored while the run is paused. Seconds count from
 the command's start, without those pauses. A run ends at the game's highest level, at `max_steps`, or at the first
 export after --minutes.
 
@@ -33,6 +34,7 @@ SAVED = Path(__file__).with_suffix(".json")
 UNITY = Path("..", "shared", "data", "unity")
 AGENTS, EPISODES = 32, 400  # Each agent plays one episode, and only a model that looks good in those plays them all.
 PACE_SECONDS = 15
+LONGEST_AUTO_ROLLOUT = 8192
 CONFIG_OF = {"bridge_ppo": "ppo", "bridge_sac": "sac", "bridge_mappo": "poca"}
 Result = dict[str, Any]
 Curve = list[tuple[int, float, float]]  # Each point has a step, seconds and a score.
@@ -60,9 +62,17 @@ GAMES = {
 }
 
 
+def _only_the_task(unitys: dict[str, Any]) -> dict[str, Any]:
+    """Return what `bridge_auto` is given: a tenth of the steps, and the bare keys for memory and self-play."""
+    memory = {"network_settings": {"memory": {}}} if unitys["network_settings"].get("memory") else {}
+    return {"max_steps": unitys["max_steps"] // 10, **memory, **({"self_play": {}} if "self_play" in unitys else {})}
+
+
 def config_for(name: str, trainer: str, unity: Path) -> dict[str, Any]:
     stock = CONFIG_OF.get(trainer, GAMES[name].trainer) if trainer.startswith("bridge_") else trainer
     config = yaml.safe_load((unity / "configs" / stock / f"{name}.yaml").read_bytes())
+    if trainer == "bridge_auto":
+        config = {"behaviors": {name: _only_the_task(config["behaviors"][name])}}
     changes = {"trainer_type": trainer, "checkpoint_interval": GAMES[name].export_steps, "keep_checkpoints": 1000}
     config["behaviors"][name] |= changes
     return config
@@ -132,7 +142,8 @@ def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argp
 def editors_pace(config: dict[str, Any], name: str, run: Path) -> float:
     """Return a trainer's steps per second, with a player that takes as long over each message as the Editor."""
     settings, sides = config["behaviors"][name], 2 if GAMES[name].has_opponent else 1  # Only one side's steps count.
-    cycle = sides * (1000 if settings["trainer_type"].endswith("sac") else settings["hyperparameters"]["buffer_size"])
+    rollout = settings.get("hyperparameters", {}).get("buffer_size", LONGEST_AUTO_ROLLOUT)
+    cycle = sides * (1000 if settings["trainer_type"].endswith("sac") else rollout)
     with watching(learn_command(config, name, run, 0, "--env-args", *EDITOR, *TALLY), run) as watched:
         while (speeds := whole_cycles(watched.tallies(), cycle, PACE_SECONDS)) is None:
             watched.wait(2)
