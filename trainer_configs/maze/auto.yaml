@@ -1,4 +1,4 @@
-# Without the demonstration, which a model made, the reward is never found.
+# The demonstration, which a model made, saves the search for the reward.
 behaviors:
   Maze:
     trainer_type: bridge_auto

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,6 +15,9 @@ from unity_bridge.networks.actor import Actor
 from unity_bridge.networks.layers import on_device
 from unity_bridge.networks.optimizer import Adam, optimizers_in
 from unity_bridge.networks.settings import NetworkSettings
+
+if TYPE_CHECKING:
+    from unity_bridge.agents.search import Search
 
 Schedule = Literal["linear", "constant"]
 Measurements = Mapping[str, Tensor | float]
@@ -113,6 +116,7 @@ class Agent(nn.Module):
         self.blueprint = blueprint
         self.settings = blueprint.settings
         self.device = blueprint.device
+        self.search: Search | None = None  # An algorithm that has the key `search_for_reward` sets this.
         self.gammas = np.array([signal.gamma for signal in blueprint.signals], np.float32)
         self.strengths = np.array([signal.strength for signal in blueprint.signals], np.float32)
         self.scene_strength = float(self.strengths[0]) if blueprint.signals[0].name == EXTRINSIC else 0.0
@@ -144,7 +148,8 @@ class Agent(nn.Module):
 
     def gauges(self, progress: float) -> dict[str, float]:
         """Return, by tag, the metrics that have a value at any moment, such as schedules and counters."""
-        return {schema.TRAIN_LR: self.settings.learning_rate_at(progress)}
+        searching = {} if self.search is None else {schema.TRAIN_SEARCH: self.search.strength}
+        return {schema.TRAIN_LR: self.settings.learning_rate_at(progress), **searching}
 
     def prepare(self, data: Any) -> Any:
         """Convert stored experience into the tensors that this algorithm learns from."""

@@ -75,6 +75,7 @@ LOSS_GRADIENT_PENALTY = _ours("loss/gradient_penalty", "The discriminator's grad
 LOSS_VAIL_KL = _ours("loss/vail_kl", "KL term of the discriminator's bottleneck")
 POLICY_ALPHA_DISCRETE = _ours("policy/alpha_discrete", "Temperature of the branches if there are both kinds of action")
 TRAIN_CLIP_RANGE = _ours("train/clip_range", "PPO's clip range")
+TRAIN_SEARCH = _ours("train/search", "Strength of the search for a rare reward, from 1 down to 0")
 TRAIN_VAIL_BETA = _ours("train/vail_beta", "Weight of the discriminator's bottleneck")
 TRAIN_LESSON = _ours("train/lesson/<name>", "Current lesson of an environment parameter")
 DIAG_ELO = _ours("diagnostics/elo", "Self-play rating")

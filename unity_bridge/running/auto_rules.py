@@ -139,7 +139,7 @@ def _on_policy(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]
     own = {"learning_rate": 1e-3 if max_steps < 10_000_000 else 5e-4, "num_epoch": 4, "beta": 0.01}
     if not spec.actions.continuous:
         # A policy that settles early on its choices stays stuck in the first way that sometimes pays.
-        own |= {"beta": _rounded(0.04 / branches), "lambd": 0.85}
+        own |= {"beta": _rounded(0.03 / branches), "lambd": 0.9}
     return own | {"batch_size": rollout // 8, "buffer_size": rollout}
 
 

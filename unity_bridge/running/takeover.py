@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from unity_bridge.agents.search import Search
 from unity_bridge.checkpoints.files import read_checkpoint
 from unity_bridge.checkpoints.scene_match import SceneMatch
 from unity_bridge.checkpoints.warm_start import WarmStart, matched_model, warm_start
@@ -58,8 +57,8 @@ class Takeover:
         if (start := warm_start(learner.agent, learner.settings, self._run.initialize_from)) is None:
             return False
         teacher = self._teacher_for(start)
-        for search in (each for each in learner.agent.modules() if isinstance(each, Search)):
-            search.end()
+        if learner.agent.search is not None:
+            learner.agent.search.end()
         if learner.learns:
             critic_scene = start.old.profile if start.has_critic else None
             if critic_scene is None:
