@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from unity_bridge.mock.catalog import DRAWN, find_scene
+from unity_bridge.mock.catalog import SCENES, find_scene
 from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.kit.bodies import place
 from unity_bridge.mock.scenes import dungeon_escape, hallway, push_block, pyramids, soccer
@@ -73,7 +73,7 @@ def test_a_change_that_cannot_be_made_is_refused_by_name(parameters):
         Game("Kart", **parameters)
 
 
-@pytest.mark.parametrize("name", DRAWN)
+@pytest.mark.parametrize("name", [scene.name for scene in SCENES if scene.uses_kit])
 def test_nothing_leaves_its_arena_at_full_speed(name):
     game, random = Game(name, 24), np.random.default_rng(0)
     bodies = game.agents.bodies

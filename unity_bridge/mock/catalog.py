@@ -25,6 +25,7 @@ class Scene(NamedTuple):
     agents: int
     description: str
     arguments: tuple[str, ...] = ()  # The builder gets these after the world and the number of agents.
+    uses_kit: bool = False  # Only a scene that is built on the 2D kit can be drawn.
 
     def load(self) -> "Callable[[World, int], list[Agents]]":
         """Import the scene, and return a function that builds its behaviours from a world and a number of agents."""
@@ -54,21 +55,43 @@ SCENES = (
         "push_block:PushBlock",
         32,
         "Unity's: push a block into the goal, by rays. Best about 4.98. Parameters: block_scale, block_drag.",
+        uses_kit=True,
     ),
-    Scene("Hallway", "hallway:Hallway", 16, "Unity's: remember a symbol, and go to its goal. Best about 0.93."),
-    Scene("Pyramids", "pyramids:Pyramids", 16, "Unity's: a switch, a pyramid, and one late reward. Best about 1.8."),
+    Scene(
+        "Hallway",
+        "hallway:Hallway",
+        16,
+        "Unity's: remember a symbol, and go to its goal. Best about 0.93.",
+        uses_kit=True,
+    ),
+    Scene(
+        "Pyramids",
+        "pyramids:Pyramids",
+        16,
+        "Unity's: a switch, a pyramid, and one late reward. Best about 1.8.",
+        uses_kit=True,
+    ),
     Scene(
         "DungeonEscape",
         "dungeon_escape:dungeon_escape",
         36,
         "Unity's: teams of three, of whom one must die for the key. Best 1, to the group. Parameter: body_sensor.",
+        uses_kit=True,
     ),
-    Scene("SoccerTwos", "soccer:soccer_twos", 32, "Unity's: two against two, until the first goal."),
-    Scene("Kart", "kart:Kart", 16, "Race by rays on ever new tracks. Best about 5. Parameter: discrete."),
+    Scene("SoccerTwos", "soccer:soccer_twos", 32, "Unity's: two against two, until the first goal.", uses_kit=True),
+    Scene(
+        "Kart", "kart:Kart", 16, "Race by rays on ever new tracks. Best about 5. Parameter: discrete.", uses_kit=True
+    ),
     Scene(
         "CartPole", "cart_pole:CartPole", 8, "Barto, Sutton and Anderson's pole, with two discrete pushes. Best 500."
     ),
-    Scene("Forage", "forage:Forage", 16, "Steer to food by rays, with a masked dash. Best about 0.97. See --mistake."),
+    Scene(
+        "Forage",
+        "forage:Forage",
+        16,
+        "Steer to food by rays, with a masked dash. Best about 0.97. See --mistake.",
+        uses_kit=True,
+    ),
     Scene("Recall", "recall:Recall", 16, "Name a cue seen five decisions ago. Needs memory. Chance 0.5, best 1."),
     Scene("Workshop", "workshop:Workshop", 16, "A continuous dial and two branches, one of them masked. Best 1."),
     Scene(
@@ -120,14 +143,14 @@ SCENES = (
         "Fixed episodes, groups and statistics, for checking metrics. Parameters: pay, teams, late.",
     ),
 )
-DRAWN = ("PushBlock", "Hallway", "Pyramids", "DungeonEscape", "SoccerTwos", "Kart", "Forage")  # These use the 2D kit.
 
 
 def require_drawn(name: str) -> None:
     """Raise MockError unless a video can be made of the scene with this name."""
-    if name.casefold() not in map(str.casefold, DRAWN):
+    drawn = [scene.name for scene in SCENES if scene.uses_kit]
+    if name.casefold() not in map(str.casefold, drawn):
         raise MockError(
-            f"--video draws these mock scenes only: {', '.join(DRAWN)}. "
+            f"--video draws these mock scenes only: {', '.join(drawn)}. "
             "To watch your own game, play it in the Editor with --time-scale 1."
         )
 

@@ -5,9 +5,9 @@ import contextlib
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 from urllib.parse import unquote
 
 import grpc
@@ -21,7 +21,7 @@ from unity_bridge.mock.world import World
 from unity_bridge.protocol.messages import EXCHANGE, UnityMessage
 
 
-def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
+def _play(options: argparse.Namespace, log: Callable[[str], None], stack: contextlib.ExitStack) -> None:
     # On Windows a launcher is a copy of this command under the scene's name.
     scene = find_scene(options.scene or unquote(Path(sys.argv[0]).stem))
     if options.mlagents_port is None:
@@ -41,6 +41,7 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     channel = grpc.insecure_channel(
         f"localhost:{options.mlagents_port}", [("grpc.enable_http_proxy", int(obeys_proxy))]
     )
+    stack.callback(channel.close)
     call = channel.unary_unary(EXCHANGE, UnityMessage.SerializeToString, UnityMessage.FromString)
     initialization, first_command = handshake(call, options.package_version)
     count = (options.agents or scene.agents) * max(initialization.num_areas, 1)
@@ -68,26 +69,22 @@ def _play(options: argparse.Namespace, log: Callable[[str], None]) -> None:
     for agents in [each for each in behaviors if options.behavior_name and each.behavior == behaviors[0].behavior]:
         agents.behavior = options.behavior_name
     academy = Academy(world, behaviors, exchange, options.package_version)
+    video = None
     if options.video:
-        _play_on_video(academy, behaviors, options.video)
+        from unity_bridge.mock.kit.video import Video
+
+        video = stack.enter_context(contextlib.closing(Video(options.video, behaviors)))
     while True:
         academy.tick()
-
-
-def _play_on_video(academy: Academy, behaviors: list[Any], path: Path) -> NoReturn:
-    from unity_bridge.mock.kit.video import Video
-
-    slots = {slot for agents in behaviors for slot in agents.slot.tolist()}
-    with contextlib.closing(Video(path, behaviors[0].bodies, slots)) as video:
-        while True:
-            academy.tick()
+        if video:
             video.tick()
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     """Play the scene that the command line names until the trainer quits. Errors go to the player's log."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        options = parse_arguments(sys.argv[1:])
+        options = parse_arguments(arguments)
     except MockError as error:
         sys.exit(str(error))
     with contextlib.ExitStack() as stack:
@@ -98,9 +95,10 @@ def main() -> None:
         def log(line: str) -> None:
             print(line, file=file, flush=True)
 
-        log(f"Unity Bridge mock player: {' '.join(sys.argv[1:])}")
+        log(f"Unity Bridge mock player: {' '.join(arguments)}")
         try:
-            _play(options, log)
+            with contextlib.ExitStack() as opened:
+                _play(options, log, opened)
         except (Quit, grpc.RpcError):
             log("The trainer has gone. Quitting.")
         except Exception as error:

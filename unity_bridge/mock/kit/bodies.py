@@ -107,5 +107,4 @@ def place(body: np.void, x: float, z: float, angle: float | None = None) -> None
 
 def local_velocity(bodies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return these bodies' speeds to their right and ahead."""
-    x, z, forward_x, forward_z = (bodies[name] for name, _ in _STATE)
-    return x * forward_z - z * forward_x, x * forward_x + z * forward_z
+    return physics.to_local(bodies, bodies["speed_x"], bodies["speed_z"])

@@ -1,10 +1,11 @@
 """One tick of rigid bodies on a floor, in PhysX's order: drag, contacts, and then motion."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from unity_bridge.mock.compiled import compiled
+from unity_bridge.mock.compiled import compiled, inlined
 
 TICK = 0.02
 CONTACT_DISTANCE = 0.02  # This is the sum of two colliders' contact offsets in Unity.
@@ -28,9 +29,9 @@ def drive(bodies: np.ndarray, arenas: np.ndarray, slots: np.ndarray, commands: n
         body["forward_z"] = z * math.cos(turn) - x * math.sin(turn)
 
 
-@compiled
-def to_local(body: np.void, x: float, z: float) -> tuple[float, float]:
-    """Return a vector's parts to the body's right and ahead of it."""
+@inlined
+def to_local(body: Any, x: Any, z: Any) -> tuple[Any, Any]:
+    """Return a vector's parts to the body's right and ahead of it. It takes one body, or an array of them."""
     return x * body["forward_z"] - z * body["forward_x"], x * body["forward_x"] + z * body["forward_z"]
 
 

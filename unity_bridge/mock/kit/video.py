@@ -1,7 +1,9 @@
 """An animated GIF of a scene's first arenas, drawn from above."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -25,11 +27,13 @@ def _outlines(bodies: np.ndarray) -> np.ndarray:
 class Video:
     """Draws the bodies of some arenas side by side as they move, and writes the file when it is closed.
 
-    `agents` are the slots that get a mark at their front.
+    The bodies that the teams' agents drive get a mark at their front.
     """
 
-    def __init__(self, path: Path, bodies: np.ndarray, agents: set[int]) -> None:
-        self._path, self._bodies, self._agents = path, bodies[:ARENAS], agents
+    def __init__(self, path: Path, teams: Sequence[Any]) -> None:
+        bodies = teams[0].bodies
+        self._path, self._bodies = path, bodies[:ARENAS]
+        self._agents = {slot for team in teams for slot in team.slot.tolist()}
         reach = np.abs(_outlines(bodies)).max(axis=(0, 1, 2))
         self._scale = LONGEST_SIDE / 2 / reach.max()
         self._width, self._height = (round(2 * (each * self._scale + MARGIN)) for each in reach)
