@@ -2,18 +2,26 @@ import atexit
 import gc
 import logging
 import os
+import runpy
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
+from tests.support.mock_threads import start_player
 from tests.support.optional import HAS_MLAGENTS
+from unity_bridge.networks.capture import parallel
+from unity_bridge.wire import players
+from unity_bridge.wire.process import PlayerProcess
+from unity_bridge.wire.watchdog import Watchdog
 
 # These import ML-Agents, and test nothing without it.
 _OF_THE_HOST = ["host", "command/test_stock_runs.py", "mock/test_protocol.py", "running/test_stock_weights.py"]
 collect_ignore = [] if HAS_MLAGENTS else _OF_THE_HOST
 SHARED = Path(__file__).parents[2] / "shared" / "data"
+START_UP = Path(__file__).parent / "support" / "start_up"
 
 # Before anything reads them, and inherited by every process that a test starts.
 for name in [name for name in os.environ if name.startswith(("WANDB_", "UNITY_BRIDGE_"))]:
@@ -25,6 +33,8 @@ _STATE = tempfile.TemporaryDirectory()  # Runs are noted as trusted here, and no
 atexit.register(_STATE.cleanup)
 os.environ.update(XDG_STATE_HOME=_STATE.name)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(START_UP)]))
+runpy.run_path(str(START_UP / "sitecustomize.py"))
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results
 
@@ -42,6 +52,23 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("needs the recordings from real Unity in ../shared/data, which are other people's files")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _thrifty():
+    """Mock players run in threads. Gradient steps keep to one core, because the other has a test of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(players, "PlayerProcess", start_player)
+        patch.setattr(players, "Watchdog", mock.Mock)
+        patch.setattr(parallel, "_CORES", 1)
+        yield
+
+
+@pytest.fixture
+def player_processes(monkeypatch):
+    """Every player of this test is a process, as it is for users."""
+    monkeypatch.setattr(players, "PlayerProcess", PlayerProcess)
+    monkeypatch.setattr(players, "Watchdog", Watchdog)
 
 
 @pytest.fixture(autouse=True)
