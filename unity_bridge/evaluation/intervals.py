@@ -7,7 +7,7 @@ import numpy as np
 
 GAME_RESULTS = (0.0, 1.0)
 ROUNDING = 1e-6  # Sums of float32 rewards differ in their last digits.
-_DRAWS = 2000
+_DRAWS, _DRAWS_AT_ONCE = 2000, 100  # All at once would take too much memory for very many episodes.
 
 
 class Estimate(NamedTuple):
@@ -47,9 +47,10 @@ def mean_score(scores: Sequence[float], limits: tuple[float, float] | None = Non
     lowest, highest = limits or plausible_range(scores)
     values, counts = np.unique(scores, return_counts=True)
     random, means = np.random.default_rng(0), np.empty((2, _DRAWS))
-    for draw in range(_DRAWS):
-        weights, unseen = random.gamma(counts), random.gamma(1)
-        means[:, draw] = (weights @ values + unseen * np.array([lowest, highest])) / (weights.sum() + unseen)
+    shapes, outcomes = np.append(counts, 1), np.array([np.append(values, unseen) for unseen in (lowest, highest)])
+    for first in range(0, _DRAWS, _DRAWS_AT_ONCE):
+        weights = random.gamma(shapes, size=(_DRAWS_AT_ONCE, len(shapes)))
+        means[:, first : first + _DRAWS_AT_ONCE] = outcomes @ weights.T / weights.sum(axis=1)
     return Estimate(
         mean, min(float(np.quantile(means[0], 0.025)), mean), max(float(np.quantile(means[1], 0.975)), mean)
     )
