@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ REMEMBERED_ENDINGS = 3  # Two agents share a board if they, and no other, ended 
 LOWEST_PRIORITY = 0.03  # This is in the unit of the values, in which a win is between 1 and 2.
 OPENINGS = 16  # A game has a fixed opening if this many in a row began in one position, or in one for each side.
 MOST_AGENTS = 100_000  # Agents that have left the scene are forgotten once there are this many.
+_LINKS = ("first_reply", "reply_count", "is_mirrored")
 
 
 def exchanges_per_choice(own: Transitions, everyone: Sequence[Transitions], branches: int) -> float:
@@ -105,6 +106,10 @@ class TurnReplay(ReplayBuffer):
                 self._link(one, other, is_mirrored)
                 self._link(other, one, is_mirrored)
         return serials
+
+    def set_state(self, state: Mapping[str, np.ndarray]) -> None:
+        """Load a saved buffer. One that was saved without `both_sides` has no links, and its moves stay unlinked."""
+        super().set_state({name: np.zeros(len(state["reward"]), int) for name in _LINKS} | dict(state))
 
     def _has_fixed_opening(self, *sides: Game) -> bool:
         """A game that always begins alike has dealt no hidden cards."""
