@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from unity_bridge.diagnosis.diagnoser import Diagnoser
+from unity_bridge.diagnosis.findings import Setup
 from unity_bridge.diagnosis.record import FORMAT, read_record, record_path
+from unity_bridge.metrics.run_metrics import RunMetrics
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -36,6 +39,18 @@ def test_format_2_keeps_the_verdict_on_uncorrected_images(tmp_path):
     record = opened(tmp_path, stored(2))
     assert (record.verdict.kind, record.verdict.has_learned) == ("wrong images", False)
     assert "'Crowd-OneHot'" in record.setup.image_faults
+
+
+@pytest.mark.parametrize("name", ["2_self_play", "2_changed"])
+def test_format_2_with_its_optional_fields_opens_whole(tmp_path, name):
+    assert json.loads(opened(tmp_path, stored(name)).as_json()) == stored(name)
+
+
+def test_a_resumed_run_still_knows_where_its_scene_changed(tmp_path):
+    (folder := tmp_path / "Cues").mkdir()
+    record = opened(folder, stored("2_changed"))
+    diagnoser = Diagnoser("Cues", Setup(10_000), record.step, RunMetrics(tmp_path, "run", resume=True))
+    assert (diagnoser.setup.scene_changed_at, diagnoser.setup.is_warm, diagnoser.has_concluded) == (2640, True, True)
 
 
 def test_a_newer_format_is_not_read(tmp_path, caplog):

@@ -1,5 +1,6 @@
 """Files written by earlier versions of this package. They are never written again: a new format gets a new folder."""
 
+import copy
 import shutil
 from pathlib import Path
 
@@ -15,12 +16,16 @@ from tests.running.test_teams import self_play
 from tests.support import reading
 from tests.support.commands import ROOT
 from tests.support.experience import GOAL, VECTOR, random_observations, spec_of
-from tests.support.running import Parameters
-from unity_bridge import BridgeError, load_actor
+from tests.support.running import Parameters, api_train
+from tests.support.tasks import Quiz
+from unity_bridge import BridgeError, Callback, load_actor
 from unity_bridge.checkpoints.weights import under
 from unity_bridge.config.document import dump_yaml
+from unity_bridge.diagnosis.record import read_record, record_path
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
+from unity_bridge.experience.turns import TurnReplay
 from unity_bridge.export.onnx_model import OnnxModel
+from unity_bridge.running import auto_rules
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 NEW_IN_2 = ["vpg", "adhdp", "adp", "gail", "mappo", "masac"]
@@ -219,3 +224,74 @@ def test_an_older_actor_that_a_hyperparameter_shaped_loads_with_its_runs_setting
         load_actor(path)
     (tmp_path / "configuration.yaml").write_text(dump_yaml({"behaviors": {"Test": stored["settings"]}}), "utf-8")
     torch.testing.assert_close(dict(load_actor(path).state_dict()), under("actor", stored["agent"]), rtol=0, atol=0)
+
+
+def quiz_run(folder, steps, game=Quiz, **keywords):
+    """bridge_auto under self-play on a turn-based game, for which it chooses a DQN that plays both sides."""
+    own = {
+        "save_replay_buffer": True,
+        "buffer_size": 100,
+        "buffer_init_steps": 20,
+        "steps_per_update": 20,
+        "batch_size": 8,
+    }
+    settings = {"trainer_type": "bridge_auto", "max_steps": steps, "summary_freq": 200}
+    settings["overrides"] = {"hyperparameters": own, "network_settings": {"hidden_units": 2, "num_layers": 1}}
+    settings["self_play"] = {"save_steps": 200, "window": 3}
+    return api_train(folder, {"default_settings": settings}, game, num_envs=1, seed=0, **keywords).folder / "player"
+
+
+@pytest.fixture
+def stored_quiz(tmp_path):
+    """The files that `quiz_run` left at step 2200, put back in their places. Gives the checkpoint's content."""
+    folder = tmp_path / "results" / "run" / "player"
+    record_path(folder).parent.mkdir(parents=True)
+    shutil.copy(FIXTURES / "diagnosis_2_self_play.json", record_path(folder))
+    shutil.copy(FIXTURES / "format_4" / "both_sides.npz", folder / "replay.npz")
+    checkpoint = shutil.copy(FIXTURES / "format_4" / "self_play.checkpoint", folder / "checkpoint.pt")
+    return torch.load(checkpoint, weights_only=True)
+
+
+def test_format_4s_choice_pool_ratings_and_linked_replay_resume_whole(tmp_path, stored_quiz, monkeypatch):
+    class Opened(Callback):
+        def on_start(self, learner):
+            torch.testing.assert_close(learner.agent.state_dict(), stored_quiz["agent"], rtol=0, atol=0)
+            self.replay = copy.deepcopy(learner.updater._replay.get_state())
+
+    monkeypatch.setattr(auto_rules, "method_for", lambda *_: ("ppo", "a later version would choose it"))
+    record = read_record(tmp_path / "results" / "run" / "player")
+    folder = quiz_run(tmp_path, 2201, resume=True, callbacks=[opened := Opened()])
+    with np.load(FIXTURES / "format_4" / "both_sides.npz") as replay:
+        assert replay["reply_count"].any()
+        np.testing.assert_equal(opened.replay, {name: replay[name] for name in replay if name != "format"})
+
+    before, after = stored_quiz["around"], torch.load(folder / "checkpoint.pt", weights_only=True)["around"]
+    assert after["auto"]["method"] == "dqn"
+    assert after["auto"]["values"].items() >= before["auto"]["values"].items()
+    assert len(before["self_play"]["pool"]) == 3
+    # Of the pool, the oldest and the newest are still there, beside the snapshot that was due at step 2200.
+    for place in (0, -1):
+        old = before["self_play"]["pool"][place]
+        (kept,) = (each for each in after["self_play"]["pool"] if each["step"] == old["step"])
+        torch.testing.assert_close(kept, old, rtol=0, atol=0)
+    assert [after["self_play"][key] for key in ("elo", "team")] == [before["self_play"][key] for key in ("elo", "team")]
+    tallies, snapshots = (before["yardstick"][key] for key in ("tallies", "snapshots"))
+    assert after["yardstick"]["tallies"][: len(tallies)] == tallies != []
+    weights = [[each["model"]["weights"] for each in own] for own in (after["yardstick"]["snapshots"], snapshots)]
+    torch.testing.assert_close(weights[0][: len(snapshots)], weights[1], rtol=0, atol=0)
+    assert read_record(folder).baseline == record.baseline and record.baseline.rewards
+
+
+@pytest.mark.parametrize("prize", [1.0, 100.0])
+def test_format_4s_profile_tells_whether_the_scene_has_changed(tmp_path, stored_quiz, prize):
+    folder = quiz_run(tmp_path, 3000, type("Quiz", (Quiz,), {"prizes": (prize, -prize)}), resume=True)
+    assert ("scene-changed" in [each.code for each in read_record(folder).findings]) == (prize != 1)
+    assert torch.load(folder / "checkpoint.pt", weights_only=True)["updates"] > stored_quiz["updates"]
+
+
+def test_a_replay_without_links_opens_whole_for_both_sides():
+    with np.load(FIXTURES / "format_1" / "dqn.npz") as saved:
+        replay = TurnReplay(run_of("dqn")["spec"], 1000, 2, None)
+        replay.set_state(dict(saved))
+        np.testing.assert_array_equal(replay.get_state()["reward"], saved["reward"])
+    assert not len(replay.replies(replay.sample(50, np.random.default_rng(0), 1.0).slots).move)
