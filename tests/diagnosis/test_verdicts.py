@@ -1,5 +1,6 @@
 """A quick part of the verdict's test bed, and single runs whose right verdict is plain to see."""
 
+import contextlib
 import os
 import re
 
@@ -7,17 +8,21 @@ import numpy as np
 import pytest
 
 from benchmarks import verdicts
+from tests.support.experience import spec_of
 from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.curve import NAMES
 from unity_bridge.diagnosis.curve_checks import check_summaries
-from unity_bridge.diagnosis.diagnoser import Findings, with_next_step
+from unity_bridge.diagnosis.diagnoser import Diagnoser, Findings, with_next_step
 from unity_bridge.diagnosis.episode_checks import check_episodes
 from unity_bridge.diagnosis.episodes import Baseline, Episode, EpisodeStats
+from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import Setup, Verdict, note, note_if_flat, warning
+from unity_bridge.diagnosis.record import read_record
 from unity_bridge.diagnosis.stored import setup_of
 from unity_bridge.diagnosis.verdict import judge
 from unity_bridge.diagnosis.windows import Window
 from unity_bridge.metrics import pace, schema
+from unity_bridge.metrics.run_metrics import RunMetrics
 from unity_bridge.metrics.sink import Histogram
 
 SETUP = Setup(max_steps=200_000)
@@ -66,6 +71,17 @@ def test_one_wild_episode_changes_no_verdict(wild, at, gain, kind):
     assert judge(windows, None, SETUP).kind == judge(windows, Baseline.of(noise[20]), SETUP).kind == kind
 
 
+@pytest.mark.parametrize("wild", [1e4, -1e4])
+def test_one_wild_episode_moves_neither_the_stored_start_nor_the_printed_one(wild):
+    noise = np.random.default_rng(0).normal(size=(21, 200))
+    usual = Baseline.of(noise[20])
+    noise[0, 0] = noise[20, 0] = wild
+    baseline = Baseline.of(noise[20])
+    assert baseline[:2] == pytest.approx(usual[:2], abs=0.1)
+    verdict = judge([window(n, 3 * skill + noise[n]) for n, skill in enumerate(SKILL)], baseline, SETUP)
+    assert float(re.search(r"went from (\S+) to", verdict.reason)[1]) == pytest.approx(usual.mean, abs=0.1)
+
+
 def test_standing_still_is_a_warning_only_if_a_goal_was_given_up_and_the_run_has_had_time():
     def run(luck):
         return [quest(n, luck * (1 - skill), 0.8 * (1 - skill)) for n, skill in enumerate(SKILL)]
@@ -89,6 +105,19 @@ def test_a_run_whose_episodes_stop_ending():
     assert diagnosed(run()) == ("unclear", {"endless-episodes": "warning"})
     assert diagnosed(run(ROLLOUT_REWARD_PER_STEP=0)) == ("only survives", {"endless-episodes": "warning"})
     assert diagnosed(run(ROLLOUT_REWARD_PER_STEP=0.1)) == ("learned", {"endless-episodes": "note"})
+
+
+@pytest.mark.parametrize(("longest", "codes"), [(800, []), (6000, ["endless-episodes"])])
+def test_an_agent_that_survives_is_told_of_max_step_only_once_a_usual_one_would_have_come(tmp_path, longest, codes):
+    with contextlib.closing(RunMetrics(tmp_path, "run")) as metrics:
+        metrics.open("B", "bridge_auto", {})
+        diagnoser = Diagnoser("B", SETUP, 0, metrics)
+        diagnoser.evidence = Evidence(spec_of(), None, SETUP.max_steps, acts_at_random=False)
+        diagnoser.evidence.episodes.longest = longest
+        for n in range(20):
+            each = window(n, np.arange(100.0 * (n < 2)) + 50 * n, ROLLOUT_REWARD_PER_STEP=0.1)
+            diagnoser.add_window(each.step, each.scalars)
+    assert [each.code for each in read_record(tmp_path / "B").findings] == codes
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.diagnosis import advice
 from unity_bridge.diagnosis.action_checks import check_actions
 from unity_bridge.diagnosis.curve_checks import check_curves, check_scene_by_statistics
-from unity_bridge.diagnosis.episode_checks import check_episodes
+from unity_bridge.diagnosis.episode_checks import check_episodes, is_premature
 from unity_bridge.diagnosis.evidence import Evidence
 from unity_bridge.diagnosis.findings import OF_CURVES, PASSING, Finding, Setup, Sign, Verdict, warning
 from unity_bridge.diagnosis.game_checks import check_games
@@ -188,7 +188,9 @@ class Diagnoser:
         elif self._has_examined:
             yield from check_scene(self.evidence, self.setup, self.is_fresh)
         if self._windows:
-            yield from check_curves(self._windows, self._verdict, self.setup)
+            for sign in check_curves(self._windows, self._verdict, self.setup):
+                if self.evidence is None or not is_premature(sign, self.evidence.episodes):
+                    yield sign
             yield from check_games([each.scalars for each in self._windows])
 
     def _check(self, is_over: bool = False, extra: Iterable[Sign] = ()) -> None:

@@ -60,6 +60,11 @@ def endless_episodes(seen: str) -> Sign:
     )
 
 
+def is_premature(sign: Sign, episodes: EpisodeStats) -> bool:
+    """Tell whether this only hints that episodes have stopped ending, while none has outlasted a usual Max Step."""
+    return (sign.code, sign.level) == ("endless-episodes", "note") and episodes.longest <= LONGEST_USUAL
+
+
 def check_episodes(episodes: EpisodeStats, setup: Setup, is_fresh: bool) -> Iterator[Sign]:
     """Yield signs of missing, constant or late rewards, and of episodes that end oddly or never.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unity_bridge.diagnosis.noise import MOST_WILD, widened
 from unity_bridge.experience.steps import TERMINATED
 from unity_bridge.experience.transitions import Transitions
 
@@ -32,8 +33,10 @@ class Baseline(NamedTuple):
 
     @classmethod
     def of(cls, rewards: Sequence[float]) -> "Baseline":
-        """Summarise the rewards of at least one episode."""
-        return cls(float(np.mean(rewards)), float(np.std(rewards)), len(rewards), list(rewards))
+        """Summarise the rewards of at least one episode. A few wild ones, such as a jackpot, are clipped first."""
+        ordered, wild = np.sort(rewards), min(len(rewards) // 5, MOST_WILD)
+        usual = ordered.clip(*widened(ordered[wild], ordered[-1 - wild]))
+        return cls(float(usual.mean()), float(usual.std()), len(rewards), list(rewards))
 
 
 class EpisodeStats:
@@ -55,8 +58,8 @@ class EpisodeStats:
         """Count a batch's decisions, and note the episodes that begin or end in it."""
         self.has_reward = self.has_reward or bool(data.reward.any() or data.group.reward.any())
         self.has_positive_reward = self.has_positive_reward or bool((data.scene_reward > 0).any())
+        self.longest = max(self.longest, int(data.step.max()) + 1)
         if len(self.first) < MOST_EPISODES or self._untrained:
-            self.longest = max(self.longest, int(data.step.max()) + 1)
             self.team_size = max(self.team_size, int(data.group.size.max()))
             self._add_beginnings(data)
             self._add_endings(data)

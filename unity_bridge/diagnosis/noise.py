@@ -55,5 +55,9 @@ def limits(points: Sequence[Window], untrained: Rewards | None) -> tuple[float, 
     # A quick learner's first episodes are few, and far from all others.
     starts = [each for each in (untrained, points[0].rewards) if each and each.counts.sum() >= 5]
     usual += [each.range_without(each.counts.sum() / 2) for each in starts]
-    low, high = float(np.min(usual)), float(np.max(usual))
+    return widened(float(np.min(usual)), float(np.max(usual)))
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """Return the limits that extreme rewards are clipped to, given the range of the usual ones."""
     return low - (high - low) / 2, high + (high - low) / 2
