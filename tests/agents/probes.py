@@ -73,9 +73,10 @@ class Probe:
 
     pay: callable  # (sign, age, actions) -> reward
     length: int = 1
-    ending: int = TERMINATED
+    ending: int = TERMINATED  # or a function of the signs
     actions: ActionSpec = dataclasses.field(default_factory=lambda: ActionSpec(1))
     blind: bool = False
+    hides_age: bool = False
     sign_shows_once: bool = False
     forbidden: int | None = None
 
@@ -85,17 +86,17 @@ class Probe:
 
     def observations(self, sign, age=0, state_size=0):
         sign = np.asarray(sign, np.float32)
-        seen = np.column_stack([sign * (not self.sign_shows_once or age == 0), np.full_like(sign, age)]) * (
-            not self.blind
-        )
+        shown_sign, shown_age = sign * (not self.sign_shows_once or age == 0), age * (not self.hides_age)
+        seen = np.column_stack([shown_sign, np.full_like(sign, shown_age)]) * (not self.blind)
         mask = np.tile(np.arange(self.actions.mask_size) != self.forbidden, (len(sign), 1))
         return Observations((seen.astype(np.float32),), mask, np.zeros((len(sign), state_size), np.float32))
 
     def play(self, actor, random):
         """One episode for each agent; gives the rewards after each decision."""
         sign, reward = random.choice([-1, 1], AGENTS), np.zeros(AGENTS)
+        last = self.ending(sign) if callable(self.ending) else self.ending
         for age in range(self.length + 1):
-            ending = np.full(AGENTS, self.ending if age == self.length else CONTINUES)
+            ending = np.full(AGENTS, last if age == self.length else CONTINUES)
             actions = actor.answer(steps_of(np.arange(AGENTS), ending, reward, self.observations(sign, age)))
             if age:
                 yield reward

@@ -1,5 +1,6 @@
 """One suite for every registered agent. It needs no ML-Agents; TEST_DEVICE=cuda runs it on a GPU."""
 
+import functools
 import io
 
 import numpy as np
@@ -13,7 +14,6 @@ from tests.agents.probes import (
     agent_with_auxiliaries,
     best_action,
     make_agent,
-    timing_out,
     value_of,
 )
 from tests.export.test_export import EMPTY, MEMORY, assert_allowed, assert_export_equals
@@ -34,7 +34,7 @@ from unity_bridge.agents.registry import agent_types
 from unity_bridge.agents.rewards.gail import GAILSettings
 from unity_bridge.collecting.policies import TorchPolicy
 from unity_bridge.experience.specs import ActionSpec
-from unity_bridge.experience.steps import TERMINATED
+from unity_bridge.experience.steps import TERMINATED, TRUNCATED
 from unity_bridge.learning.updaters.choice import updater_for
 from unity_bridge.metrics import schema, tags
 from unity_bridge.networks.settings import MemorySettings
@@ -68,6 +68,9 @@ def exercised(name, *sensors, network=None, seed=0, **changes):
     return agent, {**measured, **agent.gauges(0.1), **updater.gauges(0.1)}
 
 
+exercised_once = functools.cache(exercised)  # for the tests that change nothing
+
+
 @every_agent
 def test_empty_sensors_are_learned_beside_and_stay_among_the_models_inputs(name):
     agent, _ = exercised(name, EMPTY[0], VECTOR, *EMPTY[1:])
@@ -99,14 +102,6 @@ def test_a_delayed_reward_is_discounted(name):
 
 
 @every_agent
-def test_one_best_action(name):
-    probe = Probe(lambda sign, age, actions: 1 - np.abs(actions.continuous[:, 0] - 0.5), blind=True)
-    agent = probe.teach(make_agent(name, probe.spec), rounds=250)
-    assert best_action(agent, probe.observations([0])).continuous.item() == pytest.approx(0.5, abs=0.12)
-    assert 0.8 < value_of(agent, probe.observations([0])) < 1.05
-
-
-@every_agent
 def test_the_best_action_by_observation(name):
     """With a branch too, where the agent takes one, whose best choice of all is forbidden."""
 
@@ -117,18 +112,19 @@ def test_the_best_action_by_observation(name):
     probe = Probe(pay) if name in CONTINUOUS_ONLY else Probe(pay, actions=ActionSpec(1, (3,)), forbidden=2)
     agent = probe.teach(make_agent(name, probe.spec), rounds=300)
     best = best_action(agent, probe.observations(SIGNS))
-    assert best.continuous[:, 0] == pytest.approx([-0.5, 0.5], abs=0.15)
+    assert best.continuous[:, 0] == pytest.approx([-0.5, 0.5], abs=0.12)
     assert best.discrete.ravel().tolist() == ([] if name in CONTINUOUS_ONLY else [0, 1])
-    assert value_of(agent, probe.observations(SIGNS)) == pytest.approx([0.92, 0.92], abs=0.15)
+    assert all(0.8 < value < 1.05 for value in value_of(agent, probe.observations(SIGNS)))
 
 
 @every_agent
 def test_a_time_out_is_not_an_ending(name):
-    def learned(probe):
-        return value_of(probe.teach(make_agent(name, probe.spec), rounds=400), probe.observations([0])).item()
-
-    assert learned(timing_out()) == pytest.approx(1 / (1 - GAMMA), abs=0.1)
-    assert learned(timing_out(TERMINATED)) < 1.6
+    probe = Probe(
+        lambda *_: 1.0, length=2, ending=lambda sign: np.where(sign > 0, TRUNCATED, TERMINATED), hides_age=True
+    )
+    ended, timed_out = value_of(probe.teach(make_agent(name, probe.spec), rounds=400), probe.observations(SIGNS))
+    assert timed_out == pytest.approx(1 / (1 - GAMMA), abs=0.1)
+    assert ended < 1.6
 
 
 @pytest.mark.parametrize("name", [name for name in agent_types() if name not in VECTORS_ONLY])
@@ -160,7 +156,8 @@ def test_after_save_and_load_the_next_update_is_identical(name):
 
 @every_agent
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(name):
-    first, again, other = (exercised(name, seed=seed)[0].optimizers()[0].flat for seed in (1, 1, 2))
+    runs = (exercised_once(name), exercised(name), exercised(name, seed=2))
+    first, again, other = (agent.optimizers()[0].flat for agent, _ in runs)
     assert torch.equal(first, again)
     assert not torch.equal(first, other)
 
@@ -182,7 +179,7 @@ def test_it_trains_on_any_sensors_and_its_export_equals_its_actor(name, sensors)
 
 @every_agent
 def test_acting_changes_nothing(name):
-    agent, _ = exercised(name)
+    agent, _ = exercised_once(name)
     before = {key: tensor.clone() for key, tensor in agent.state_dict().items()}
     irregular_experience(agent)
     torch.testing.assert_close(agent.state_dict(), before, rtol=0, atol=0)
@@ -190,7 +187,7 @@ def test_acting_changes_nothing(name):
 
 @every_agent
 def test_it_measures_all_of_its_tags(name):
-    _, measured = exercised(name)
+    measured = dict(exercised_once(name)[1])
     for design in ("hdp", "dhp", "addhp") if name == "bridge_adp" else ():
         measured |= exercised(name, design=design)[1]
     own = getattr(schema, name.removeprefix("bridge_").removeprefix("ma").upper(), object)
