@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 import torch
 
+from tests.support.commands import on_path
 from tests.support.mock_threads import start_player
 from tests.support.optional import HAS_MLAGENTS
 from unity_bridge.networks.capture import parallel
@@ -33,7 +34,7 @@ _STATE = tempfile.TemporaryDirectory()  # Runs are noted as trusted here, and no
 atexit.register(_STATE.cleanup)
 os.environ.update(XDG_STATE_HOME=_STATE.name)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles torch anew
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(START_UP)]))
+os.environ.update(on_path(START_UP))
 runpy.run_path(str(START_UP / "sitecustomize.py"))
 torch.set_num_threads(1)
 torch.backends.cudnn.allow_tf32 = False  # on a GPU, compare exports with full-precision results

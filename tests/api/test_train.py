@@ -15,14 +15,14 @@ import unity_bridge
 from tests.command.test_bridge_runs import scripted
 from tests.running.test_agents_in_runs import small
 from tests.support import reading, wine
-from tests.support.commands import Learn, behavior
-from tests.support.running import api_train
+from tests.support.commands import behavior
+from tests.support.running import api_train, train_command
 from tests.support.tasks import Counter
 
 
 def test_it_gives_the_commands_weights_files_and_curves_and_needs_no_mlagents(tmp_path):
     config = scripted() | {"environment_parameters": {"pay": {"sampler_type": "uniform", "sampler_parameters": {}}}}
-    command = Learn(tmp_path, config, "--env", "mock:Scripted", "--seed", 5).finish().folder
+    command = train_command(tmp_path, config, "--env", "mock:Scripted", "--seed", 5)
     script = (
         "import sys, unity_bridge; sys.modules['mlagents'] = None\n"
         "print(unity_bridge.train('config.yaml', 'mock:Scripted', run_id='api', seed=5, base_port=sys.argv[1]).steps)"

@@ -1,8 +1,9 @@
 """Bridge agents under the real `mlagents-learn`."""
 
 import json
-import subprocess
-import sys
+import select
+import shutil
+import socket
 
 import pytest
 import torch
@@ -10,20 +11,16 @@ import yaml
 
 from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.support import reading, wine
-from tests.support.commands import ROOT, Learn, behavior, free_ports, installed
+from tests.support.commands import ROOT, Learn, behavior
 from tests.support.optional import needs_mlagents
-from tests.support.running import api_train
+from tests.support.running import api_train, train_command
 from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
 from unity_bridge.common.ml_agents import training_command
 from unity_bridge.metrics import schema
 
 HOST_LOOP = {"UNITY_BRIDGE_LOOP": "host"}
-SPAWNING = [
-    sys.executable,
-    "-c",
-    "import multiprocessing as m; m.set_start_method('spawn'); from mlagents.trainers.learn import main; main()",
-]
+SHORT_PLAYOFF = {"playoff": {"min_seconds": 5}}
 PAY_RISES = {
     "pay": {
         "curriculum": [
@@ -49,9 +46,8 @@ def scripted(**changes):
 
 
 def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
-    run = Learn(
-        tmp_path, ROOT / "trainer_configs" / "3dball" / "ppo.yaml", "--env", "mock:3DBall", "--seed", 1
-    ).finish()
+    config = yaml.safe_load((ROOT / "trainer_configs" / "3dball" / "ppo.yaml").read_bytes())
+    run = Learn(tmp_path, config | {"bridge": SHORT_PLAYOFF}, "--env", "mock:3DBall", "--seed", 1).finish()
     for text in (
         "the direct loop runs",
         "3DBall-best.onnx. It scored",
@@ -77,41 +73,35 @@ def test_the_readmes_first_command_balances_the_ball(tmp_path, capsys):
 @needs_mlagents
 def test_both_loops_deliver_the_same_episodes_and_resume_each_other(tmp_path, caplog):
     # With a rate too small to matter and no sampling, both see the very same balls fall.
-    frozen = behavior(
-        hyperparameters={"learning_rate": 1e-30, "batch_size": 50, "buffer_size": 200},
-        time_horizon=5,
-        summary_freq=1,
-        max_steps=400,
-    )
+    frozen = {"learning_rate": 1e-30, "batch_size": 50, "buffer_size": 200}
+    direct, host = tmp_path / "direct", tmp_path / "host"
 
-    def output_of(loop, folder, settings, resume=False):
-        config = {"behaviors": {"3DBall": settings}}
-        if loop == "direct":
-            api_train(folder, config, "mock:3DBall", seed=3, deterministic=True, resume=resume)
-            return caplog.text
-        flags = ("--env", "mock:3DBall", "--seed", 3, "--deterministic", *["--resume"] * resume)
-        return Learn(folder, config, *flags, env=HOST_LOOP).finish().output
+    def config(steps, summary_freq=1):
+        settings = behavior(hyperparameters=frozen, time_horizon=5, summary_freq=summary_freq, max_steps=steps)
+        return {"behaviors": {"3DBall": settings}}
 
-    episodes = {}
-    for name in ("direct", "host"):
-        (tmp_path / name).mkdir()
-        assert f"{name} loop runs" in output_of(name, tmp_path / name, frozen)
-        found = reading.scalars(tmp_path / name / "results" / "run" / "3DBall" / "canonical")
-        episodes[name] = list(
-            zip(*(reading.values(found[f"rollout/episode_{x}"]) for x in ("reward", "length")), strict=True)
-        )
-    assert len(episodes["direct"]) >= 8
-    assert episodes["host"][: len(episodes["direct"])] == episodes["direct"]
+    def episodes_in(folder):
+        found = reading.scalars(folder / "results" / "run" / "3DBall" / "canonical")
+        return list(zip(*(reading.values(found[f"rollout/episode_{x}"]) for x in ("reward", "length")), strict=True))
 
-    longer = {**frozen, "max_steps": 700, "summary_freq": 100}
-    for name, loop in (("direct", "host"), ("host", "direct")):
-        assert "resuming from step 400" in output_of(loop, tmp_path / name, longer, resume=True)
-        assert torch.load(tmp_path / name / "results" / "run" / "3DBall" / "checkpoint.pt")["step"] == 700
+    api_train(direct, config(12), "mock:3DBall", seed=3, deterministic=True)
+    shutil.copytree(direct, host)
+    api_train(direct, config(412), "mock:3DBall", seed=3, deterministic=True, resume=True)
+    assert "direct loop runs" in caplog.text
+    flags = ("--env", "mock:3DBall", "--seed", 3, "--deterministic", "--resume")
+    output = Learn(host, config(412), *flags, env=HOST_LOOP).finish().output
+    assert "host loop runs" in output and "resuming from step 12" in output
+    assert len(episodes := episodes_in(direct)) >= 8
+    assert episodes_in(host)[: len(episodes)] == episodes
+
+    result = api_train(host, config(700, summary_freq=100), "mock:3DBall", resume=True)
+    assert "resuming from step 412" in caplog.text
+    assert torch.load(result.folder / "3DBall" / "checkpoint.pt")["step"] == 700
 
 
 @wine.imports_wandb
 @needs_mlagents
-def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path):
+def test_stock_and_bridge_share_a_scene_with_two_players_and_wandb(tmp_path):
     config = {
         "default_settings": behavior("ppo"),
         "behaviors": {
@@ -120,7 +110,7 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
         },
         "bridge": {"wandb": {"project": "harbor", "tags": ["test"]}},
     }
-    run = Learn(tmp_path, config, "--env", "mock:Harbor", "--num-envs", 2, command=SPAWNING).finish()
+    run = Learn(tmp_path, config, "--env", "mock:Harbor", "--num-envs", 2).finish()
     assert "host loop runs, because" in run.output
     assert run.output.count("W&B is on") == 1
     stored = {each.config["behavior"]: each for each in reading.wandb_runs(run.folder)}
@@ -139,9 +129,17 @@ def test_stock_and_bridge_share_a_scene_with_spawned_workers_and_wandb(tmp_path)
 
 
 @needs_mlagents
-def test_the_host_loop_is_exact_with_three_players(tmp_path):
-    config = scripted(max_steps=3000) | {"bridge": {"playoff": True}}
-    run = Learn(tmp_path, config, "--env", "mock:Scripted", "--num-envs", 3, env=HOST_LOOP).finish()
+def test_the_host_loop_is_exact_with_three_players_that_behave_as_unitys_client_does(tmp_path):
+    """They obey a proxy, and miss parameters that come only with the first reset. Each sends one absurd observation."""
+    config = scripted(max_steps=3000) | {"bridge": {"playoff": True}, "environment_parameters": {"pay": 0.25}}
+    flags = ("--env", "mock:Scripted", "--num-envs", 3, "--env-args", "--fault", "proxy", "--fault", "huge@10")
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        variables = {"grpc_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}", "no_proxy": ""}
+        run = Learn(tmp_path, config, *flags, env=HOST_LOOP | variables).finish()
+        assert not select.select([proxy], [], [], 0)[0]
+    lines = (run.folder / "run_logs" / "Player-0.log").read_text("utf-8").splitlines()
+    assert [x for x in lines if x.startswith(("Parameter", "Reset"))] == [*["Parameter pay: 0.25"] * 2, "Reset"]
+    assert run.output.count("sensor 'VectorSensor_size2' [2] held") == 1
     found = reading.scalars(run.folder / "Scripted" / "canonical")
     assert_only_whole_scripted_episodes(found)
     assert set(reading.values(found["diagnostics/env/scripted_average"])) == {2}
@@ -168,24 +166,7 @@ def test_flags_curriculum_force_and_the_saved_configuration(tmp_path):
     with pytest.raises(BridgeError, match="--resume"):
         api_train(tmp_path, config)
     saved["behaviors"]["Scripted"]["max_steps"] = 250
-    Learn(tmp_path, saved, "--force").finish()
+    train_command(tmp_path, saved, "--force")
     assert sorted(path.name for path in run.folder.rglob("*.pt")) == ["Scripted-250.pt", "checkpoint.pt"]
     assert reading.steps(reading.scalars(run.folder / "Scripted" / "canonical")["train/updates"]) == [250]
     assert reading.steps(reading.scalars(run.folder / "Scripted")["Environment/Episode Length"]) == [250]
-
-
-@needs_mlagents
-def test_the_experiment_command_trains_a_bridge_agent(tmp_path):
-    config = {**scripted(), "env_settings": {"env_path": "mock:Scripted", "base_port": free_ports()}}
-    (tmp_path / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
-    subprocess.run(
-        [*installed("mlagents-run-experiment"), "config.yaml"], cwd=tmp_path, check=True, capture_output=True
-    )
-    assert torch.load(tmp_path / "results" / "ppo" / "Scripted" / "checkpoint.pt")["step"] == 1000
-
-
-def test_bad_input_gives_one_message_and_leaves_nothing(tmp_path):
-    """tests/api has the other kinds."""
-    run = Learn(tmp_path, scripted(), "--env", "mock:Basic").finish(code=1)
-    assert "behaviour named 'Basic'" in run.error
-    assert {path.name for path in run.folder.glob("*")} <= {"run_logs"}

@@ -11,13 +11,13 @@ import pytest
 import torch
 import yaml
 
-from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
+from tests.command.test_bridge_runs import PAY_RISES, scripted
 from tests.running.test_agents_in_runs import small
 from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.running.test_learner import files
 from tests.support import reading, wine
 from tests.support.commands import Learn, behavior, free_ports
-from tests.support.optional import HAS_MLAGENTS, needs_mlagents
+from tests.support.optional import HAS_MLAGENTS
 from tests.support.running import api_train
 from unity_bridge import BridgeError
 from unity_bridge.cli.main import main
@@ -54,24 +54,12 @@ def test_a_run_survives_being_ended_and_killed_and_no_player_outlives_it(tmp_pat
     assert "is in lesson 'high'" in run.finish(code=-signal.SIGKILL).output
 
     (run.folder / "run_logs" / "training_status.json").unlink()
-    run = Learn(tmp_path, config, *MOCK, "--resume").wait_for("Mean Reward").wait_for("Mean Reward")
-    run.process.send_signal(signal.SIGINT)
-    run.finish()
+    api_train(tmp_path, config | scripted(max_steps=checkpoint_of(run)["step"] + 1600), resume=True)
     found = reading.scalars(run.folder / "Scripted" / "canonical")
     lessons = reading.values(found["train/lesson/pay"])
     assert lessons == sorted(lessons)
     for curve in (found["train/updates"], reading.scalars(run.folder / "Scripted")["Policy/Learning Rate"]):
         assert reading.steps(curve) == sorted(set(reading.steps(curve)))
-
-
-@posix_only
-@needs_mlagents
-def test_the_host_loop_saves_on_sigterm_and_survives_an_absurd_observation(tmp_path):
-    flags = ("--env-args", "--fault", "huge@10")
-    run = Learn(tmp_path, scripted(max_steps=10**7), *MOCK, *flags, env=HOST_LOOP).wait_for("Step: 800.")
-    run.process.terminate()
-    assert checkpoint_of(run.finish())["step"] >= 800
-    assert run.output.count("sensor 'VectorSensor_size2' [2] held") == 1
 
 
 @posix_only

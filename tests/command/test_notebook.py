@@ -8,9 +8,12 @@ from unittest import mock
 
 import pytest
 
+from tests.command.test_bridge_runs import SHORT_PLAYOFF
 from tests.support.commands import ROOT, behavior, free_ports
 from tests.support.optional import HAS_MLAGENTS, from_mlagents
 from tests.support.running import api_train
+
+PACE = {"hyperparameters": {"steps_per_update": 3}}
 
 
 def pushed(folder, monkeypatch):
@@ -32,7 +35,8 @@ def test_the_notebook_balances_the_ball_and_leaves_a_folder_for_the_hub(tmp_path
     for cell in notebook.cells:  # a seed and a fixed pace, so that the result does not follow the machine's speed
         cell.source = cell.source.replace(
             "--run-id colab --no", f"--seed 1 --base-port {free_ports()} --run-id colab --no"
-        ).replace("    max_steps:", "    threaded: false\n    hyperparameters: {steps_per_update: 3}\n    max_steps:")
+        ).replace("    max_steps:", f"    threaded: false\n    overrides: {PACE}\n    max_steps:")
+        cell.source = cell.source.replace("behaviors:", f"bridge: {SHORT_PLAYOFF}\nbehaviors:")
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     output = "".join(each.get("text", "") for cell in notebook.cells for each in cell.get("outputs", ()))
     assert "[ERROR]" not in output

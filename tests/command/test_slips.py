@@ -1,6 +1,7 @@
 """A slip of the user's, through the real command. None may cost a run."""
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -10,11 +11,13 @@ import yaml
 
 from tests.command.test_bridge_runs import HOST_LOOP, PAY_RISES, scripted
 from tests.command.test_faults import MOCK, after, checkpoint_of, posix_only
+from tests.running.test_playoff import UNHURRIED
 from tests.support import reading
 from tests.support.commands import Learn, behavior
 from tests.support.experience import random_observations, spec_of
 from tests.support.optional import needs_mlagents
 from tests.support.running import api_train
+from unity_bridge.evaluation import race
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.export.onnx_model import OnnxModel
 
@@ -91,6 +94,7 @@ def test_a_forced_run_that_is_killed_before_its_first_checkpoint_begins_at_the_f
     status.write_text(old, encoding="utf-8")
     Learn(tmp_path, config, *MOCK, "--force").wait_for("Step: 400.").kill()
     assert not status.exists()
+    assert [path.name for path in (tmp_path / "results").iterdir()] == ["run"]  # A typed --force keeps no copy.
     status.write_text(old, encoding="utf-8")  # as the first release left it
     api_train(tmp_path, config | scripted(max_steps=10), resume=True)
     assert "lesson 'low'" in caplog.text
@@ -124,12 +128,14 @@ def test_paths_and_names_in_any_script_work_under_a_western_code_page(tmp_path):
 
 
 @pytest.mark.windows
-def test_a_killed_a3c_run_leaves_no_worker_and_no_player_and_resumes(tmp_path):
+def test_a_killed_a3c_run_leaves_no_worker_and_no_player_and_resumes_to_a_playoff(tmp_path, caplog, monkeypatch):
     settings = behavior("bridge_a3c", hyperparameters={}, max_steps=10**7, checkpoint_interval=400)
     run = Learn(tmp_path, {"behaviors": {"Scripted": settings}}, *MOCK, "--num-envs", 2)
     for text in ["Connected to player"] * 2 + ["Step: "] * 3:  # on a busy machine, one worker may start much later
         run.wait_for(text)
     assert len(psutil.Process(run.process.pid).children(recursive=True)) >= 2
     settings["max_steps"] = checkpoint_of(run.kill())["step"] + 400
-    run = api_train(tmp_path, {"behaviors": {"Scripted": settings}}, resume=True)
+    monkeypatch.setattr(race, "MOST_EPISODES", 32)
+    run = api_train(tmp_path, {"behaviors": {"Scripted": settings}, "bridge": UNHURRIED}, resume=True)
     assert checkpoint_of(run)["step"] == settings["max_steps"]
+    assert re.search(r"Scripted-best\.onnx\. It scored 3\.\d+ ", caplog.text)  # The workers gave way to a new player.

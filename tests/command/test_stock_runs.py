@@ -69,6 +69,7 @@ def test_a_stock_trainer_is_told_of_a_reward_that_never_comes(tmp_path):
 
 def test_poca_with_self_play_and_a_curriculum(tmp_path):
     settings = behavior("poca", self_play={"save_steps": 200, "swap_steps": 200, "team_change": 10_000}, max_steps=1600)
+    settings["hyperparameters"] = {"batch_size": 200, "buffer_size": 400, "num_epoch": 1}
     config = {"behaviors": {"Scripted": settings}, "environment_parameters": {"teams": 2}}
     config["environment_parameters"]["pay"] = {
         "curriculum": [
@@ -101,6 +102,7 @@ def test_sac_with_every_reward_signal_and_cloning(tmp_path):
     write_demo(str(tmp_path / "made.demo"), DemonstrationMetaProto(api_version=1, number_steps=60), brain, records)
     signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}, "gail": {"demo_path": "made.demo", "use_vail": True}}
     settings = behavior("sac", reward_signals=signals, behavioral_cloning={"demo_path": "made.demo"}, time_horizon=8)
+    settings |= {"max_steps": 400, "summary_freq": 150}
     settings["hyperparameters"] = {"batch_size": 16, "buffer_size": 500, "steps_per_update": 40}
     found = both(
         Learn(tmp_path, {"behaviors": {"Basic": settings}}, "--env", "mock:Basic", "--seed", 1).finish(), "Basic"

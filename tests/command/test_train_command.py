@@ -5,14 +5,15 @@ import json
 import sys
 
 import pytest
+import torch
 import yaml
 
 from tests.command.test_bridge_runs import PAY_RISES, scripted
-from tests.command.test_faults import MOCK, checkpoint_of
+from tests.command.test_faults import MOCK
 from tests.support import reading
-from tests.support.commands import LEARN, TRAIN, Learn
+from tests.support.commands import Learn
 from tests.support.optional import from_mlagents, needs_mlagents
-from tests.support.running import api_train
+from tests.support.running import api_train, train_command
 from unity_bridge.cli import train
 from unity_bridge.cli.main import main
 from unity_bridge.common import ml_agents
@@ -48,8 +49,9 @@ def test_it_trains_with_both_sets_of_tags_and_resumes(tmp_path):
     run = Learn(tmp_path, scripted(), *MOCK, "--train", "--seed", 4, command=WITHOUT_ML_AGENTS).finish()
     assert "--train has no effect" in run.output
     assert "[INFO] Scripted. Step: 400." in run.output
-    assert "--resume" in Learn(tmp_path, scripted(), *MOCK, command=TRAIN).finish(code=1).error
-    run = Learn(tmp_path, scripted(max_steps=1600), *MOCK, "--resume", command=TRAIN).finish()
+    with pytest.raises(SystemExit, match=r"(?s)^\[ERROR\] .*--resume"):
+        train_command(tmp_path, scripted(), *MOCK)
+    train_command(tmp_path, scripted(max_steps=1600), *MOCK, "--resume")
     for folder, tag in (("", "Environment/Cumulative Reward"), ("canonical", "rollout/episode_reward")):
         assert reading.steps(reading.scalars(run.folder / "Scripted" / folder)[tag]) == [400, 800, 1000, 1200, 1600]
     assert yaml.safe_load((run.folder / "configuration.yaml").read_bytes())["env_settings"]["seed"] == 4
@@ -57,24 +59,21 @@ def test_it_trains_with_both_sets_of_tags_and_resumes(tmp_path):
 
 @needs_mlagents
 def test_a_run_begun_with_either_command_resumes_with_the_other_to_the_same_end(tmp_path):
+    def learn_command(*arguments):
+        return Learn(*arguments).finish().folder
+
     left = []
-    for name, commands in (("a", (LEARN, TRAIN)), ("b", (TRAIN, LEARN))):
+    for name, commands in (("a", (learn_command, train_command)), ("b", (train_command, learn_command))):
         (folder := tmp_path / name).mkdir()
         for command, steps, flags in zip(commands, (1000, 2000), (["--seed", 2], ["--resume"]), strict=True):
-            run = Learn(
-                folder,
-                scripted(max_steps=steps) | {"environment_parameters": PAY_RISES},
-                *MOCK,
-                *flags,
-                command=command,
-            ).finish()
-        assert checkpoint_of(run)["step"] == 2000
-        stored = yaml.safe_load((run.folder / "configuration.yaml").read_bytes())
+            run = command(folder, scripted(max_steps=steps) | {"environment_parameters": PAY_RISES}, *MOCK, *flags)
+        assert torch.load(run / "Scripted" / "checkpoint.pt")["step"] == 2000
+        stored = yaml.safe_load((run / "configuration.yaml").read_bytes())
         del stored["env_settings"]["base_port"]
-        names = {path.relative_to(run.folder).as_posix().split("events.out")[0] for path in run.folder.rglob("*")}
-        lessons = json.loads((run.folder / "run_logs" / "training_status.json").read_bytes())["pay"]
-        model = (run.folder / "Scripted.onnx").read_bytes()
-        left.append((names, stored, lessons, reading.scalars(run.folder / "Scripted"), model))
+        names = {path.relative_to(run).as_posix().split("events.out")[0] for path in run.rglob("*")}
+        lessons = json.loads((run / "run_logs" / "training_status.json").read_bytes())["pay"]
+        model = (run / "Scripted.onnx").read_bytes()
+        left.append((names, stored, lessons, reading.scalars(run / "Scripted"), model))
     assert left[0] == left[1]
 
 

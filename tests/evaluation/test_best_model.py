@@ -107,6 +107,7 @@ def test_a_resume_without_checkpoints_changes_nothing(tmp_path, gone):
     assert files_in(run) == left
 
 
+@pytest.mark.usefixtures("player_processes")
 @pytest.mark.parametrize("fault", ["kill", "suspend"])
 def test_the_playoff_goes_on_with_a_restarted_player(tmp_path, caplog, monkeypatch, fault):
     play, struck = episode_runner.EpisodeRunner.play, []

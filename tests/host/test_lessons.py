@@ -10,6 +10,8 @@ from mlagents.trainers.environment_parameter_manager import EnvironmentParameter
 from mlagents.trainers.settings import CompletionCriteriaSettings, EnvironmentParameterSettings
 from mlagents.trainers.training_status import GlobalTrainingStatus
 
+from tests.command.test_bridge_runs import HOST_LOOP
+from tests.command.test_faults import MOCK, checkpoint_of, posix_only
 from tests.support.commands import Learn, behavior
 from unity_bridge.host.lessons import MESSAGES_OF_THE_OLD_LESSON, LessonEpisodes
 
@@ -94,10 +96,13 @@ def test_an_absurd_reward_passes_no_lesson(monkeypatch):
     assert Course(monkeypatch, lessons(0.5)).episode(1e30) == 0
 
 
-def test_a_real_run_passes_only_the_lesson_that_it_has_earned(tmp_path):
+@posix_only
+def test_a_real_run_passes_only_the_lesson_that_it_has_earned_and_saves_on_sigterm(tmp_path):
     """The scene's episodes are worth 4 or 8 times `pay`."""
     pay = lessons(0.5, -0.9, name="Scripted", values=[1, -1, 1], min_lesson_length=4, signal_smoothing=True)
-    config = {"behaviors": {"Scripted": behavior(max_steps=400)}, "environment_parameters": {"pay": pay}}
-    output = Learn(tmp_path, config, "--env", "mock:Scripted", env={"UNITY_BRIDGE_LOOP": "host"}).finish().output
-    assert "is in lesson 'lesson-1'" in output
-    assert "is in lesson 'last'" not in output
+    config = {"behaviors": {"Scripted": behavior(max_steps=10**7)}, "environment_parameters": {"pay": pay}}
+    run = Learn(tmp_path, config, *MOCK, env=HOST_LOOP).wait_for("Step: 400.")
+    run.process.terminate()
+    assert checkpoint_of(run.finish())["step"] >= 400
+    assert "is in lesson 'lesson-1'" in run.output
+    assert "is in lesson 'last'" not in run.output

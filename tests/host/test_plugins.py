@@ -1,10 +1,14 @@
 """The plugin works beside other plugins, and in an ML-Agents that has changed."""
 
 import json
+import os
+import subprocess
+
+import torch
 
 from tests.command.test_bridge_runs import scripted
-from tests.command.test_faults import MOCK, after, checkpoint_of
-from tests.support.commands import Learn
+from tests.command.test_faults import after, checkpoint_of
+from tests.support.commands import Learn, free_ports, installed, on_path, without_playoff
 from tests.support.running import launch_of
 
 WRITER = """
@@ -25,18 +29,24 @@ def installed_writer(folder):
     (metadata := folder / "their_writer-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: their-writer\nVersion: 1\n", "utf-8")
     (metadata / "entry_points.txt").write_text("[mlagents.stats_writer]\ntheirs = their_writer:writers\n", "utf-8")
-    return {"PYTHONPATH": str(folder)}
+    return on_path(folder)
 
 
-def assert_fed_once(run):
-    fed = [json.loads(line.removeprefix("WRITER")) for line in run.output.splitlines() if line.startswith("WRITER")]
+def assert_fed_once(output):
+    fed = [json.loads(line.removeprefix("WRITER")) for line in output.splitlines() if line.startswith("WRITER")]
     assert [each[:2] for each in fed] == [["Scripted", 400], ["Scripted", 500]]
     assert {each[2] for each in fed} <= {1, 2}
-    assert run.output.count("Scripted. Step: 400.") == 1
+    assert output.count("Scripted. Step: 400.") == 1
 
 
-def test_another_plugins_stats_writer_is_fed_by_the_direct_loop(tmp_path):
-    assert_fed_once(Learn(tmp_path, scripted(max_steps=500), *MOCK, env=installed_writer(tmp_path)).finish())
+def test_the_experiment_command_trains_on_the_direct_loop_and_feeds_another_plugins_stats_writer(tmp_path):
+    config = scripted(max_steps=500) | {"env_settings": {"env_path": "mock:Scripted", "base_port": free_ports()}}
+    (tmp_path / "config.yaml").write_text(json.dumps(without_playoff(config)), "utf-8")
+    command, env = [*installed("mlagents-run-experiment"), "config.yaml"], os.environ | installed_writer(tmp_path)
+    output = subprocess.check_output(command, cwd=tmp_path, env=env, stderr=subprocess.STDOUT, encoding="utf-8")
+    assert "the direct loop runs" in output
+    assert_fed_once(output)
+    assert torch.load(tmp_path / "results" / "ppo" / "Scripted" / "checkpoint.pt")["step"] == 500
 
 
 def test_a_patch_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path):
@@ -48,7 +58,7 @@ def test_a_patch_that_does_not_fit_is_left_out_and_the_host_loop_trains(tmp_path
     run = Learn(tmp_path, scripted(max_steps=500), "--env", build, command=after(changed), env=env).finish()
     assert run.output.count("does not recognise this ML-Agents' run_training") == 1
     assert checkpoint_of(run)["step"] == 500
-    assert_fed_once(run)
+    assert_fed_once(run.output)
 
 
 ALL_CHANGED = """

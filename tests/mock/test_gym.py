@@ -11,8 +11,9 @@ import pytest
 
 from tests.mock.gym_tasks import PICTURE
 from tests.support import reading
-from tests.support.commands import ROOT, Learn, behavior, playing
+from tests.support.commands import ROOT, behavior, on_path, playing
 from tests.support.optional import from_mlagents
+from tests.support.running import api_train
 from unity_bridge.cli.main import main
 from unity_bridge.mock.errors import MockError
 from unity_bridge.mock.launcher import resolve_env, write_launcher
@@ -22,7 +23,7 @@ OWN = "gym:tests.mock.gym_tasks:Test/{}-v0"
 
 @pytest.fixture(autouse=True)
 def _players_find_the_tasks(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", on_path(ROOT)["PYTHONPATH"])
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_spaces_become_sensors_and_actions_and_a_time_limit_interrupts(tmp_path,
 
 def test_a_run_on_mujoco_agrees_with_the_players_count_and_its_model_plays(tmp_path, capsys):
     config = {"behaviors": {"Hopper": behavior(max_steps=800, summary_freq=800)}}
-    run = Learn(tmp_path, config, "--env", "gym:Hopper-v4", "--env-args", "--agents", 1).finish()
+    run = api_train(tmp_path, config, "gym:Hopper-v4", env_args=["--agents", 1])
     log = (run.folder / "run_logs" / "Player-0.log").read_text("utf-8")
     counted = [float(reward) for step, reward in re.findall(r"step (\d+), .* reward (\S+)", log) if int(step) <= 800]
     found = reading.scalars(run.folder / "Hopper" / "canonical")

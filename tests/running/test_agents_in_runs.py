@@ -8,7 +8,7 @@ import torch
 from tests.running.test_direct_loop import assert_only_whole_scripted_episodes
 from tests.running.test_learner import trained
 from tests.support import reading
-from tests.support.commands import ROOT, Learn, behavior
+from tests.support.commands import ROOT, Learn, behavior, on_path
 from tests.support.experience import spec_of
 from tests.support.optional import needs_mlagents
 from tests.support.running import api_train, read_config
@@ -115,7 +115,7 @@ def test_off_policy_agents_and_another_packages_train_on_the_host_loop(tmp_path)
             "Crane": crane,
         }
     }
-    env = {"PYTHONPATH": str(tmp_path), "UNITY_BRIDGE_LOOP": "host"}
+    env = on_path(tmp_path) | {"UNITY_BRIDGE_LOOP": "host"}
     run = Learn(
         tmp_path, config, "--env", "mock:Harbor", env=env, command=[sys.executable, "-m", "mlagents.trainers.learn"]
     ).finish()

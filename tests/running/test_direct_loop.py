@@ -18,7 +18,7 @@ from unity_bridge.wire.players import Players
 
 
 @pytest.fixture(autouse=True)
-def _no_player_is_left():
+def _no_player_is_left(player_processes):
     before = set(psutil.Process().children(recursive=True))
     yield
     assert set(psutil.Process().children(recursive=True)) <= before

@@ -42,6 +42,7 @@ def test_an_endless_episode_is_given_up(tmp_path, capsys):
         play(tmp_path, capsys, 2, ActionSpec(1, (2,)), "--env", "mock:Scripted", "--max-length", "5")
 
 
+@pytest.mark.usefixtures("player_processes")
 def test_a_video_shows_the_game_as_it_moves(tmp_path, capsys):
     path = tmp_path / "new folder" / "卡丁车.GIF"
     main(

@@ -106,19 +106,20 @@ def test_a_replay_that_would_not_fit_is_made_smaller(tmp_path, caplog, monkeypat
 
 @pytest.mark.parametrize("trainer", ["bridge_ppo", "bridge_dqn"])
 def test_a_behaviour_plays_without_learning_beside_one_that_is_added(tmp_path, caplog, trainer):
-    own = small(trainer) | {"max_steps": 2000, "network_settings": {"normalize": True, "hidden_units": 8}}
-    first = run_of(tmp_path / "first", {"default_settings": own})
+    own = small(trainer) | {"max_steps": 200, "network_settings": {"normalize": True, "hidden_units": 8}}
+    early = own | {"max_steps": 1500}  # This lasts until the second behaviour has appeared.
+    first = run_of(tmp_path / "first", {"behaviors": {"Old": early, "Crane": own}})
     train(tmp_path, "Harbor", None, run=first, env_args=["--behavior-name", "Old"])
     start = str(tmp_path / "first" / "Old" / "checkpoint.pt").replace("/", "\\")
     still = {"hyperparameters": own["hyperparameters"] | {"learning_rate": 0}}
     for index, frozen in enumerate([{"max_steps": 0}, still]):
         config = {"behaviors": {"Tug": own | frozen | {"init_path": start}, "Crane": own}}
         learners = train(tmp_path, "Harbor", None, run=run_of(tmp_path / str(index), config))
-        assert (learners["Tug"].updates, learners["Crane"].step) == (0, 2000)
+        assert (learners["Tug"].updates, learners["Crane"].step) == (0, 200)
         torch.testing.assert_close(actor_in(tmp_path / str(index), "Tug"), actor_in(tmp_path / "first", "Old"))
     assert "WARNING" not in caplog.text
 
-    added = run_of(tmp_path / "added", {"default_settings": own}, initialize_from=tmp_path / "first")
+    added = run_of(tmp_path / "added", {"behaviors": {"Tug": early, "Crane": own}}, initialize_from=tmp_path / "first")
     train(tmp_path, "Harbor", None, run=added)
     assert "Tug starts afresh" in caplog.text
     assert "Crane: starting from the weights" in caplog.text

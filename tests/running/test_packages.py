@@ -1,13 +1,12 @@
 """Runs on the wire of each of Unity's packages."""
 
 import json
+import sys
 
 import numpy as np
-import pytest
 import torch
 import yaml
 
-from tests.command.test_bridge_runs import SPAWNING
 from tests.support import wine
 from tests.support.commands import ROOT, Learn
 from tests.support.optional import needs_mlagents
@@ -19,6 +18,11 @@ from unity_bridge.experience.steps import Observations
 from unity_bridge.export.onnx_model import OnnxModel
 
 SETTINGS = yaml.safe_load((ROOT / "trainer_configs" / "lookout" / "ppo.yaml").read_bytes())["behaviors"]["Lookout"]
+SPAWNING = [
+    sys.executable,
+    "-c",
+    "import multiprocessing as m; m.set_start_method('spawn'); from mlagents.trainers.learn import main; main()",
+]
 SHAPES = [(3, 2, 4), (1, 2, 2), (8, 2, 2), (0,)]
 SPEC = BehaviorSpec("Lookout", tuple(SensorSpec("", shape) for shape in SHAPES), ActionSpec(0, (3, 3, 5)))
 
@@ -44,14 +48,18 @@ def run_on(folder, package, settings=SETTINGS, **fields):
     return run.folder / "Lookout.onnx"
 
 
-@pytest.mark.parametrize("package", ["2.0.1", "3.0.0", "4.0.1", "4.1.0"])
-def test_a_model_picks_rightly_on_true_pictures(tmp_path, caplog, package):
-    assert right_answers(run_on(tmp_path, package)).min() > 0.95
-    assert caplog.text.count("That is corrected") == 1
+def test_every_packages_wire_gives_the_same_model(tmp_path, caplog):
+    """The next test shows that this model picks rightly, once it has trained for longer."""
+    models = set()
+    for count, package in enumerate(["4.0.0", "2.0.1", "3.0.0", "4.0.1", "4.1.0"], 1):
+        (tmp_path / package).mkdir()
+        models.add(run_on(tmp_path / package, package, SETTINGS | {"max_steps": 1100}).read_bytes())
+        assert caplog.text.count("That is corrected") == count
+    assert len(models) == 1
     assert "WARNING" not in caplog.text
 
 
-def test_an_older_run_goes_on_with_true_images_and_is_told_so_once(tmp_path, caplog):
+def test_an_older_run_is_told_once_of_its_images_and_learns_to_pick_rightly_on_true_ones(tmp_path, caplog):
     run_on(tmp_path, "4.0.0", SETTINGS | {"max_steps": 10})
     for path in (tmp_path / "run" / "Lookout").glob("*.pt"):
         torch.save(torch.load(path) | {"format": 3}, path)

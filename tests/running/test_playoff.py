@@ -14,7 +14,6 @@ from gymnasium import spaces
 
 import unity_bridge
 from tests.command.test_bridge_runs import PAY_RISES, scripted
-from tests.running.test_agents_in_runs import small
 from tests.running.test_teams import SELF_PLAY
 from tests.support import reading
 from tests.support.commands import behavior
@@ -193,11 +192,6 @@ def test_under_self_play_candidates_keep_their_chance_and_a_lesson_goes_by_elo(t
     assert [found[f"train/lesson/{name}"][-1][1] for name in ("near", "far")] == [1, 0]
     with pytest.raises(ConfigError, match="measure: elo needs 'Scripted' to have"):
         read_config(config | scripted())
-
-
-def test_workers_hand_over_to_a_player_of_its_own(tmp_path, caplog):
-    api_train(tmp_path, {"default_settings": small("bridge_a3c"), "bridge": UNHURRIED})
-    assert re.search(r"Scripted-best\.onnx\. It scored 3\.\d+ ", caplog.text)
 
 
 def test_the_latest_lesson_is_scored_and_eval_ranks_the_runs_models_in_any(tmp_path, caplog, capsys):

@@ -118,6 +118,7 @@ def test_a_checkpoint_that_an_older_torch_would_run_is_not_read(tmp_path, monkey
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows starts an installed command, which has no such import")
+@pytest.mark.usefixtures("player_processes")
 def test_a_mock_scene_imports_nothing_from_the_working_folder(tmp_path, monkeypatch):
     for name in ("grpc", "psutil"):
         (tmp_path / f"{name}.py").write_text("open('imported', 'w').close()", encoding="utf-8")

@@ -29,6 +29,11 @@ def installed(command):
     return [sys.executable, "-m", entry.module]
 
 
+def on_path(folder):
+    """The environment variable with which a new Python also imports from this folder."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def free_ports(count=4):
     """The first of a few in a row, below the range from which outgoing connections take theirs."""
     for base in range(20000 + os.getpid() % 500 * 20, 32000, count):

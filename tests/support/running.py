@@ -2,10 +2,12 @@
 
 import contextlib
 
+import pytest
 import yaml
 
 import unity_bridge
 from tests.support.commands import ROOT, free_ports, without_playoff
+from unity_bridge.cli.main import main
 from unity_bridge.common.pending_writes import PendingWrites
 from unity_bridge.config.document import ConfigErrors, Node, parse
 from unity_bridge.config.parameters import bind_parameters
@@ -76,3 +78,12 @@ def api_train(folder, config, env="mock:Scripted", **keywords):
     where = {"results_dir": folder / "results", "run_id": "run", "base_port": free_ports()}
     config = without_playoff(config) if config and isinstance(config, dict) else config
     return unity_bridge.train(config, env, **where | keywords)
+
+
+def train_command(folder, config, *flags):
+    """`unity-bridge train`, as `Learn` would run it. Returns the run's folder."""
+    (folder / "config.yaml").write_text(yaml.safe_dump(without_playoff(config)), encoding="utf-8")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        main(["train", "config.yaml", "--run-id", "run", "--base-port", str(free_ports()), *map(str, flags)])
+    return folder / "results" / "run"

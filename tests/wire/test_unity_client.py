@@ -18,6 +18,7 @@ from unity_bridge.wire import players
 from unity_bridge.wire.players import LaunchOptions, Players
 from unity_bridge.wire.process import proxy_exceptions
 
+pytestmark = pytest.mark.usefixtures("player_processes")
 TICK = 0.02
 
 
