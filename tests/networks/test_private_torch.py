@@ -44,10 +44,17 @@ def test_the_agents_import_and_train_without_all_of_them():
     assert done.stderr.count("could not be captured") == 1
 
 
+@pytest.fixture(scope="module")
+def expected():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(steps, "PATIENCE", 2)
+        trained(agent := agent_for("sac", (VECTOR,)), rounds=8)
+    return agent
+
+
 @pytest.mark.parametrize("name", FOR_CAPTURING + KERNELS)
-def test_the_public_way_gives_the_same_weights(monkeypatch, name):
+def test_the_public_way_gives_the_same_weights(monkeypatch, expected, name):
     monkeypatch.setattr(steps, "PATIENCE", 2)
-    trained(expected := agent_for("sac", (VECTOR,)), rounds=8)
     monkeypatch.setattr(Capturer, "has_warned", False)
     monkeypatch.delattr(name)
     if name.endswith("TorchDispatchMode"):  # It is looked up when the tape's module is imported.

@@ -36,9 +36,9 @@ def trained_with(folder, scene, settings, bridge, **launch):
 
 
 def test_evaluation_leaves_training_exactly_as_it_was(tmp_path):
-    settings = behavior(max_steps=1800)
-    plain, _ = trained_with(tmp_path / "plain", "CartPole", settings, None)
-    examined, found = trained_with(tmp_path / "examined", "CartPole", settings, EVALUATION)
+    settings, many = behavior(max_steps=1800), {"env_args": ["--agents", "20"]}
+    plain, _ = trained_with(tmp_path / "plain", "CartPole", settings, None, **many)
+    examined, found = trained_with(tmp_path / "examined", "CartPole", settings, EVALUATION, **many)
     assert torch.equal(examined.agent.optimizer.flat, plain.agent.optimizer.flat)
     assert reading.steps(found["eval/episode_reward"]) == [800, 1600, 1800]
     assert reading.values(found["diagnostics/evaluating_share"])[0] > 0

@@ -19,6 +19,7 @@ from unity_bridge.collecting.agent_manager import AgentManager
 from unity_bridge.collecting.policies import ZeroPolicy
 from unity_bridge.common.errors import BridgeError, ConfigError, PlayerError, SceneError
 from unity_bridge.metrics import schema
+from unity_bridge.mock.scenes import harbor
 from unity_bridge.running import self_play
 from unity_bridge.running.callbacks.progress import Progress
 from unity_bridge.wire import players
@@ -105,10 +106,10 @@ def test_a_replay_that_would_not_fit_is_made_smaller(tmp_path, caplog, monkeypat
 
 
 @pytest.mark.parametrize("trainer", ["bridge_ppo", "bridge_dqn"])
-def test_a_behaviour_plays_without_learning_beside_one_that_is_added(tmp_path, caplog, trainer):
+def test_a_behaviour_plays_without_learning_beside_one_that_is_added(tmp_path, caplog, monkeypatch, trainer):
+    monkeypatch.setattr(harbor.Cranes, "first_tick", 10)
     own = small(trainer) | {"max_steps": 200, "network_settings": {"normalize": True, "hidden_units": 8}}
-    early = own | {"max_steps": 1500}  # This lasts until the second behaviour has appeared.
-    first = run_of(tmp_path / "first", {"behaviors": {"Old": early, "Crane": own}})
+    first = run_of(tmp_path / "first", {"default_settings": own})
     train(tmp_path, "Harbor", None, run=first, env_args=["--behavior-name", "Old"])
     start = str(tmp_path / "first" / "Old" / "checkpoint.pt").replace("/", "\\")
     still = {"hyperparameters": own["hyperparameters"] | {"learning_rate": 0}}
@@ -119,7 +120,7 @@ def test_a_behaviour_plays_without_learning_beside_one_that_is_added(tmp_path, c
         torch.testing.assert_close(actor_in(tmp_path / str(index), "Tug"), actor_in(tmp_path / "first", "Old"))
     assert "WARNING" not in caplog.text
 
-    added = run_of(tmp_path / "added", {"behaviors": {"Tug": early, "Crane": own}}, initialize_from=tmp_path / "first")
+    added = run_of(tmp_path / "added", {"default_settings": own}, initialize_from=tmp_path / "first")
     train(tmp_path, "Harbor", None, run=added)
     assert "Tug starts afresh" in caplog.text
     assert "Crane: starting from the weights" in caplog.text
