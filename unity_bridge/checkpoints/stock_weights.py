@@ -72,7 +72,9 @@ def stock_actor(policy: Mapping[str, Tensor], spec: BehaviorSpec) -> Actor | Non
     memory = MemorySettings(memory_size=memory_size) if memory_size else None
     head = SquashedHead if "head.log_std.weight" in weights else GaussianHead
     for encoder in typing.get_args(ImageEncoderType) if layers else ():
-        network = NetworkSettings(bool(_normalizers(policy)), layers[0], len(layers), encoder, memory, "none")
+        network = NetworkSettings(
+            bool(_normalizers(policy)), layers[0], len(layers), encoder, memory, goal_conditioning_type="none"
+        )
         with contextlib.suppress(SceneError), torch.random.fork_rng(devices=[]):  # An image may be too small for it.
             if shapes_of((actor := Actor(spec, network, head)).state_dict()) == shapes_of(weights):
                 actor.load_state_dict(weights)
