@@ -29,8 +29,6 @@ class NetworkSettings:
     num_layers: int = setting(2, "Hidden layers after the sensors' encoders; 0 counts as 1.", at_least=0, at_most=32)
     vis_encode_type: ImageEncoderType = setting("simple", "The encoder of cameras and grids.")
     memory: MemorySettings | None = setting(None, "Adds an LSTM.")
-    layer_norm: bool = setting(False, "Normalise the output of each hidden layer.")
-    memory_skip: bool = setting(False, "With `memory`: one more layer reads the LSTM together with what is seen now.")
     goal_conditioning_type: Literal["hyper", "none"] = setting(
         "hyper", "`hyper`: goal signals also generate the last hidden layer's weights."
     )
@@ -38,6 +36,8 @@ class NetworkSettings:
     critic_only: list[str] | None = setting(
         None, "Names of sensors that only the critic reads. The exported model takes them, and ignores them."
     )
+    layer_norm: bool = setting(False, "Normalise the output of each hidden layer.")
+    memory_skip: bool = setting(False, "With `memory`: one more layer reads the LSTM together with what is seen now.")
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # ML-Agents also builds at least one layer.
