@@ -53,7 +53,7 @@ def measure(name: str, seed: int, results: Path, saved: Path) -> None:
     flags = ["--episodes", str(task.episodes), "--seed", "1000", "--base-port", str(next_port())]
     flags += ["--env-args", "--agents", str(min(task.episodes, 48))]
     reports = evaluate([best, best.with_name(best.name.replace("-best", ""))], task.scene, *flags)
-    named, last = (round(each["mean_reward"] + each.get("mean_group_reward", 0), 3) for each in reports)
+    named, last = (round(each.get("scene_stats", {}).get("Solved", each["mean_reward"]), 3) for each in reports)
     print(name, seed, named, last, flush=True)
     save(saved, {"run": [name, str(seed)], "seconds": round(seconds), "named": named, "last": last})
 

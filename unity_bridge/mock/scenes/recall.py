@@ -31,6 +31,8 @@ class Recall(Agents):
 
     def act(self, rows: np.ndarray) -> None:
         """On the last decision, pay 1 for the right cue and end the episode."""
+        if not self.step_count.any():
+            return  # The trainer reset the scene earlier in this tick, and nobody has seen the new cue yet.
         asked = np.flatnonzero(self.age == DELAY)
         self.age += 1
         self.reward[asked] = self.discrete[asked, 0] == self.cue[asked]
