@@ -92,7 +92,7 @@ def test_a_new_observation_earns_more_than_a_known_one_and_the_bonus_sums_to_not
     for _ in range(150):
         search.bonus([known], 64)
     bonus = search.bonus([torch.cat([known, torch.eye(3)[2:]])], 64)
-    assert bonus[-1] > 5 > 1 > bonus[:-1].max() and abs(bonus.sum()) < 1e-3
+    assert bonus[-1] > 2 > 1 > bonus[:-1].max() and abs(bonus.sum()) < 1e-3
 
 
 @pytest.mark.parametrize("trainer_type", ["bridge_ppo", "bridge_auto"])

@@ -38,7 +38,7 @@ from unity_bridge.networks.padding import mean_squared_error
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
 _VALUES_PER_PASS = 2**22  # This bounds the memory needed to encode a rollout's images.
-NOVELTY_BONUS, NOVELTY_BATCH = 0.015, 256  # The bonus per decision is about this share of the reward that is sought.
+NOVELTY_BONUS, NOVELTY_BATCH = 0.008, 256  # The bonus per decision is about this share of the reward that is sought.
 
 
 @dataclass(frozen=True)

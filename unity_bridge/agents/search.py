@@ -24,7 +24,10 @@ PENALTY_WORTH = 0.25  # A penalty counts as this much of a find, since avoiding 
 LAST_PROGRESS = 0.75  # Whatever has been found, the rest of the run is left to the policy that is exported.
 RECENT = 256  # The usual reward is the median of at least this many.
 HORIZON = 100  # A reward that comes at every decision adds up to about this many times its size.
-MOST_NOVEL = 10.0  # An observation counts as at most this many times as new as the others of its batch.
+UNKNOWN_SIZE = 1000  # A reward that has not been found is taken to be worth the time penalty of this many decisions.
+# An observation counts as at most this many times as new as the mean of its batch. Otherwise staring at a rare sight,
+# such as the goal, would pay more than reaching it.
+MOST_NOVEL = 3.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ class Search(nn.Module):
     @property
     def reward_size(self) -> float:
         """The mean size of the finds. Until there is one, this is a guess from the time penalty."""
-        return max(self._sizes / self._finds if self._finds else 0, HORIZON * abs(self._usual)) or 1.0
+        if not self._finds:
+            return UNKNOWN_SIZE * abs(self._usual) or 1.0
+        return max(self._sizes / self._finds, HORIZON * abs(self._usual)) or 1.0
 
     def notice(self, data: Transitions) -> None:
         """Count the rewards that say more than a constant time penalty does."""
