@@ -60,16 +60,20 @@ def test_a_short_runs_targets_follow_the_critics_sooner(max_steps, tau):
     [({}, 3, 0.95), ({}, 100, 0.98), ({}, 200, 0.99), ({"extrinsic": {"gamma": 0.8}}, 100, 0.8)],
 )
 def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, gamma):
-    probe = Probe(lambda sign, age, actions: 1.0, length)
+    probe = Probe(lambda sign, age, actions: 1.0 * (age == length - 1), length)
     settings = settings_of(probe.spec, reward_signals=signals)
     agent = type(make_agent("bridge_auto", probe.spec))(settings.blueprint(probe.spec, CPU))
     agent.notice(played(probe))
     assert agent.gammas[0] == pytest.approx(gamma)
 
 
-@pytest.mark.parametrize(("ending", "gamma"), [(TRUNCATED, 0.99), (TERMINATED, 0.995)])
-def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_resuming(ending, gamma):
-    probe = Probe(lambda sign, age, actions: 1.0, 500, ending=ending)
+@pytest.mark.parametrize(
+    ("pay", "length", "ending", "gamma"),
+    [(1.0, 500, TRUNCATED, 0.99), (0.0, 500, TERMINATED, 0.995), (1.0, 5, TERMINATED, 0.995)],
+    ids=["a time limit", "a true ending", "an agent that falls early"],
+)
+def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_resuming(pay, length, ending, gamma):
+    probe = Probe(lambda sign, age, actions: pay, length, ending=ending)
     first, resumed = (
         type(make_agent("bridge_auto", probe.spec))(settings_of(probe.spec).blueprint(probe.spec, CPU)) for _ in "ab"
     )
@@ -99,7 +103,7 @@ def test_the_rewards_size_changes_nothing(scale):
 
 
 def test_a_projection_keeps_the_mean_and_stops_at_the_edge():
-    critic, chances = CategoricalCritic(spec_of(), NetworkSettings(), 8), torch.rand(4, POINTS).softmax(dim=1)
+    critic, chances = CategoricalCritic(spec_of(), NetworkSettings(), 8, "layer"), torch.rand(4, POINTS).softmax(dim=1)
     reward, discount = torch.tensor([0.33, -1.07, 5.0, -99.0]), torch.tensor([0.9, 0.0, 0.0, 1.0])
     targets, _ = critic.projected(chances, reward, discount)
     torch.testing.assert_close(targets.sum(dim=1), torch.ones(4))
@@ -145,9 +149,9 @@ def test_a_joined_sample_keeps_each_rows_observations(length):
 
 @pytest.mark.parametrize("shown", [False, True])
 def test_demonstrations_teach_a_reward_that_chance_never_finds(shown):
-    secret = np.array([3, 1, 4, 1, 2, 0, 2])
+    secret = np.array([3, 1, 4, 1, 2, 0, 2, 4, 3])
     probe = Probe(
-        lambda sign, age, actions: 1000.0 * (actions.discrete == secret).all(axis=1), actions=ActionSpec(0, (5,) * 7)
+        lambda sign, age, actions: 1000.0 * (actions.discrete == secret).all(axis=1), actions=ActionSpec(0, (5,) * 9)
     )
     data = played(probe)
     expert = data._replace(

@@ -95,6 +95,17 @@ def test_a_new_observation_earns_more_than_a_known_one_and_the_bonus_sums_to_not
     assert bonus[-1] > 2 > 1 > bonus[:-1].max() and abs(bonus.sum()) < 1e-3
 
 
+def test_ppo_prefers_the_step_that_leads_somewhere_new_until_the_search_ends():
+    agent = searching(spec=spec_of(actions=ActionSpec(1)), lambd=0.0, learning_rate=0.0)
+    data = irregular_experience(agent).in_episode_order()
+    (seen,), memory = data.observations.sensors, data.observations.memory
+    seen[:], memory[:], data.reward[:] = 0.1, 0, 0
+    seen[data.next_obs_index[7]] = 3
+    assert agent.prepare(data).targets.advantage.argmax() == 7
+    (done := searching(spec=agent.blueprint.spec)).search.end()
+    assert not done.prepare(data).targets.advantage.any()
+
+
 @pytest.mark.parametrize("trainer_type", ["bridge_ppo", "bridge_auto"])
 def test_it_finds_a_reward_that_takes_fifteen_equal_choices(trainer_type):
     """Choices that are drawn anew would find it in one episode of 32,768."""

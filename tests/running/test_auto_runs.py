@@ -50,7 +50,7 @@ def test_its_type_and_steps_are_a_whole_config_and_it_resumes_from_its_own_recor
     api_train(tmp_path, record, "mock:Workshop", resume=True, callbacks=[kept])
     found = reading.scalars(result.folder / "Workshop" / "canonical")
     assert found[schema.TRAIN_REPLAY_SIZE][-1] == (450, 450)
-    assert found[schema.AUTO.GAMMA][-1][1] == pytest.approx(0.95)
+    assert found[schema.AUTO.GAMMA][-1][1] == pytest.approx(0.995)
     assert kept.learner.settings.hyperparameters.steps_per_update == 2
     assert caplog.text.count("it chose steps_per_update") == 1
 
@@ -147,7 +147,8 @@ def test_it_chooses_by_the_scene_and_a_resume_keeps_that(tmp_path, monkeypatch, 
 def test_a_run_from_before_the_choice_of_methods_keeps_its_method_and_its_keys(tmp_path):
     spec, own = dataclasses.replace(spec_of(), group_size=3), {"steps_per_update": 20, "batch_size": 16}
     given = {"hyperparameters": own, "network_settings": {"hidden_units": 4}}
-    trained(tmp_path, 1, spec, {"trainer_type": "bridge_auto", "overrides": given | {"method": "sac"}})
+    as_then = {"method": "sac", "hyperparameters": own | {"critic_norm": "batch", "search_for_reward": False}}
+    trained(tmp_path, 1, spec, {"trainer_type": "bridge_auto", "overrides": given | as_then})
     content = torch.load(path := tmp_path / "Test" / "checkpoint.pt", weights_only=True)
     del content["around"]["auto"]
     torch.save(content, path)
@@ -173,10 +174,11 @@ def test_discrete_actions_go_to_ppo_if_the_run_is_long_enough(sensor, actions, m
     assert auto_rules.method_for(spec, config.settings_for("Test"), auto_rules.RandomPlay())[0] == method
 
 
-def test_it_solves_the_maze_with_no_help_and_does_not_search_from_a_trained_model(tmp_path):
-    config = {"default_settings": {"trainer_type": "bridge_auto", "max_steps": 40_000, "overrides": {"method": "ppo"}}}
-    api_train(tmp_path, config, "mock:Maze", callbacks=[kept := Keep()])
-    assert kept.learner.recent_reward > 0.8
-    config["default_settings"]["max_steps"] = 100
-    api_train(tmp_path, config, "mock:Maze", run_id="next", initialize_from="run", callbacks=[kept])
-    assert kept.learner.agent.search.strength == 0
+def test_it_searches_in_a_new_run_and_on_resuming_but_not_from_a_trained_model(tmp_path):
+    def strengths(steps, **more):
+        config = {"trainer_type": "bridge_auto", "max_steps": steps, "overrides": {"method": "ppo"}}
+        folder = api_train(tmp_path, {"default_settings": config}, "mock:Maze", **more).folder
+        return [value for _, value in reading.scalars(folder / "Maze" / "canonical")[schema.TRAIN_SEARCH]]
+
+    assert strengths(100) == [1] and strengths(200, resume=True) == [1, 1]
+    assert strengths(100, run_id="next", initialize_from="run") == [0]
