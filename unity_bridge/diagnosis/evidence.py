@@ -11,6 +11,7 @@ from unity_bridge.diagnosis.action_effects import Trials
 from unity_bridge.diagnosis.episodes import EpisodeStats
 from unity_bridge.diagnosis.sensor_ranges import SensorRange
 from unity_bridge.experience import tables, transitions
+from unity_bridge.experience.action_changes import ActionChanges
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import Actions
 from unity_bridge.experience.transitions import Transitions
@@ -32,6 +33,7 @@ class Evidence:
         self.spec, self.episodes = spec, EpisodeStats()
         self.sensors = [SensorRange(index, sensor) for index, sensor in enumerate(spec.sensors) if sensor.size]
         self.actions: Actions | None = None  # These are the latest sample's actions, in Unity's range.
+        self._changes, self._changes_so_far = ActionChanges(), ActionChanges()  # The first are those actions'.
         self.effects: list[bool | None] = []
         self.reward_is_steady = False  # This is True if most decisions of the first sample had the same reward.
         self._to_unity, self._steps = to_unity, steps
@@ -62,6 +64,7 @@ class Evidence:
         for sensor in self.sensors:
             sensor.add(data)
         self._actions.append(action := self._to_unity(data.action))
+        self._changes_so_far.add(data, action)
         if self._tests_effects:
             self._trials.append(Trials.of(self.spec, data, action))
             while sum(len(each.step) for each in self._trials) - len(self._trials[0].step) >= TRIALS:
@@ -72,12 +75,12 @@ class Evidence:
         if self._waiting:
             self._analyse_waiting()
         if self._actions and (self.actions is None or sum(len(each.discrete) for each in self._actions) >= 500):
-            self.actions = tables.concatenate(list(self._actions))
+            self.actions, self._changes = tables.concatenate(list(self._actions)), self._changes_so_far
         if self._trials and self.episodes.has_explored:
             trials = tables.take(tables.concatenate(list(self._trials)), slice(-TRIALS, None))
             self.effects = action_effects.effects(self.spec.actions, trials)
             self.reward_is_steady = np.isclose(trials.reward, np.median(trials.reward)).mean() > 0.8
-        self._tests_effects = False
+        self._tests_effects, self._changes_so_far = False, ActionChanges()
         self._actions.clear()
         self._trials.clear()
         now = self.episodes.decisions
@@ -89,7 +92,10 @@ class Evidence:
         return [each.as_dict() for each in self.sensors if each.rows]
 
     def action_shares(self) -> list[dict[str, Any]]:
-        """Return a histogram of each action: over equal bins from -1 to 1, or over a discrete branch's choices."""
+        """Return a histogram of each action: over equal bins from -1 to 1, or over a discrete branch's choices.
+
+        Each comes with the action's mean change between decisions, where episodes have more than one.
+        """
         if self.actions is None:
             return []
         continuous, discrete = (each.T[:MOST_ACTIONS_LISTED] for each in self.actions)
@@ -97,8 +103,11 @@ class Evidence:
             "continuous": [np.histogram(each.clip(-1, 1), ACTION_BINS, (-1, 1))[0] for each in continuous],
             "branch": list(map(np.bincount, discrete, [None] * len(discrete), self.spec.actions.branches)),
         }
+        means, split = np.round(self._changes.means, 4).tolist(), self.spec.actions.continuous
+        changes = {"continuous": means[:split], "branch": means[split:]}
         return [
             {"kind": kind, "index": index, "shares": (each / each.sum()).round(4).tolist()}
+            | ({"change": changes[kind][index]} if means else {})
             for kind, of_kind in counts.items()
             for index, each in enumerate(of_kind)
         ]
