@@ -15,7 +15,7 @@ from unity_bridge.checkpoints.run_folder import LOGS, STATUS_FILE
 from unity_bridge.common.errors import BridgeError, did_you_mean
 from unity_bridge.common.files import safe_name
 from unity_bridge.config.document import ConfigErrors, Node
-from unity_bridge.config.parameters import SECTION, Curricula, as_section, bind_parameters
+from unity_bridge.config.parameters import SECTION, Curricula, bind_parameters, values_in_lessons
 from unity_bridge.config.stored import CONFIGURATION_FILE, stored_config
 
 log = logging.getLogger(__name__)
@@ -79,12 +79,11 @@ class StoredRun:
                 hint = did_you_mean(text, known) or f" It has: {', '.join(known) or 'none'}."
                 raise BridgeError(f"The run in {self.folder} has no lesson '{text}'.{hint}")
             chosen |= found
-        values, section = {}, as_section(curricula) or {}
-        for name, number in chosen.items():
-            if name not in leave_out:
-                lesson, values[name] = curricula[name][number], section[name]["curriculum"][number]["value"]
-                which = f"in its lesson '{lesson.name}'" if len(curricula[name]) > 1 else "in its training"
-                log.info("Parameter '%s' is %s, as the run in %s had it %s.", name, lesson.value, self.folder, which)
+        values = {name: each for name, each in values_in_lessons(curricula, chosen).items() if name not in leave_out}
+        for name in values:
+            lesson = curricula[name][chosen[name]]
+            which = f"in its lesson '{lesson.name}'" if len(curricula[name]) > 1 else "in its training"
+            log.info("Parameter '%s' is %s, as the run in %s had it %s.", name, lesson.value, self.folder, which)
         return values
 
     def _curricula(self) -> Curricula:

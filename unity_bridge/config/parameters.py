@@ -180,3 +180,9 @@ def as_section(curricula: Curricula) -> dict[str, Any] | None:
         return values | {"value": {"sampler_type": lesson.value.sampler_type, "sampler_parameters": values["value"]}}
 
     return {name: {"curriculum": list(map(plain, lessons))} for name, lessons in curricula.items()} or None
+
+
+def values_in_lessons(curricula: Curricula, lessons: Mapping[str, int]) -> dict[str, Any]:
+    """Return each parameter's sampler in the lesson with the given number, as a config would have it."""
+    section = as_section(curricula) or {}
+    return {name: each["curriculum"][lessons.get(name, 0)]["value"] for name, each in section.items()}
