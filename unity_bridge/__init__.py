@@ -12,15 +12,24 @@ if TYPE_CHECKING:
     from unity_bridge.checkpoints.actors import load_actor
     from unity_bridge.common.errors import BridgeError
     from unity_bridge.learning.callback import Callback
+    from unity_bridge.shipping.distilling import DistillReport, distill
+    from unity_bridge.shipping.gating import GateReport, gate
+    from unity_bridge.shipping.leveling import Level, levels
 
 __all__ = [
     "BridgeError",
     "Callback",
+    "DistillReport",
     "EvaluationReport",
+    "GateReport",
+    "Level",
     "Model",
     "TrainResult",
+    "distill",
     "envs",
     "evaluate",
+    "gate",
+    "levels",
     "load",
     "load_actor",
     "register_agent",
@@ -34,6 +43,9 @@ _HOMES = {
     **dict.fromkeys(("EvaluationReport", "evaluate"), "api.evaluation"),
     **dict.fromkeys(("Model", "load"), "api.models"),
     **dict.fromkeys(("TrainResult", "train"), "api.training"),
+    **dict.fromkeys(("DistillReport", "distill"), "shipping.distilling"),
+    **dict.fromkeys(("GateReport", "gate"), "shipping.gating"),
+    **dict.fromkeys(("Level", "levels"), "shipping.leveling"),
 }
 
 

@@ -52,6 +52,8 @@ class EvaluationReport:
     score_interval: tuple[float, float] | None = None
     rating: float | None = None  # It comes from a round robin, and is on Elo's scale, where random play is 0.
     rating_interval: tuple[float, float] | None = None
+    # This has each continuous action's mean change between decisions, and then how often each branch's choice changes.
+    action_changes: list[float] | None = None
 
     def as_dict(self) -> dict[str, Any]:
         """Return the fields as the command prints them."""
@@ -171,6 +173,7 @@ def counted(results: Sequence[float]) -> tuple[int, int, int]:
 def report_of(played: Episodes, deterministic: bool) -> EvaluationReport:
     """Sum up a model's episodes."""
     reward, further = mean_score(played.rewards), dict[str, Any](scene_stats=played.scene_stats)
+    further["action_changes"] = list(played.action_changes) or None
     if played.spec.group_size:
         further["mean_group_reward"] = float(np.mean([each.group_reward for each in played.episodes]))
     if played.results is not None:

@@ -1,12 +1,19 @@
-"""Play exported models in a scene with onnxruntime, and report or rank their rewards or their games."""
+"""Play exported models in a scene with onnxruntime, and report or rank their scores, or gate a build by one."""
 
 import argparse
 import json
-import logging
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from unity_bridge.cli.playing import add_playing_arguments, playing_keywords
+from unity_bridge.cli.playing import (
+    add_parameter_arguments,
+    add_playing_arguments,
+    folder_of,
+    scene_keywords,
+    with_interval,
+)
+from unity_bridge.cli.tables import print_table
 from unity_bridge.cli.video import recording
 from unity_bridge.common.errors import BridgeError
 
@@ -14,67 +21,40 @@ if TYPE_CHECKING:
     from unity_bridge.api.evaluation import EvaluationReport
     from unity_bridge.api.ranking import Ranked
 
-log = logging.getLogger(__name__)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the models to play, their opponent, and the scene with its parameters and lessons."""
-    parser.add_argument("models", nargs="+", metavar="MODEL.onnx|RUN|random", help="several, or a run, are ranked")
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--opponent", metavar="MODEL.onnx|RUN|random", help="who plays the other teams")
-    parser.add_argument(
-        "--parameter", action="append", default=[], metavar="NAME=VALUE", help="set an environment parameter"
+    """Declare the models to play, their opponent, the gate, and the scene with its parameters and lessons."""
+    add = parser.add_argument
+    add("models", nargs="+", metavar="MODEL.onnx|RUN|random", help="the model to play; several, or a run, are ranked")
+    add("--json", action="store_true", help="print the results as JSON")
+    add("--opponent", metavar="MODEL.onnx|RUN|random", help="who plays the other teams")
+    add(
+        "--at-least",
+        type=float,
+        metavar="SCORE",
+        help="exit with 1 if the mean reward, or against an opponent the share of wins, is below this",
     )
-    parser.add_argument(
-        "--lesson", action="append", default=[], metavar="[PARAMETER=]LESSON", help="by its name or number in the run"
+    add(
+        "--as-trained",
+        action="store_true",
+        help="exit with 1 if the score is clearly below the one in the model, or observations have left their range",
     )
-    parser.add_argument("--video", type=Path, metavar="FILE.gif", help="draw a mock game from above")
+    add_parameter_arguments(parser)
+    add("--video", type=Path, metavar="FILE.gif", help="draw a mock game from above")
     add_playing_arguments(parser, episodes=100)
 
 
-def _folder(model: str) -> Path | None:
-    """Return the run's folder that an argument names, if it names one."""
-    from unity_bridge.evaluation.contestants import RANDOM
-
-    return Path(model) if model != RANDOM and Path(model).is_dir() else None
-
-
-def _scene_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return `evaluate`'s keywords. Without --env, a run is played in its own scene, if that is safe to start."""
-    from unity_bridge.checkpoints.stored_run import StoredRun
-
-    first, keywords = _folder(arguments.models[0]), playing_keywords(arguments)
-    if first and arguments.env is None and (scene := StoredRun(first).scene(arguments.env_args)):
-        log.info("The scene is the run's own, %s. --env chooses another.", scene[0])
-        keywords["env"], keywords["env_args"] = scene
-    parameters = {}
-    for text in arguments.parameter:
-        name, separator, value = text.rpartition("=")
-        if not (name and separator):
-            raise BridgeError(f"--parameter takes NAME=VALUE, such as gravity=4, and not '{text}'.")
-        parameters[name] = value
-    return keywords | {
-        "environment_parameters": parameters,
-        "lessons": arguments.lesson,
-        "opponent": arguments.opponent,
-    }
-
-
-def _with_interval(name: str, value: float, interval: tuple[float, float] | None, form: str = ".4g") -> str:
-    return f"{name} {value:{form}}" + (
-        f" (95% interval {interval[0]:{form}} to {interval[1]:{form}})" if interval else ""
-    )
-
-
-def _scores(report: "EvaluationReport") -> list[str]:
-    parts = [] if report.score is None else [_with_interval("score", report.score, report.score_interval, ".3f")]
+def _scores(report: "EvaluationReport", is_one: bool) -> list[str]:
+    parts = [] if report.score is None else [f"score {with_interval(report.score, report.score_interval, '.3f')}"]
     parts += [f"{name} {count}" for name in ("wins", "draws", "losses") if (count := getattr(report, name)) is not None]
     if report.rating is not None:
-        return [_with_interval("rating", report.rating, report.rating_interval, ".0f"), *parts[1:]]
+        return [f"rating {with_interval(report.rating, report.rating_interval, '.0f')}", *parts[1:]]
     parts += [
-        _with_interval("mean_reward", report.mean_reward, report.interval),
+        f"mean_reward {with_interval(report.mean_reward, report.interval)}",
         f"mean_length {report.mean_length:.1f}",
     ]
+    if is_one and report.action_changes:
+        parts.append(f"action_changes {' '.join(f'{each:.3f}' for each in report.action_changes)}")
     values = {"mean_group_reward": report.mean_group_reward} | report.scene_stats
     return parts + [f"{name} {value:.6g}" for name, value in values.items() if value is not None]
 
@@ -90,12 +70,30 @@ def _print_wins(ranked: "list[Ranked]") -> None:
     """Print what each row's model did against each column's. The models are numbered as they were listed."""
     labels = {str(each.path): str(number + 1) for number, each in enumerate(ranked)}
     labels |= {other: other for each in ranked for other in each.against if other not in labels}
-    rows = [["", *labels.values()]]
-    rows += [[labels[str(x.path)], *("-".join(map(str, x.against.get(y, ()))) for y in labels)] for x in ranked]
+    rows = [[labels[str(x.path)], *("-".join(map(str, x.against.get(y, ()))) for y in labels)] for x in ranked]
     print("Wins, draws and losses of each row against each column")
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.rjust, row, widths)))
+    print_table(["", *labels.values()], rows, str.rjust)
+
+
+def _gate(arguments: argparse.Namespace, keywords: dict[str, Any]) -> None:
+    from unity_bridge.shipping.gating import gate
+
+    if len(arguments.models) > 1:
+        raise BridgeError("--at-least and --as-trained test one model. Name one file, or one run for its best model.")
+    with recording(arguments.video, keywords["env"], 1) as video_arguments:
+        keywords["env_args"] = [*keywords["env_args"], *video_arguments]
+        result = gate(arguments.models[0], at_least=arguments.at_least, as_trained=arguments.as_trained, **keywords)
+    if arguments.json:
+        verdict = {key: value for key, value in vars(result).items() if key != "evaluation"}
+        print(json.dumps(result.evaluation.as_dict() | {"gate": verdict}, indent=2))
+    else:
+        print(_heading(result.evaluation, is_one=True), *_scores(result.evaluation, is_one=True), sep="\n")
+        stored = "" if result.trained_score is None else f" The model stores {result.trained_score:.4g}."
+        print(f"Passed: {result.score:.4g}, with the bar at {result.bar:.4g}.{stored}" if result.passed else "Failed.")
+        for line in (*result.problems, *(f"Note: {each}" for each in result.notes)):
+            print(f"- {line}")
+    if not result.passed:
+        sys.exit(1)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -103,10 +101,13 @@ def run(arguments: argparse.Namespace) -> None:
     from unity_bridge.api.ranking import entries_of, rank
     from unity_bridge.evaluation.round_robin import MOST_IN_FULL
 
-    entries, keywords = entries_of(arguments.models, arguments.behavior), _scene_keywords(arguments)
+    keywords = scene_keywords(arguments, arguments.models[0]) | {"opponent": arguments.opponent}
+    if arguments.as_trained or arguments.at_least is not None:
+        return _gate(arguments, keywords)
+    entries = entries_of(arguments.models, arguments.behavior)
     with recording(arguments.video, keywords["env"], len(entries)) as video_arguments:
         ranked = rank(entries, keywords | {"env_args": [*keywords["env_args"], *video_arguments]})
-    is_one = len(arguments.models) == 1 and _folder(arguments.models[0]) is None
+    is_one = len(arguments.models) == 1 and folder_of(arguments.models[0]) is None
     if arguments.json:
         listed = [
             {"model": str(path), **report.as_dict(), **({"against": against} if against else {})}
@@ -118,6 +119,7 @@ def run(arguments: argparse.Namespace) -> None:
         if not index or report.behavior != ranked[index - 1].report.behavior:
             print(_heading(report, is_one))
         place = f"{index + 1}. " if against else ""
-        print("\n".join(_scores(report)) if is_one else f"{place}{path}: {', '.join(_scores(report))}")
+        scores = _scores(report, is_one)
+        print("\n".join(scores) if is_one else f"{place}{path}: {', '.join(scores)}")
     if ranked[0].against and len(ranked) <= MOST_IN_FULL:
         _print_wins(ranked)

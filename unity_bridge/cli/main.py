@@ -19,6 +19,8 @@ _COMMANDS = (
     "check",
     "eval",
     "record",
+    "distill",
+    "levels",
     "report",
     "board",
     "compare",

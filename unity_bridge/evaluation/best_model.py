@@ -13,6 +13,7 @@ from unity_bridge.checkpoints.weights import shapes_of, under
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.evaluation.candidates import Candidate
 from unity_bridge.evaluation.intervals import mean_score
+from unity_bridge.evaluation.model_card import with_card
 from unity_bridge.evaluation.ranking import is_better
 from unity_bridge.export.exporter import export_onnx
 from unity_bridge.export.onnx_model import OnnxModel
@@ -34,6 +35,7 @@ class Record:
     parameters: str | None = None  # These are the environment parameters of that test, if they are known.
     played_off_at: int | None = None  # This is the run's step at the last full play-off.
     temperature: float | None = None  # The file samples at this one. The stored weights are as they were trained.
+    card: str | None = None  # This is the text of the file's model card, which a play-off writes.
 
 
 class BestModel:
@@ -105,17 +107,22 @@ class BestModel:
         self._write({**checkpoint, "agent": checkpoint["agent"] | weights, "best": vars(record)}, keeps_copy=True)
 
     def confirm(self, **changes: Any) -> None:
-        """Keep the model, and change these fields of its record."""
-        self.record = dataclasses.replace(self.record, **changes)
-        if self._content:
-            self._content["best"] = vars(self.record)
+        """Keep the model, and change these fields of its record. Its file is written again only for a new card."""
+        card, self.record = self.record.card, dataclasses.replace(self.record, **changes)
+        if not self._content:
+            return
+        self._content["best"] = vars(self.record)
+        if self.record.card == card:
             self._checkpoints.save_best(self._content, None)
+        else:
+            self._write(self._content, keeps_copy=False)
 
     def _write(self, content: dict[str, Any], keeps_copy: bool) -> None:
-        samples, actor = Record(**content["best"]).samples, _holder_in(content).actor_like(self._actor)
-        model = export_onnx(actor, deterministic=samples is False, always_samples=samples is True)
-        is_new = model != self._checkpoints.best_model()
-        if is_new and keeps_copy:
+        record, actor = Record(**content["best"]), _holder_in(content).actor_like(self._actor)
+        network = export_onnx(actor, deterministic=record.samples is False, always_samples=record.samples is True)
+        model, before = with_card(network, record.card), self._checkpoints.best_model()
+        is_new = model != before
+        if keeps_copy and not (before or b"").startswith(network):
             self._checkpoints.keep_copy_of_best()
         content = {key: x for key, x in content.items() if key != "written_as"} | {"model_sha256": _digest(model)}
         self._checkpoints.save_best(content, model if is_new else None)

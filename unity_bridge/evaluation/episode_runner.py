@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from unity_bridge.collecting.sampler import SampleBatch
 from unity_bridge.evaluation.candidates import Candidate
 from unity_bridge.evaluation.episodes import Episode, PlayerLost, play_episodes
 from unity_bridge.evaluation.games import play_games
+from unity_bridge.evaluation.sensor_log import SensorLog
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import EVALUATION, OPPONENT
 from unity_bridge.export.onnx_model import OnnxModel
@@ -53,6 +55,7 @@ class EpisodeRunner:
     def __init__(self, collector: Collector, parameters: bytes, sides: Mapping[str, Side]) -> None:
         self.playing: dict[str, Candidate] = {}
         self.decisions = 0  # This counts all agents' decisions in the tests so far.
+        self.observed: dict[Candidate | None, SensorLog] = defaultdict(SensorLog)  # It is what each saw in `play`.
         self._collector, self._parameters, self._sides = collector, parameters, sides
         self._policies: dict[tuple[str, bool, bool, int], Policy] = {}
         self._log_probs: dict[str, list[np.ndarray]] = {}
@@ -76,6 +79,9 @@ class EpisodeRunner:
         def test(inspect: Callable[[SampleBatch], None], is_out_of_time: Callable[[], bool]) -> list[Episode]:
             def inspect_and_name(batch: SampleBatch) -> str:
                 inspect(batch)
+                if name in batch.transitions and not self._collector.is_resetting:
+                    data, first = batch.transitions[name], self._collector.first_episode_since_reset(name)
+                    self.observed[self.playing.get(name)].add(data.rows(data.episode_id >= first))
                 return name
 
             return play_episodes(self._collector, count, max_length, inspect_and_name, is_out_of_time)

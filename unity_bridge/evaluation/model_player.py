@@ -1,7 +1,7 @@
 """An exported model, played in a scene."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from unity_bridge.checkpoints.image_layout import announce_corrections
@@ -12,6 +12,7 @@ from unity_bridge.common.errors import BridgeError, SceneError, did_you_mean
 from unity_bridge.envs.pool import EnvPool
 from unity_bridge.evaluation.contestants import Contestant
 from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned, play_episodes
+from unity_bridge.experience.action_changes import ActionChanges
 from unity_bridge.experience.scene_stats import reduced_stats
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.steps import CONTINUES, TRAIN
@@ -29,6 +30,7 @@ class Episodes(NamedTuple):
     episodes: list[Episode]  # Against an opponent there is one for each game, with the means of the model's side.
     scene_stats: dict[str, float]
     results: dict[int, list[float]] | None = None  # These are the games' results, by the team that the model was on.
+    action_changes: Sequence[float] = ()  # They are not measured against an opponent.
 
     @property
     def scores(self) -> list[float]:
@@ -129,13 +131,14 @@ class ModelPlayer:
                 counted = data.rows(data.episode_id < count)
                 if not cuts_off and ((counted.step + 1 >= max_length) & (counted.ending == CONTINUES)).any():
                     raise too_long(max_length)
+                changes.add(counted)
                 if keep is not None and counted.size:
                     keep(counted)
             return self._playing.name
 
-        collector, stats = Collector(pool, self._policy_for), MetricsLogger()
+        collector, stats, changes = Collector(pool, self._policy_for), MetricsLogger(), ActionChanges()
         with explaining_failure():
             episodes = play_episodes(collector, count, max_length, inspect)
         assert self._playing is not None
         collector.hand_back()
-        return Episodes(self._playing, episodes, stats_of(stats))
+        return Episodes(self._playing, episodes, stats_of(stats), action_changes=changes.means)

@@ -18,6 +18,7 @@ from unity_bridge.evaluation.episodes import Episode, EpisodesAbandoned
 from unity_bridge.evaluation.intervals import GAME_RESULTS, plausible_range, score_in_words
 from unity_bridge.evaluation.race import Budget, Entrant, Race
 from unity_bridge.evaluation.ranking import is_better
+from unity_bridge.evaluation.sensor_log import SensorLog
 from unity_bridge.evaluation.yardstick import MOST_OPPONENTS, Yardstick
 from unity_bridge.export.tempering import usual_temperature
 from unity_bridge.wire.players import EditorStopped
@@ -39,6 +40,8 @@ class Result(NamedTuple):
     record: Record
     last_summary: str  # This is the last model's score, as Unity plays it by default.
     is_complete: bool  # It is false if episodes had to be cut short for lack of time.
+    max_length: int  # A longer episode was scored as it stood.
+    observed: SensorLog  # This is what the winner saw.
 
 
 def line_up(
@@ -154,7 +157,8 @@ class Playoff:
         record = Record(
             self._summary(race, winner), player.samples, comparable, self._parameters, None, player.temperature
         )
-        return Result(player, record, self._summary(race, entrants[0]), is_complete)
+        last_summary = self._summary(race, entrants[0])
+        return Result(player, record, last_summary, is_complete, self._max_length, runner.observed[player])
 
     def _temperature_to_vary(self) -> float | None:
         """Return the actor's usual temperature, if the model may be somebody's opponent."""

@@ -15,6 +15,7 @@ from unity_bridge.export import tensor_names as names
 
 MAX_MODEL_BYTES = 2**31 - 1  # This is protobuf's own limit.
 OLD_VECTORS, OLD_IMAGE = "vector_observation", "visual_observation_"  # Version 2 names its inputs this way.
+DRAWS = ("Random", "Multinomial")  # The names of the operators that draw random values begin with these.
 # onnxruntime has one seed for the whole process, which a session reads while it is being created.
 _SEED_LOCK = threading.Lock()
 
@@ -40,12 +41,12 @@ def fed_outputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.output if value.name in fed]
 
 
-def _without_unfed_outputs(content: bytes) -> bytes:
+def _without_unfed_outputs(content: bytes) -> onnx.ModelProto:
     proto = onnx.load_from_string(content)
     fed = fed_outputs(proto.graph)
     del proto.graph.output[:]
     proto.graph.output.extend(fed)
-    return proto.SerializeToString()
+    return proto
 
 
 def runtime() -> Any:
@@ -69,7 +70,8 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # More threads would spin on the cores that the player needs.
         options.log_severity_level = 4
-        content = _without_unfed_outputs(content)
+        proto = _without_unfed_outputs(content)
+        self._draws, content = any(x.op_type.startswith(DRAWS) for x in proto.graph.node), proto.SerializeToString()
         with _SEED_LOCK:
             if seed is not None:
                 onnxruntime.set_seed(seed)
@@ -186,6 +188,11 @@ class OnnxModel:
             discrete = results[names.DETERMINISTIC_DISCRETE if deterministic else names.DISCRETE]
         memory = results[names.MEMORY_OUT].reshape(rows, -1) if self.memory_size else observations.memory
         return Actions(continuous, discrete), memory
+
+    @property
+    def has_chance(self) -> bool:
+        """True if the model samples its actions, unless Deterministic Inference is ticked."""
+        return self._draws or (self.version == 2 and bool(self.actions.branches))
 
     @property
     def can_be_deterministic(self) -> bool:

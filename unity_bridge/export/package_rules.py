@@ -8,9 +8,9 @@ from onnx import TensorProto
 
 from unity_bridge.export import graph_patterns
 from unity_bridge.export.graph_patterns import readers_of
+from unity_bridge.export.onnx_model import DRAWS
 
 CANNOT_IMPORT = "cannot import"  # Every problem that keeps a model from loading has these words.
-_DRAWS = ("Random", "Multinomial")  # Equal nodes of these kinds give different values.
 _FOLDED = ("Constant", "Identity")  # The importer removes these before it merges equal nodes.
 _STOCK_WEIGHTS = "network_body."  # The names of ML-Agents' own weights begin with this.
 _AGAIN = "A bridge trainer exports that form: resume the run, or initialise one from it."
@@ -26,7 +26,7 @@ def _merged_outputs(graph: onnx.GraphProto) -> Iterator[tuple[str, str]]:
         inputs = tuple(same_as.get(name, name) for name in node.input)
         attributes = tuple(sorted(each.SerializeToString() for each in node.attribute))
         for place, name in enumerate(node.output):
-            if node.op_type.startswith(_DRAWS):
+            if node.op_type.startswith(DRAWS):  # Equal nodes of these kinds give different values.
                 continue
             same = same_as[name] = first_by_content.setdefault((node.op_type, inputs, attributes, place), name)
             if name in outputs and node.op_type not in _FOLDED and written.setdefault(same, name) != name:

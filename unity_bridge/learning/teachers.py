@@ -79,14 +79,16 @@ class ActorTeacher:
 
 
 class OnnxTeacher:
-    """Lets any ML-Agents model teach, by the actions that it draws."""
+    """Lets any ML-Agents model teach, by the actions that it draws, or by its most likely ones if `deterministic`."""
 
-    def __init__(self, model: OnnxModel, spec: BehaviorSpec) -> None:
+    def __init__(self, model: OnnxModel, spec: BehaviorSpec, deterministic: bool = False) -> None:
         self._model, self._spec, self.state_size = model, spec, model.memory_size
+        self._deterministic, self._draws = deterministic, DRAWS if model.has_chance and not deterministic else 1
 
     def label(self, observations: Observations) -> tuple[Labels, np.ndarray]:
         """Return the spread of the model's actions for each row, and its memory after it."""
-        draws, memories = zip(*(self._model.act(self._spec, observations) for _ in range(DRAWS)), strict=True)
+        asked = (self._model.act(self._spec, observations, self._deterministic) for _ in range(self._draws))
+        draws, memories = zip(*asked, strict=True)
         continuous = np.quantile([each.continuous.clip(-1, 1) for each in draws], QUANTILES, axis=0)
         chosen = [one_hot(torch.from_numpy(each.discrete).long(), self._spec.actions.branches) for each in draws]
         chances = _as_array(torch.stack(chosen).mean(dim=0))

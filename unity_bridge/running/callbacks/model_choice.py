@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from unity_bridge.common.errors import BridgeError
+from unity_bridge.config.parameters import values_in_lessons
 from unity_bridge.evaluation.best_model import BestModel, Record
 from unity_bridge.evaluation.candidates import Candidates, Position
 from unity_bridge.evaluation.episode_runner import EpisodeRunner
 from unity_bridge.evaluation.episodes import EpisodesAbandoned
-from unity_bridge.evaluation.playoff import Playoff
+from unity_bridge.evaluation.model_card import ModelCard, sensor_cards
+from unity_bridge.evaluation.playoff import Playoff, Result
 from unity_bridge.evaluation.race import Budget
 from unity_bridge.evaluation.yardstick import Yardstick
+from unity_bridge.experience.scene_profile import PROFILE, SceneProfile
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
@@ -148,7 +151,8 @@ class ModelChoice(Callback):
             result = playoff.run(budget, reason_to_stop)
         except BridgeError as why:
             return self._without_playoff(learner, checkpoint, str(why).splitlines()[0].rstrip("."))
-        record = dataclasses.replace(result.record, played_off_at=learner.step if result.is_complete else None)
+        played_off_at = learner.step if result.is_complete else None
+        record = dataclasses.replace(result.record, played_off_at=played_off_at, card=self._card(learner, result))
         if result.winner is not best.holder:
             best.replace(checkpoint, result.winner, record)
             manner = "samples its actions" if record.samples else "takes its most likely actions"
@@ -160,6 +164,22 @@ class ModelChoice(Callback):
             best.confirm(played_off_at=record.played_off_at)
         kept = f"It {best.record.summary}. It is {result.winner.origin}, and no newer one has beaten it."
         return _Outcome(kept, result.last_summary)
+
+    def _card(self, learner: Learner, result: Result) -> str:
+        """Return the text of the winner's card. A model that stays keeps a card that is still true, and so its file."""
+        run, best, spec = self._run, self.best[learner.name], learner.spec
+        is_same_test = best.record.scores and best.record.parameters == result.record.parameters
+        if result.winner is best.holder and best.record.card and is_same_test:
+            return best.record.card
+        trained = SceneProfile.from_dict(spec, learner.notes[PROFILE]) if PROFILE in learner.notes else None
+        card = ModelCard(
+            run.folder.name,
+            learner.name,
+            sensor_cards(spec, result.observed, trained),
+            max_length=result.max_length,
+            parameters=values_in_lessons(run.config.parameters, run.lessons()),
+        )
+        return card.with_scores(result.record.scores).as_text()
 
     def _without_playoff(self, learner: Learner, checkpoint: dict[str, Any], why: str) -> _Outcome:
         candidates, best = self._candidates[learner.name], self.best[learner.name]
