@@ -70,7 +70,7 @@ class ModelCard:
 
 
 def _rounded(values: Iterable[float]) -> list[float]:
-    return [int(x) if (x := float(f"{each:.4g}")).is_integer() else x for each in values]
+    return [int(x) if (x := float(f"{round(each, 7):.4g}")).is_integer() else x for each in values]
 
 
 def sensor_cards(spec: BehaviorSpec, tested: SensorLog, trained: SceneProfile | None = None) -> list[SensorCard]:

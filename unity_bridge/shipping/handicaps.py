@@ -74,6 +74,11 @@ class Slower(NamedTuple):
     samples: bool
     actions: tuple[int, ...]
 
+    @property
+    def rests(self) -> bool:
+        """Whether it slows a branch, whose first choice it takes for doing nothing."""
+        return max(self.actions) >= self.actor.spec.actions.continuous
+
     def model(self, strength: float) -> bytes:
         """Return the model at a strength from 0, which changes nothing, to 1, at which these actions do nothing."""
         actor, pace = copy.deepcopy(self.actor), 1 - strength
@@ -91,7 +96,7 @@ class Slower(NamedTuple):
             names = "continuous actions" if len(scaled) == count else f"continuous action {scaled[0]}"
             parts.append(f"{names} at {1 - strength:.0%}")
         if resting := [str(each - count) for each in self.actions if each >= count]:
-            which = "" if len(resting) == len(self.actor.spec.actions.branches) else f"branch {resting[0]} "
+            which = "" if len(resting) == len(self.actor.spec.actions.branches) else f"branch {', '.join(resting)} "
             parts.append(f"{which}rests {strength:.0%} of the time")
         return ", ".join(parts)
 

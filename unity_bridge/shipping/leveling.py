@@ -63,6 +63,7 @@ class _Tested:
         self.scores: list[float] = []
         self.played: list[Episodes] = []
         self.losses: list[np.ndarray] = []  # These are the negative rewards of single decisions.
+        self.always_allowed: Any = True  # This is a mask of the choices that no decision has forbidden.
 
     def play(self, count: int) -> None:
         self.played.append(self._trials.play(self.model, count, self._keep))
@@ -71,6 +72,7 @@ class _Tested:
     def _keep(self, data: Transitions) -> None:
         if not self.played:  # The next call numbers its episodes from 0 again.
             self.seen.add(data)
+        self.always_allowed &= data.observations.mask[data.obs_index].all(axis=0)
         self.losses.append(data.scene_reward[data.scene_reward < 0])
 
     def mean(self, values: Sequence[Any]) -> Any:
@@ -143,11 +145,13 @@ def _handicaps(checkpoint: Path, best: _Tested, is_game: bool) -> Iterator[Slowe
         )
     actor.spec.require_layout_of(spec, "the scene")
     temperature, samples = content.get("best", {}).get("temperature"), OnnxModel(best.model).has_chance
-    count = spec.actions.continuous + len(spec.actions.branches)
-    if spec.actions.continuous or not is_game:
+    # A rest is a branch's first choice. If the scene ever forbids that, it is a move like any other, as on a board.
+    continuous, starts = spec.actions.continuous, np.cumsum([0, *spec.actions.branches])[:-1]
+    resting = [continuous + i for i, start in enumerate(starts) if not is_game and best.always_allowed[start]]
+    if slowed := (*range(continuous), *resting):
         as_shipped = actor if temperature is None else tempered(actor, temperature)
-        singles = [(each,) for each in range(count)] if 1 < count <= FEW_ACTIONS else []
-        yield from (Slower(as_shipped, samples, each) for each in (tuple(range(count)), *singles))
+        singles = [(each,) for each in slowed] if 1 < len(slowed) <= FEW_ACTIONS else []
+        yield from (Slower(as_shipped, samples, each) for each in (slowed, *singles))
     actor.network = dataclasses.replace(actor.network, deterministic=False)
     stakes = max(abs(each.score) for each in best.played[0].episodes)
     if usual := usual_temperature(actor, stakes):
@@ -160,15 +164,9 @@ def _choose(ladders: Sequence[_Ladder], best: _Tested, target: float, scale: flo
     for ladder in ladders:
         own = ladder.tested[strength := ladder.strength_for(target, scale)]
         miss = max(abs(statistics.fmean(own.scores) - target) - TOLERANCE * scale, 0)
-        # A branch's first choice need not mean doing nothing. On a board, for example, it is a move like any other.
-        rests = (
-            isinstance(ladder.handicap, Slower)
-            and max(ladder.handicap.actions) >= own.played[0].spec.actions.continuous
-        )
-        fails = rests and own.length < SHORTER * best.length
-        flaws = max(own.penalties - best.penalties, 0) / scale + max(
-            sum(own.action_changes) - sum(best.action_changes), 0
-        )
+        fails = isinstance(way := ladder.handicap, Slower) and way.rests and own.length < SHORTER * best.length
+        jerks = sum(own.action_changes) - sum(best.action_changes)
+        flaws = max(own.penalties - best.penalties, 0) / scale + max(jerks, 0)
         found.append(((miss, fails, flaws), own, ladder.handicap.in_words(strength)))
         if not any(found[-1][0]):
             break
