@@ -9,6 +9,7 @@ One model is trained per scene and seed, on its sample config. Every file that i
 and is scored again in a fresh scene with another seed. Each result is saved as it ends, and is not measured again.
 """
 
+import argparse
 import functools
 import logging
 import statistics
@@ -26,7 +27,6 @@ from unity_bridge.export.unity_rules import check_model
 from unity_bridge.shipping.gating import judge
 
 SAVED = Path(__file__).with_suffix(".json")
-GATES = 34  # Over three seeds, an unchanged build is tested 102 times.
 Result = dict[str, Any]
 
 
@@ -43,10 +43,10 @@ class Scene(NamedTuple):
 
 UNITS = tuple({"units": each} for each in (100, 3.6, 2.237, 0.447, 0.01))
 SMOOTHED = ("smooth ppo", "smooth sac", "smooth auto")
-COMMON = ("gate", "distill", "levels")
+COMMON = ("distill", "levels", "gate")
 SCENES = {
     "Kart": Scene("kart/ppo", 150_000, 100, 200, 12, (0.6, 0.9), ({"flip": 1}, *UNITS), (*COMMON, *SMOOTHED)),
-    "PushBlock": Scene("pushblock/ppo", 400_000, 100, 500, 32, (0.6, 0.9), ({"flip": 1},), (*COMMON, "stock")),
+    "PushBlock": Scene("pushblock/ppo", 400_000, 32, 400, 32, (0.6, 0.9), ({"flip": 1},), (*COMMON, "stock")),
     "ConnectFour": Scene("connectfour/auto", 1_000_000, 100, 2000, 0, (0.25, 0.4), (), ("levels",)),
 }
 TRAINERS: dict[str, Result] = {
@@ -77,8 +77,9 @@ TRAINERS: dict[str, Result] = {
 class Study:
     """Trains and measures the models of one scene and seed."""
 
-    def __init__(self, name: str, seed: int, results: Path, stock: Path | None) -> None:
-        self._name, self._scene, self._seed, self._results, self._stock = name, SCENES[name], seed, results, stock
+    def __init__(self, name: str, seed: int, arguments: argparse.Namespace) -> None:
+        self._name, self._scene, self._seed = name, SCENES[name], seed
+        self._results, self._stock, self._gates = arguments.results, arguments.stock, arguments.gates
         self._env = f"mock:{name}"
 
     def _trained(self, trainer: str = "ppo", smoothness: float = 0) -> Path:
@@ -112,7 +113,7 @@ class Study:
         model = self._trained()
         card, broken = read_card(model, model.read_bytes()), {}
         with playing([model], self._env, 100, False, None, 100_000, **self._player(1000)) as scene:
-            unchanged = [judge(scene, None, None, card) for _ in range(GATES)]
+            unchanged = [judge(scene, None, None, card) for _ in range(self._gates)]
         for parameters in self._scene.breaks:
             result = unity_bridge.gate(
                 model, self._env, as_trained=True, environment_parameters=parameters, **self._player(1000)
@@ -121,7 +122,7 @@ class Study:
             broken[str(parameters)] = {"passed": result.passed, "score": result.score, "names_values": names_values}
         passed = sum(each.passed for each in unchanged)
         bar = statistics.fmean(each.bar for each in unchanged)
-        return {"stored": card.score, "bar": bar, "passed": passed, "of": GATES, "broken": broken}
+        return {"stored": card.score, "bar": bar, "passed": passed, "of": self._gates, "broken": broken}
 
     def smooth(self, trainer: str) -> Result:
         return {name: self._scored(self._trained(trainer, each)) for name, each in (("plain", 0), ("smooth", 1))}
@@ -185,6 +186,7 @@ def main() -> None:
     parser.add_argument("scenes", nargs="*", metavar="SCENE", help=" or ".join(SCENES))
     parser.add_argument("--parts", nargs="+", choices=[*COMMON, *SMOOTHED, "stock"], metavar="PART")
     parser.add_argument("--stock", type=Path, metavar="PushBlock.onnx", help="Unity's own model, as one more teacher")
+    parser.add_argument("--gates", type=int, default=34, help="tests of an unchanged build, per seed")
     parser.add_argument("--saved", type=Path, default=SAVED)
     parser.add_argument("--again", action="store_true")
     arguments = parser.parse_args()
@@ -192,7 +194,7 @@ def main() -> None:
     for scene in arguments.scenes:
         parts = [x for x in SCENES[scene].parts if x in (arguments.parts or [x]) and (x != "stock" or arguments.stock)]
         for seed in seeds_of(arguments):
-            study = Study(scene, seed, arguments.results, arguments.stock)
+            study = Study(scene, seed, arguments)
             for part in parts:
                 key = [scene, part, str(seed)]
                 if arguments.again or all(each["run"] != key for each in load(arguments.saved)):
