@@ -5,8 +5,9 @@
     python benchmarks/shipping.py Kart --parts gate levels
     python benchmarks/shipping.py                           # only prints the tables
 
-One model is trained per scene and seed, on its sample config. Every file that is made must pass `unity-bridge check`,
-and is scored again in a fresh scene with another seed. Each result is saved as it ends, and is not measured again.
+One model is trained per scene and seed, on its sample config; PushBlock's only until it scores 4.5.
+Every file that is made must pass `unity-bridge check`, and is scored again in a fresh scene with another seed.
+Each result is saved as it ends, and is not measured again.
 """
 
 import argparse
@@ -46,9 +47,10 @@ SMOOTHED = ("smooth ppo", "smooth sac", "smooth auto")
 COMMON = ("distill", "levels", "gate")
 SCENES = {
     "Kart": Scene("kart/ppo", 150_000, 100, 200, 12, (0.6, 0.9), ({"flip": 1}, *UNITS), (*COMMON, *SMOOTHED)),
-    "PushBlock": Scene("pushblock/ppo", 400_000, 32, 400, 32, (0.6, 0.9), ({"flip": 1},), (*COMMON, "stock")),
+    "PushBlock": Scene("pushblock/ppo", 2_000_000, 32, 400, 32, (0.6, 0.9), ({"flip": 1},), (*COMMON, "stock")),
     "ConnectFour": Scene("connectfour/auto", 1_000_000, 100, 2000, 0, (0.25, 0.4), (), ("levels",)),
 }
+STOPS = {"PushBlock": {"reward": 4.5}}  # This is the score at which Unity counts it as solved.
 TRAINERS: dict[str, Result] = {
     "ppo": {},
     "sac": {
@@ -90,7 +92,7 @@ class Study:
             own |= TRAINERS[trainer]
             if smoothness:
                 own["hyperparameters"] = own["hyperparameters"] | {"smoothness": smoothness}
-            config = {"behaviors": {self._name: own}, "bridge": {"wandb": False}}
+            config = {"behaviors": {self._name: own}, "bridge": {"wandb": False, "stop": STOPS.get(self._name)}}
             where = {"results_dir": self._results, "run_id": run, "base_port": next_port(), "force": True}
             unity_bridge.train(config, self._env, seed=self._seed, **where)
         return model

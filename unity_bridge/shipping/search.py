@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 # These are shares of the score's scale. A strength is accepted if its mean is so near, and its standard error so small.
 NEAR, PRECISION = 0.03, 0.02
-CLEAR = 2.5  # A mean that is this many standard errors from the target needs no more episodes.
-MOST_STRENGTHS, MOST_DOUBLINGS = 14, 5
+CLEAR = 2.0  # A mean that is this many standard errors from the target needs no more episodes.
+MOST_STRENGTHS = 14
+MOST_BATCHES = 15  # A strength has had enough after this many times `count` episodes, however noisy they are.
 
 
 def find_strength(
@@ -21,14 +22,15 @@ def find_strength(
     def excess(strength: float) -> float:
         return statistics.fmean(scores[strength]) - target
 
-    def is_settled(strength: float) -> bool:
-        own = scores.get(strength, ())
-        if len(own) < max(count, 2):
-            return False
+    def error(strength: float) -> float:
         # One more episode at the target stands for the outcomes that have not been seen yet.
-        error = statistics.stdev([*own, target]) / math.sqrt(len(own))
-        is_clear = abs(excess(strength)) > max(CLEAR * error, NEAR * scale)
-        return is_clear or error <= PRECISION * scale or len(own) >= count * 2**MOST_DOUBLINGS
+        return statistics.stdev([*scores[strength], target]) / math.sqrt(len(scores[strength]))
+
+    def is_settled(strength: float) -> bool:
+        if (played := len(scores.get(strength, ()))) < max(count, 2):
+            return False
+        is_clear = abs(excess(strength)) > max(CLEAR * error(strength), NEAR * scale)
+        return is_clear or error(strength) <= PRECISION * scale or played >= MOST_BATCHES * count
 
     low, high = 0.0, 1.0
     for _ in range(MOST_STRENGTHS):
@@ -40,7 +42,7 @@ def find_strength(
             strength = (low + high) / 2
         while not is_settled(strength):
             play(strength, max(len(scores.get(strength, ())) // 2, count))
-        if abs(excess(strength)) <= NEAR * scale:
+        if abs(excess(strength)) <= max(NEAR * scale, error(strength)):
             return strength
         low, high = (strength, high) if excess(strength) > 0 else (low, strength)
     return min(scores, key=lambda each: abs(excess(each)))
