@@ -54,6 +54,11 @@ def run(words, steps):
         sweep._checked(parsed.sweep)
     if parsed.command in NOT_RUN or "--video" in words:  # Drawing is slow, and tests/running covers it.
         return
+    # These need a model that has learned, and a build may fail on purpose. tests/shipping runs them.
+    if parsed.command == "levels" or "--as-trained" in words or "--at-least" in words:
+        return
+    if parsed.command == "distill":
+        added += ["--steps", "100"]
     if parsed.command == "board":
         with pytest.raises(SystemExit, match="130"):
             main([*words, "--port", str(free_ports())])
