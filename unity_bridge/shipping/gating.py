@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 FALSE_ALARMS = 0.002  # The score of an unchanged build fails at most this often.
 SHUFFLES = 5000
 SMALL_LOSS = 0.02  # A score that has fallen by less than this share always passes.
-FEWEST_EPISODES = 10
+FEWEST_EPISODES, FEWEST_STORED = 10, 5  # With fewer, hardly any fall could be told from chance.
 MARGIN, SHARE_OUTSIDE = 0.1, 0.25  # A value must pass its range by this share of it, in this share of the episodes.
 SHRUNK = 0.75  # A value has shrunk if no episode takes it to this share of its usual peak.
 
@@ -145,9 +145,9 @@ def _require_a_bar(name: str, card: ModelCard | None, has_own: bool, has_opponen
             f"{name} stores no score, so --as-trained has no bar. A run's -best.onnx stores one after its play-off, as "
             "do the models of distill and levels. For any other model, use --at-least."
         )
-    if (card.score is None or has_opponent) and not has_own:
+    if (len(card.scores) < FEWEST_STORED or has_opponent) and not has_own:
         why = (
-            "no score against this opponent" if has_opponent else "no score, as it played games or unfinished episodes"
+            "no score against this opponent" if has_opponent else "no score, as it played games or too few episodes"
         )
         raise BridgeError(f"{name} stores {why}. Give a bar with --at-least. For a game, add --opponent too.")
     if episodes < FEWEST_EPISODES:

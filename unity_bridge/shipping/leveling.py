@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 EPISODES, MOST_LEVELS = 50, 20
 TOLERANCE = 0.07  # A level is on target within this share of the best score or, in games, within 7 points.
 FEW_ACTIONS = 4  # With up to this many, each action may also be slowed alone.
+STEADIER = 0.95  # Above this share of the best model's action changes, a level may in truth have more.
 SHORTER = 0.9  # If resting shortens episodes to this share, then the agent is failing and not only slow.
 
 
@@ -165,7 +166,7 @@ def _choose(ladders: Sequence[_Ladder], best: _Tested, target: float, scale: flo
         own = ladder.tested[strength := ladder.strength_for(target, scale)]
         miss = max(abs(statistics.fmean(own.scores) - target) - TOLERANCE * scale, 0)
         fails = isinstance(way := ladder.handicap, Slower) and way.rests and own.length < SHORTER * best.length
-        jerks = sum(own.action_changes) - sum(best.action_changes)
+        jerks = sum(own.action_changes) - STEADIER * sum(best.action_changes)
         flaws = max(own.penalties - best.penalties, 0) / scale + max(jerks, 0)
         found.append(((miss, fails, flaws), own, ladder.handicap.in_words(strength)))
         if not any(found[-1][0]):
