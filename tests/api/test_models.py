@@ -73,7 +73,7 @@ def test_evaluate_has_the_commands_fields(tmp_path, capsys):
     main(["eval", str(model.path), "--env", "mock:Scripted", "--episodes", "12", "--json"])
     printed = json.loads(capsys.readouterr().out)
     assert printed == {key: getattr(report, key) for key in printed} | {"interval": list(report.interval)}
-    assert (len(printed), report.mean_group_reward, report.wins) == (8, 2, None)
+    assert (len(printed), report.mean_group_reward, report.wins) == (9, 2, None)
     paid = unity_bridge.evaluate(model.path, "mock:Scripted", 12, environment_parameters={"pay": 1})
     assert paid.mean_reward == paid.mean_length == report.mean_length
 
