@@ -78,7 +78,10 @@ def sensor_cards(spec: BehaviorSpec, tested: SensorLog, trained: SceneProfile | 
     cards, room = [], MOST_VALUES
     for index, sensor in enumerate(spec.sensors):
         episodes, in_training = tested.extremes(index), trained.sensors.get(index) if trained else None
-        seen = [*([] if episodes is None else np.vstack(episodes)), *(in_training[:2] if in_training else [])]
+        seen = [
+            *([] if episodes is None else episodes.reshape(-1, sensor.size)),
+            *(in_training[:2] if in_training else []),
+        ]
         if not seen or sensor.size > room:
             cards.append(SensorCard(sensor.name))
             continue

@@ -146,9 +146,7 @@ def _require_a_bar(name: str, card: ModelCard | None, has_own: bool, has_opponen
             "do the models of distill and levels. For any other model, use --at-least."
         )
     if (len(card.scores) < FEWEST_STORED or has_opponent) and not has_own:
-        why = (
-            "no score against this opponent" if has_opponent else "no score, as it played games or too few episodes"
-        )
+        why = "no score against this opponent" if has_opponent else "no score, as it played games or too few episodes"
         raise BridgeError(f"{name} stores {why}. Give a bar with --at-least. For a game, add --opponent too.")
     if episodes < FEWEST_EPISODES:
         raise BridgeError(f"--as-trained needs at least {FEWEST_EPISODES} --episodes to tell a change from chance.")
