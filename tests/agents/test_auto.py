@@ -69,7 +69,7 @@ def test_gamma_follows_the_episodes_length_unless_it_is_given(signals, length, g
 
 @pytest.mark.parametrize(
     ("pay", "length", "ending", "gamma"),
-    [(1.0, 500, TRUNCATED, 0.99), (0.0, 500, TERMINATED, 0.995), (1.0, 5, TERMINATED, 0.995)],
+    [(1.0, 500, TRUNCATED, 0.99), (0.0, 500, TERMINATED, 0.995), (1.0, 5, TERMINATED, 0.99)],
     ids=["a time limit", "a true ending", "an agent that falls early"],
 )
 def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_resuming(pay, length, ending, gamma):
@@ -81,6 +81,15 @@ def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_re
     resumed.load_state_dict(first.state_dict())
     resumed.notice(played(timing_out(TRUNCATED)))
     assert [first.gammas[0], resumed.gammas[0]] == pytest.approx([gamma, gamma])
+
+
+def test_where_staying_alive_pays_the_horizon_grows_with_the_steps_and_not_with_the_episodes():
+    returns, data, gammas = ReturnRange(), played(Probe(lambda sign, age, actions: 1.0, 400)), []
+    for _ in range(3):
+        returns.notice_lengths(data)
+        returns.update(data, data.reward, GAMMA)
+        gammas.append(returns.fitting_gamma)
+    assert gammas == pytest.approx([0.99, 1 - 2 / (200 + data.size / 250), 0.995], abs=1e-4)
 
 
 @pytest.mark.parametrize(("ending", "peak"), [(TRUNCATED, 1 / (1 - GAMMA)), (TERMINATED, 1 + GAMMA)])

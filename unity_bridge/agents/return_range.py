@@ -16,6 +16,9 @@ HORIZONS_PER_EPISODE = 2
 # Episode lengths are clamped to these limits. The limit is higher with true endings, because a short horizon would
 # reward running and falling as much as staying up.
 SHORTEST, LONGEST, LONGEST_WITH_ENDINGS = 40, 200, 400
+# Where staying alive pays, the length rises from the one limit to the other over this many decisions. With a long
+# horizon from the start, a body learns to stand still before it has found out what moving earns.
+SURVIVAL_RAMP = 50_000
 MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
 # A reward is odd if it is this many times any return so far, until one of its size has come in so many batches.
 ODD, RECURRENCES = 3.0, 3
@@ -47,8 +50,10 @@ class ReturnRange(nn.Module):
         self._has_true_endings |= bool((data.ending == TERMINATED).any())
         length = min(int(data.step.max()) + 1, LONGEST_WITH_ENDINGS if self._has_true_endings else LONGEST)
         # Where staying alive pays, the episodes' length tells how well the agent plays, and not how long the task is.
-        is_survival = self._has_true_endings and np.median(data.scene_reward) > 0
-        self._counted_length = LONGEST_WITH_ENDINGS if is_survival else max(self._counted_length, length)
+        if self._has_true_endings and np.median(data.scene_reward) > 0:
+            grown = min(self._sums[0] / SURVIVAL_RAMP, 1)
+            length = round(LONGEST + grown * (LONGEST_WITH_ENDINGS - LONGEST))
+        self._counted_length = max(self._counted_length, length)
 
     @property
     def fitting_gamma(self) -> float:
