@@ -70,11 +70,14 @@ def _print_tables(results: list[dict[str, Any]]) -> None:
             )
         console.print(table)
     if any(row["seeds"] > 1 for row in results):
-        console.print("Interquartile means over seeds, with 95% bootstrap intervals.")
+        console.print("A row has the mean of its middle half of seeds, and in brackets a 95% interval for that mean.")
     if any("final_elo" in row for row in results):
         console.print("Elo is against a run's own earlier selves, so it does not say which of two runs plays better.")
     if any(1 < row["seeds"] < _FEW_SEEDS for row in results):
-        console.print(f"With fewer than {_FEW_SEEDS} seeds the intervals are too narrow.")
+        console.print(
+            f"With fewer than {_FEW_SEEDS} seeds the intervals are too narrow. If two do not overlap, the higher "
+            "config is probably better. If they do, you cannot tell yet."
+        )
 
 
 def run(arguments: argparse.Namespace) -> None:

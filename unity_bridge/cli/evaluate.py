@@ -88,7 +88,7 @@ def _gate(arguments: argparse.Namespace, keywords: dict[str, Any]) -> None:
         print(json.dumps(result.evaluation.as_dict() | {"gate": verdict}, indent=2))
     else:
         print(_heading(result.evaluation, is_one=True), *_scores(result.evaluation, is_one=True), sep="\n")
-        stored = "" if result.trained_score is None else f" The model stores {result.trained_score:.4g}."
+        stored = "" if result.trained_score is None else f" It scored {result.trained_score:.4g} when it was made."
         print(f"Passed: {result.score:.4g}, with the bar at {result.bar:.4g}.{stored}" if result.passed else "Failed.")
         for line in (*result.problems, *(f"Note: {each}" for each in result.notes)):
             print(f"- {line}")

@@ -46,7 +46,14 @@ def quicker_updates(setup: Setup, would_use_gpu: bool) -> str:
     """Say how to spend less time on updates."""
     keys = {"num_epoch": "lower num_epoch, or raise batch_size", "steps_per_update": "raise steps_per_update"}
     gpu = " Its network is large enough for a GPU: --torch-device cuda." * would_use_gpu
-    return _sentence(setup, keys, "it learns from each step at length, so that it needs few") + gpu
+    return (
+        _sentence(
+            setup,
+            keys,
+            "this is normal for this trainer, which computes more for each step so that it needs fewer steps",
+        )
+        + gpu
+    )
 
 
 def memory(setup: Setup) -> str:

@@ -28,6 +28,7 @@ from unity_bridge.metrics.sink import Histogram, Lines
 
 log = logging.getLogger(__name__)
 
+MOST_REPEATED = 3  # This many findings follow the verdict of a run that never learned.
 FINDINGS_TAG = "diagnostics/findings"
 FAILURE_MESSAGE = "its diagnosis has failed, and training goes on without it. Please report this."
 
@@ -173,6 +174,9 @@ class Diagnoser:
         verdict = with_next_step(self._verdict, record.findings, self.setup)
         record.verdict, record.model, record.step = verdict, model, step
         log.info("%s: %s", record.behavior, verdict)
+        if verdict.kind == "never learned":  # A finding may have scrolled out of sight long ago.
+            for finding in record.findings[:MOST_REPEATED]:
+                log.info("%s", finding.message)
         self._show()
         self._save()
         return verdict

@@ -157,7 +157,7 @@ class Playoff:
         record = Record(
             self._summary(race, winner), player.samples, comparable, self._parameters, None, player.temperature
         )
-        last_summary = self._summary(race, entrants[0])
+        last_summary = f"{self._summary(race, entrants[0])}, with Deterministic Inference off"
         return Result(player, record, last_summary, is_complete, self._max_length, runner.observed[player])
 
     def _temperature_to_vary(self) -> float | None:

@@ -158,7 +158,8 @@ class OnnxModel:
         if problems:
             raise SceneError(
                 f"The model does not fit behaviour '{spec.name}': {'; '.join(problems)}. "
-                "Use a model that was trained on this behaviour."
+                "Use a model that was trained on this behaviour. If the scene has changed, train on from the model's "
+                "run with --initialize-from, which keeps what it has learned."
             )
 
     def act(

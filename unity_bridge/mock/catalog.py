@@ -127,7 +127,7 @@ SCENES = (
         "ConnectFour",
         "connect_four:connect_four",
         32,
-        "Two teams take turns on a board. Parameters: opponent, image.",
+        "Two teams take turns on a board. Parameters: opponent (1: a script plays one side), image (1: a grid).",
     ),
     Scene(
         "Breach",

@@ -98,4 +98,7 @@ class Curriculum(Callback):
 
     def _announce(self, parameter: str, number: int) -> None:
         lesson = self._curricula[parameter][number]
+        if len(self._curricula[parameter]) == 1:
+            log.info("Parameter '%s' has value '%s'.", parameter, lesson.value)
+            return
         log.info("Parameter '%s' is in lesson '%s' and has value '%s'.", parameter, lesson.name, lesson.value)

@@ -205,7 +205,10 @@ def levels(
         (best := _Tested(model.content, trials)).play(2 * episodes)
         made = [first := best.level(model.path, None, 0, "none")]
         if targets[0] > (first.interval[1] if first.interval else first.score):
-            raise BridgeError(f"The best model scores {first.score:.4g}, so no level can score {targets[0]:g}.")
+            raise BridgeError(
+                f"The best model scores {first.score:.4g}, so no level can score {targets[0]:g}. Nothing was written. "
+                "Give lower --scores."
+            )
         if not (ladders := [_Ladder(each, trials) for each in _handicaps(checkpoint, best, trials.is_game)]):
             raise BridgeError(f"The network in {checkpoint} can be made neither slower nor less sharp.")
         for target, path in zip(targets, paths, strict=True):
