@@ -131,11 +131,12 @@ def measure(name: str, trainer: str, seed: int, earlier: Result, arguments: argp
     # A model that was exported but never scored has lost its time, so such a run cannot go on.
     if not curve or max(exports(run, name), default=None) != curve[-1][0]:
         curve, earlier = [], {}
-    flags = ["--timeout-wait", "600", *["--resume"] * bool(curve)]
+    flags, cpu_seconds = ["--timeout-wait", "600", *["--resume"] * bool(curve)], 0
     with watching(learn_command(config, name, run, seed, *flags), run) as watched:
         for _ in follow(watched, run, name, arguments.unity, arguments.minutes, curve):
             # On one core, CPU seconds that fall well short of the clock's show that something else was running.
-            cpu_seconds = earlier.get("cpu_seconds", 0) + round(watched.cpu_seconds())
+            # A run that has ended reports none, so the last reading then stands.
+            cpu_seconds = max(cpu_seconds, earlier.get("cpu_seconds", 0) + round(watched.cpu_seconds()))
             save(arguments.saved, {"run": [name, trainer, str(seed)], "cpu_seconds": cpu_seconds, "curve": curve})
 
 

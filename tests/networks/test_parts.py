@@ -74,9 +74,9 @@ def test_a_ray_that_seldom_hits_keeps_its_distances_apart():
     np.testing.assert_allclose(normalizer([torch.from_numpy(seen[:3])])[0][:, 0], [-4, -2, 0], atol=0.01)
 
 
-def test_a_new_lstm_still_knows_a_cue_after_fifty_decisions():
+def test_a_new_lstm_with_long_spans_still_knows_a_cue_after_fifty_decisions():
     torch.manual_seed(0)
-    memory, state, differences = Memory(8, 64), torch.zeros(2, 64), []
+    memory, state, differences = Memory(8, 64, has_long_spans=True), torch.zeros(2, 64), []
     for seen in (torch.stack([torch.ones(8), -torch.ones(8)]), *[torch.zeros(2, 8)] * 50):
         output, state = memory.step(seen, state)
         differences.append((output[0] - output[1]).norm().item())

@@ -176,7 +176,7 @@ class Diagnoser:
         log.info("%s: %s", record.behavior, verdict)
         if verdict.kind == "never learned":  # A finding may have scrolled out of sight long ago.
             for finding in record.findings[:MOST_REPEATED]:
-                log.info("%s", finding.message)
+                log.info("As found above: %s", finding.message)
         self._show()
         self._save()
         return verdict

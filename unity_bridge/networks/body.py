@@ -85,7 +85,7 @@ class Body(nn.Module):
         self.by_goal = (
             HyperLayer(width if depth > 1 else self.senses.size, self.senses.goal_size, width) if by_goal else None
         )
-        self.memory = Memory(width, network.memory_size) if network.memory else None
+        self.memory = Memory(width, network.memory_size, network.memory_skip) if network.memory else None
         self.after_memory = None
         if self.memory and network.memory_skip:
             self.after_memory = hidden_layers(self.memory.width + width, width, 1, network.layer_norm)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 # The optimiser keeps all weights in one vector of its own, so cuDNN copies the LSTM's few at each call, and says so.
 warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
-LONGEST_SPAN = 200  # The slowest cell of a new LSTM remembers for about this many decisions.
+LONGEST_SPAN = 200  # With long spans, the slowest cell of a new LSTM remembers for about this many decisions.
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
@@ -111,14 +111,18 @@ class Sequences(NamedTuple):
 class Memory(nn.Module):
     """Wraps an LSTM so that its state is one vector, as Unity stores it: the output and then the cell."""
 
-    def __init__(self, inputs: int, size: int) -> None:
+    def __init__(self, inputs: int, size: int, has_long_spans: bool = False) -> None:
         super().__init__()
         self.width = size // 2
         self.lstm = nn.LSTM(inputs, self.width, batch_first=True)
-        # Each cell starts as a running mean over its own span of time (Tallec and Ollivier 2018). With torch's biases,
-        # a cue would have faded within a few decisions, long before any reward could teach a gate to keep it.
-        log_spans = torch.rand(self.width) * math.log(LONGEST_SPAN)
-        self.lstm.get_parameter("bias_ih_l0").detach()[: 2 * self.width] = torch.cat([-log_spans, log_spans])
+        in_bias, forget_bias = self.lstm.get_parameter("bias_ih_l0").detach().view(4, -1)[:2]
+        if has_long_spans:
+            # Each cell starts as a running mean over its own span of time (Tallec and Ollivier 2018), so that a cue
+            # lasts until a reward can teach a gate to keep it. Such cells are too slow to carry the present as well.
+            forget_bias.copy_(torch.rand(self.width) * math.log(LONGEST_SPAN))
+            in_bias.copy_(-forget_bias)
+        else:
+            forget_bias.fill_(1.0)  # Such a gate starts out keeping most of the cell's content.
 
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Return the output for one decision, and the state after it.
