@@ -37,7 +37,9 @@ class NetworkSettings:
         None, "Names of sensors that only the critic reads. The exported model takes them, and ignores them."
     )
     layer_norm: bool = setting(False, "Normalise the output of each hidden layer.")
-    memory_skip: bool = setting(False, "With `memory`: one more layer reads the present beside the LSTM, whose cells then start with long spans.")
+    memory_skip: bool = setting(
+        False, "With `memory`: a layer reads the present beside the LSTM, whose cells then start with long spans."
+    )
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "num_layers", max(self.num_layers, 1))  # ML-Agents also builds at least one layer.
