@@ -3,6 +3,7 @@ import gc
 import logging
 import os
 import runpy
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -59,8 +60,9 @@ def shared():
 def _thrifty():
     """Mock players run in threads. Gradient steps keep to one core, because the other has a test of its own."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(players, "PlayerProcess", start_player)
-        patch.setattr(players, "Watchdog", mock.Mock)
+        if sys.platform != "win32":  # Wine, which stands in for Windows, now and then crashes as a thread starts.
+            patch.setattr(players, "PlayerProcess", start_player)
+            patch.setattr(players, "Watchdog", mock.Mock)
         patch.setattr(parallel, "_CORES", 1)
         yield
 

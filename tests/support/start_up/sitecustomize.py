@@ -8,7 +8,7 @@ import time
 
 # The garbage collector would scan all that torch and Ray import, many times as they load and once more at the exit.
 gc.set_threshold(50_000)
-atexit.register(gc.freeze)
+atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would report frozen objects as leaks.
 
 # ML-Agents' loop spins on an empty queue while it waits, which takes the core from the very player that it waits for.
 # Windows cannot sleep so briefly.
