@@ -120,10 +120,8 @@ class OffPolicyAgent(Agent):
             if not memory.shape[1]:
                 memory = memory.new_zeros(len(layout), self.blueprint.network.memory_size)
             now, later = (
-                Observed(
-                    observations.sensors, observations.mask[layout.flatten()[pick]], memory, Sequences(layout, pick)
-                )
-                for pick in (self.tensor(data.now), self.tensor(data.later))
+                Observed(observations.sensors, observations.mask[each.picked_rows()], memory, each)
+                for each in (Sequences(layout, self.tensor(pick)) for pick in (data.now, data.later))
             )
         action = self.actor.head.to_unity(tables.map_arrays(self.tensor, data.action))
         reward = self.tensor(data.reward * self.scene_strength)

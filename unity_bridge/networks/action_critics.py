@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.body import ObservationEncoder, Observed
-from unity_bridge.networks.layers import Memory, hidden_layers
+from unity_bridge.networks.layers import Memory, NormalizedSiLU, hidden_layers
 from unity_bridge.networks.settings import NetworkSettings
 
 COSINES = 32
@@ -26,11 +26,6 @@ class _Stacked(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, x, self.weight)
-
-
-def _activate(x: Tensor) -> Tensor:
-    # Layer normalisation bounds a critic's guesses about actions that it has not seen (Ball et al. 2023).
-    return nn.functional.silu(nn.functional.layer_norm(x, x.shape[-1:]))
 
 
 class CriticBase(nn.Module):
@@ -69,6 +64,8 @@ class ActionCritic(CriticBase):
         super().__init__(spec, network)
         width, self._copies = network.hidden_units, copies
         self.first = _Stacked(copies, self.size + context + spec.actions.continuous, width)
+        # Layer normalisation bounds a critic's guesses about actions that it has not seen (Ball et al. 2023).
+        self.activate = NormalizedSiLU()
         self.fraction = _Stacked(copies, COSINES, width) if quantiles else None
         self.layers = nn.ModuleList(
             _Stacked(copies, width, width) for _ in range(max(network.num_layers - 1, quantiles))
@@ -78,12 +75,12 @@ class ActionCritic(CriticBase):
     def forward(self, features: Tensor, continuous: Tensor, choices: Tensor, fractions: Tensor | None = None) -> Tensor:
         """Return Q as [copies, rows, quantiles]. Without quantile `fractions`, the last axis has size 1."""
         copies, rows = self._copies, len(features)
-        x = _activate(self.first(torch.cat([features, continuous], dim=1).expand(copies, -1, -1)))
+        x = self.activate(self.first(torch.cat([features, continuous], dim=1).expand(copies, -1, -1)))
         if self.fraction is not None and fractions is not None:
             waves = torch.cos(fractions[:, None] * (math.pi * torch.arange(COSINES, device=fractions.device)))
             x = (x[:, :, None] * (1 + self.fraction(waves.expand(copies, -1, -1)))[:, None]).flatten(1, 2)
         for layer in self.layers:
-            x = _activate(layer(x))
+            x = self.activate(layer(x))
         out = self.last(x).view(copies, rows, -1, 1 + choices.shape[1])
         return out[..., 0] + (out[..., 1:] * choices[:, None]).sum(dim=3) if choices.shape[1] else out[..., 0]
 
