@@ -15,6 +15,7 @@ from tests.support.commands import on_path
 from tests.support.mock_threads import start_player
 from tests.support.optional import HAS_MLAGENTS
 from unity_bridge.networks.capture import parallel
+from unity_bridge.running import session
 from unity_bridge.wire import players
 from unity_bridge.wire.process import PlayerProcess
 from unity_bridge.wire.watchdog import Watchdog
@@ -64,6 +65,14 @@ def _thrifty():
             patch.setattr(players, "PlayerProcess", start_player)
             patch.setattr(players, "Watchdog", mock.Mock)
         patch.setattr(parallel, "_CORES", 1)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _steady():
+    """A run in this process that is given no seed always draws the same one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(session, "DRAWN_SEEDS", 1)
         yield
 
 

@@ -83,6 +83,13 @@ def test_the_horizon_is_longer_where_an_episode_can_truly_end_and_stays_so_on_re
     assert [first.gammas[0], resumed.gammas[0]] == pytest.approx([gamma, gamma])
 
 
+def test_a_batch_that_holds_only_a_goals_reward_is_not_taken_for_pay_for_staying_alive():
+    returns, data = ReturnRange(), played(Probe(lambda sign, age, actions: 1.0 * (age == 4), 5))
+    for row in range(data.size):
+        returns.notice_lengths(data.rows(slice(row, row + 1)))
+    assert returns.fitting_gamma == pytest.approx(0.95)
+
+
 def test_where_staying_alive_pays_the_horizon_grows_with_the_steps_and_not_with_the_episodes():
     returns, data, gammas = ReturnRange(), played(Probe(lambda sign, age, actions: 1.0, 400)), []
     for _ in range(3):

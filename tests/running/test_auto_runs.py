@@ -50,7 +50,7 @@ def test_its_type_and_steps_are_a_whole_config_and_it_resumes_from_its_own_recor
     api_train(tmp_path, record, "mock:Workshop", resume=True, callbacks=[kept])
     found = reading.scalars(result.folder / "Workshop" / "canonical")
     assert found[schema.TRAIN_REPLAY_SIZE][-1] == (450, 450)
-    assert found[schema.AUTO.GAMMA][-1][1] == pytest.approx(0.99, abs=2e-4)
+    assert found[schema.AUTO.GAMMA][-1][1] == pytest.approx(0.95)  # Its episodes are short, and mostly unpaid.
     assert kept.learner.settings.hyperparameters.steps_per_update == 2
     assert caplog.text.count("it chose steps_per_update") == 1
 

@@ -19,6 +19,7 @@ SHORTEST, LONGEST, LONGEST_WITH_ENDINGS = 40, 200, 400
 # Where staying alive pays, the length rises from the one limit to the other over this many decisions. With a long
 # horizon from the start, a body learns to stand still before it has found out what moving earns.
 SURVIVAL_RAMP = 50_000
+SURVIVAL_LEAD = 100  # Staying alive pays once the decisions that are rewarded outnumber the others by this many.
 MAX_OPEN_EPISODES = 200_000  # A reset or a crash leaves episodes that never end.
 # A reward is odd if it is this many times any return so far, until one of its size has come in so many batches.
 ODD, RECURRENCES = 3.0, 3
@@ -40,6 +41,7 @@ class ReturnRange(nn.Module):
         super().__init__()
         self.register_buffer("unit", torch.ones(()))
         self._counted_length, self._has_true_endings, self.peak = 0, False, 0.0
+        self._lead_of_rewarded = 0
         self._sums = np.zeros(3)  # These are the sums of 1, of G and of G squared.
         self._open: dict[int, float] = {}
         self._interrupted: deque[float] = deque(maxlen=MAX_OPEN_EPISODES)
@@ -49,8 +51,9 @@ class ReturnRange(nn.Module):
         """Record the longest episode so far, including episodes that have not ended."""
         self._has_true_endings |= bool((data.ending == TERMINATED).any())
         length = min(int(data.step.max()) + 1, LONGEST_WITH_ENDINGS if self._has_true_endings else LONGEST)
+        self._lead_of_rewarded += 2 * int((data.scene_reward > 0).sum()) - data.size
         # Where staying alive pays, the episodes' length tells how well the agent plays, and not how long the task is.
-        if self._has_true_endings and np.median(data.scene_reward) > 0:
+        if self._has_true_endings and self._lead_of_rewarded >= SURVIVAL_LEAD:
             grown = min(self._sums[0] / SURVIVAL_RAMP, 1)
             length = round(LONGEST + grown * (LONGEST_WITH_ENDINGS - LONGEST))
         self._counted_length = max(self._counted_length, length)
