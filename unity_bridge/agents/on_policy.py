@@ -48,7 +48,9 @@ class OnPolicySettings(AgentSettings):
     buffer_size: int = setting(10240, "Decisions gathered before each update.", at_least=1, at_most=MAX_BUFFER)
     beta: float = setting(5e-3, "Weight of the entropy bonus.")
     beta_schedule: Schedule | None = setting(None, "`linear` decays to 1e-5. Unset, it follows the learning rate's.")
-    shared_critic: bool = setting(False, "The critic reads the actor's features; cheaper with cameras.")
+    shared_critic: bool | None = setting(
+        None, "The critic reads the actor's features; cheaper with cameras. [Unset](algorithms.md#memory), usually off."
+    )
     precision: Precision = setting(
         "auto", "Of gradient steps on a CPU. `auto` takes [bfloat16](algorithms.md#bfloat16) where that is quicker."
     )

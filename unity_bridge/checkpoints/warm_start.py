@@ -66,7 +66,9 @@ class WarmStart(NamedTuple):
 def warm_start(agent: Agent, settings: BehaviorSettings, source_run: Path | None) -> WarmStart | None:
     """Fit the weights that `init_path` or `--initialize-from` names into the agent. Return None if there are none."""
     name = agent.blueprint.spec.name
-    if (found := _source(name, settings, source_run)) is None:
+    if (found := source_of(name, settings, source_run)) is None:
+        if source_run is not None:
+            _report_missing(name, source_run)
         return None
     warn_of_changed_images(agent.blueprint.spec, *found)
     old, match = matched_model(*found, agent.actor.spec, settings.changes)
@@ -102,13 +104,16 @@ def announce(match: SceneMatch) -> None:
         log.warning("%s: it is a guess that %s. %s %s", name, ", and that ".join(match.guesses), advice, PAGE)
 
 
-def _source(behavior: str, settings: BehaviorSettings, source_run: Path | None) -> tuple[Path, dict[str, Any]] | None:
+def source_of(behavior: str, settings: BehaviorSettings, source_run: Path | None) -> tuple[Path, dict[str, Any]] | None:
+    """Return the path and the content of the checkpoint that `init_path` or `--initialize-from` names, if any."""
     if settings.init_path:
         return (path := _init_path(behavior, settings.init_path, source_run)), read_checkpoint(path)
-    if source_run is None:
-        return None
-    if newest := (files := Checkpoints(source_run, behavior, keep=0)).newest():
+    if source_run and (newest := (files := Checkpoints(source_run, behavior, keep=0)).newest()):
         return _best_of(files, newest[1]) or newest
+    return None
+
+
+def _report_missing(behavior: str, source_run: Path) -> None:
     others = sorted({path.parent.name for path in source_run.glob("*/*.pt")})
     if not others:
         raise BridgeError(f"There is no checkpoint of any behaviour in {source_run}. Check --initialize-from.")
@@ -118,7 +123,6 @@ def _source(behavior: str, settings: BehaviorSettings, source_run: Path | None) 
         source_run,
         ", ".join(others),
     )
-    return None
 
 
 def _best_of(files: Checkpoints, newest: dict[str, Any]) -> tuple[Path, dict[str, Any]] | None:

@@ -25,7 +25,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.settings import NetworkSettings
 
 OVERRIDES = "overrides"
-_OURS = ("critic_only", "layer_norm", "memory_skip", "changes")
+_LEFT_OUT_IF_UNSET = ("critic_only", "layer_norm", "memory_skip", "shared_critic", "changes")
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class BehaviorSettings:
         Keys that the trainer chooses are left out. So are our own keys where they are unused, because ML-Agents' reader
         would refuse them.
         """
-        values = dataclasses.asdict(self, dict_factory=lambda items: {k: x for k, x in items if x or k not in _OURS})
+        values = dataclasses.asdict(self, dict_factory=_without_unused)
         for *sections, key in (each.split(".") for each in values.pop("unset")):
             functools.reduce(dict.__getitem__, sections, values).pop(key, None)
         return {key: x for key, x in values.items() if key != "set_aside" and (x or key != OVERRIDES)}
@@ -115,6 +115,10 @@ class BehaviorSettings:
         """Return these settings with `deterministic` turned on, so that the likeliest actions are taken."""
         network = dataclasses.replace(self.network_settings, deterministic=True)
         return dataclasses.replace(self, network_settings=network)
+
+
+def _without_unused(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {key: value for key, value in items if value is not None or key not in _LEFT_OUT_IF_UNSET}
 
 
 def trainer_type_of(node: Node) -> str:

@@ -13,6 +13,7 @@ from unity_bridge.agents.registry import agent_types
 from unity_bridge.config.behavior import BehaviorSettings
 
 _SHARED_KEYS = ("trainer_type", "init_path", "keep_checkpoints", "time_horizon", "summary_freq")
+_SHARED_NETWORK_KEYS = ("normalize", "hidden_units", "num_layers", "goal_conditioning_type", "deterministic")
 
 
 @functools.cache
@@ -40,8 +41,7 @@ def __getattr__(name: str) -> type:
 def stand_in(settings: BehaviorSettings) -> Any:
     """Return ML-Agents' TrainerSettings for a bridge behaviour, with the values that its own loop needs."""
     values = settings.as_dict()
-    ours = ("memory", "critic_only", "layer_norm", "memory_skip", "vis_encode_type")
-    shared = {key: value for key, value in values["network_settings"].items() if key not in ours}
+    shared = {key: values["network_settings"][key] for key in _SHARED_NETWORK_KEYS}
     network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),

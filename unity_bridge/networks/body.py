@@ -81,14 +81,14 @@ class Body(nn.Module):
         self.senses = ObservationEncoder(spec, network, ignored)
         width, depth = network.hidden_units, network.num_layers
         by_goal = self.senses.goal_size > 0 and network.goal_conditioning_type == "hyper"
-        self.layers = hidden_layers(self.senses.size, width, depth - by_goal, network.layer_norm)
+        self.layers = hidden_layers(self.senses.size, width, depth - by_goal, bool(network.layer_norm))
         self.by_goal = (
             HyperLayer(width if depth > 1 else self.senses.size, self.senses.goal_size, width) if by_goal else None
         )
-        self.memory = Memory(width, network.memory_size, network.memory_skip) if network.memory else None
+        self.memory = Memory(width, network.memory_size, bool(network.memory_skip)) if network.memory else None
         self.after_memory = None
         if self.memory and network.memory_skip:
-            self.after_memory = hidden_layers(self.memory.width + width, width, 1, network.layer_norm)
+            self.after_memory = hidden_layers(self.memory.width + width, width, 1, bool(network.layer_norm))
         self.size = self.memory.width if self.memory and self.after_memory is None else width
 
     def encode(self, sensors: Sequence[Tensor]) -> Tensor:

@@ -36,9 +36,9 @@ class NetworkSettings:
     critic_only: list[str] | None = setting(
         None, "Names of sensors that only the critic reads. The exported model takes them, and ignores them."
     )
-    layer_norm: bool = setting(False, "Normalise the output of each hidden layer.")
-    memory_skip: bool = setting(
-        False, "With `memory`: a layer reads the present beside the LSTM, whose cells then start with long spans."
+    layer_norm: bool | None = setting(None, "Normalise each hidden layer. [Unset](algorithms.md#memory), usually off.")
+    memory_skip: bool | None = setting(
+        None, "With `memory`: a layer reads the present beside the LSTM. [Unset](algorithms.md#memory), on for PPO."
     )
 
     def __post_init__(self) -> None:

@@ -14,7 +14,6 @@ from unity_bridge.config.auto import (
     ENCODER,
     LAYER_NORM,
     LAYERS,
-    MEMORY_SKIP,
     NORMALIZE,
     OWN,
     THREADED,
@@ -30,16 +29,14 @@ from unity_bridge.learning.run import Run
 from unity_bridge.learning.updaters.update_ratio import MeasuredRatio, UpdateRatio
 from unity_bridge.running import auto_rules
 from unity_bridge.running.auto_rules import RandomPlay
+from unity_bridge.running.network_defaults import with_network_defaults
 
 log = logging.getLogger(__name__)
 
 # These follow `max_steps`, which a resume may raise, and they do not affect what is learned.
 _CHOSEN_ANEW = ("summary_freq", "checkpoint_interval")
 # A stored choice that lacks one of these keys was made before it existed, and its networks were built this way.
-_IF_NOT_STORED = {
-    **dict.fromkeys((LAYER_NORM, MEMORY_SKIP, f"{OWN}.shared_critic", f"{OWN}.search_for_reward"), False),
-    f"{OWN}.critic_norm": "batch",
-}
+_IF_NOT_STORED = {LAYER_NORM: False, f"{OWN}.search_for_reward": False, f"{OWN}.critic_norm": "batch"}
 
 
 class AutoChoice(Callback):
@@ -65,7 +62,7 @@ class AutoChoice(Callback):
         """Return the behaviour's settings for this scene. A resumed behaviour keeps what was chosen for it."""
         name, written, play = spec.name, self._written(spec.name), play or RandomPlay()
         if written.trainer_type != AUTO:
-            return Plan(written)
+            return Plan(with_network_defaults(name, written, self._run))
         method, reason = auto_rules.method_for(spec, written, play)
         stored = self._stored(name)
         if stored is None or ("method" in given_keys(written) and method != stored["method"]):
@@ -77,6 +74,7 @@ class AutoChoice(Callback):
         if self._on_host_loop and choice["method"] == "mappo":
             raise ConfigError(f"'{name}' trains with mappo, which needs the direct loop. Give it no stock trainer.")
         settings = with_method(written, choice["method"], values, f"{self._run.config.source}, '{name}'")
+        settings = with_network_defaults(name, settings, self._run)
         return Plan(settings, self._ratio_for(spec, settings))
 
     def _read_stored(self, name: str) -> dict[str, Any] | None:

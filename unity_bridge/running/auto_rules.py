@@ -7,7 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 from unity_bridge.agents.base import GAMMA_KEY
-from unity_bridge.config.auto import ENCODER, LAYER_NORM, MEMORY_SKIP, NORMALIZE, OWN, UNITS, given_keys
+from unity_bridge.config.auto import ENCODER, LAYER_NORM, NORMALIZE, OWN, UNITS, given_keys
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.replay import replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
@@ -78,11 +78,7 @@ def values_for(method: str, spec: BehaviorSpec, settings: BehaviorSettings, play
             values |= {ENCODER: "board", "network_settings.num_layers": 1}
     else:
         own = _on_policy(spec, settings)
-        # A critic that shares the LSTM teaches it what to remember, long before the policy gains from that.
-        own |= (
-            {"shared_critic": True} if memory and method == "ppo" and not settings.network_settings.critic_only else {}
-        )
-        values |= {LAYER_NORM: True, "time_horizon": 128} | ({MEMORY_SKIP: True} if memory else {})
+        values |= {LAYER_NORM: True, "time_horizon": 128}
     if method != "dqn":  # Rivals and demonstrations lead to the rewards by themselves.
         is_led = settings.self_play or settings.demo_paths
         own["search_for_reward"] = not is_led
@@ -140,6 +136,9 @@ def _on_policy(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]
     if not spec.actions.continuous:
         # A policy that settles early on its choices stays stuck in the first way that sometimes pays.
         own |= {"beta": _rounded(0.03 / branches), "lambd": 0.9}
+    if settings.network_settings.memory:
+        # A critic with memory errs more. A policy that follows it quickly can unlearn a goal that it had found.
+        own |= {"learning_rate": min(own["learning_rate"], 7e-4), "lambd": 0.95}
     return own | {"batch_size": rollout // 8, "buffer_size": rollout}
 
 

@@ -33,5 +33,6 @@ def fitted_to_stock(
             return to_stock(path, actor.state_dict(), fresh)
     raise BridgeError(
         f"{path} does not fit the network of '{spec.name}', and a stock trainer cannot be taught. Nothing was changed. "
-        "Start a short run of bridge_ppo or bridge_sac with these network_settings from it, and go on from that run."
+        "Start a short run of bridge_ppo or bridge_sac from it, with these network_settings and with layer_norm and "
+        "memory_skip set to false, and go on from that run."
     )
