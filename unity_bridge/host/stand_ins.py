@@ -41,7 +41,7 @@ def __getattr__(name: str) -> type:
 def stand_in(settings: BehaviorSettings) -> Any:
     """Return ML-Agents' TrainerSettings for a bridge behaviour, with the values that its own loop needs."""
     values = settings.as_dict()
-    shared = {key: values["network_settings"][key] for key in _SHARED_NETWORK_KEYS}
+    shared = {key: value for key, value in values["network_settings"].items() if key in _SHARED_NETWORK_KEYS}
     network = cattr.structure(shared, NetworkSettings)
     return TrainerSettings(
         hyperparameters=hyperparameter_class(settings.trainer_type)(**values["hyperparameters"]),
