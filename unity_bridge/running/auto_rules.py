@@ -137,8 +137,9 @@ def _on_policy(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]
         # A policy that settles early on its choices stays stuck in the first way that sometimes pays.
         own |= {"beta": _rounded(0.03 / branches), "lambd": 0.9}
     if settings.network_settings.memory:
-        # A critic with memory errs more. A policy that follows it quickly can unlearn a goal that it had found.
-        own |= {"learning_rate": min(own["learning_rate"], 7e-4), "lambd": 0.95}
+        # Until the agent has learned what to remember, its rewards look like luck. Bold updates and a large entropy
+        # bonus then drown what little it knows, and it unlearns goals that it had found.
+        own |= {"learning_rate": min(own["learning_rate"], 7e-4), "beta": min(own["beta"], 0.012), "lambd": 0.95}
     return own | {"batch_size": rollout // 8, "buffer_size": rollout}
 
 
