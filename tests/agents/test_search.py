@@ -6,9 +6,11 @@ import torch
 
 from tests.agents.probes import Probe, make_agent
 from tests.support.experience import irregular_experience, random_observations, spec_of
-from unity_bridge.agents.search import ENOUGH
+from unity_bridge.agents.search import SearchSettings
 from unity_bridge.experience.specs import ActionSpec
 from unity_bridge.experience.steps import CONTINUES, TERMINATED, TRUNCATED
+
+ENOUGH = SearchSettings.search_finds
 
 
 def searching(trainer_type="bridge_ppo", spec=None, **keys):

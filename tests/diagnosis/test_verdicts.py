@@ -149,10 +149,10 @@ def test_an_agent_that_guesses_is_pointed_to_memory():
 
 
 def test_under_self_play_the_rating_decides_and_elo_only_without_one():
-    def kind(gain=0, **curves):
+    def kind(gain=0, has_referee=False, **curves):
         rewards = np.linspace(-1, 1, 100)
         windows = [window(n, rewards + gain * SKILL[n], **{tag: x[n] for tag, x in curves.items()}) for n in range(20)]
-        return diagnosed(windows, Setup(200_000, plays_itself=True))
+        return diagnosed(windows, Setup(200_000, plays_itself=True, has_referee=has_referee))
 
     rises, sinks, high = 1200 + 500 * SKILL, 1200 - 500 * SKILL, np.full(20, 250)
     assert kind(DIAG_ELO=rises, DIAG_RATING=0 * SKILL) == ("never learned", {})
@@ -160,6 +160,8 @@ def test_under_self_play_the_rating_decides_and_elo_only_without_one():
     assert kind(DIAG_ELO=sinks, DIAG_RATING=500 * SKILL) == ("learned", {})
     assert kind(5, DIAG_ELO=sinks) == ("learned", {"meaningless-elo": "note"})
     assert kind(DIAG_ELO=sinks) == kind(DIAG_ELO=1200 + 0 * SKILL) == ("unclear", {"meaningless-elo": "note"})
+    # A bridge trainer's Elo waits for games that show what a side is worth, and its first rating may come later.
+    assert kind(has_referee=True, DIAG_ELO=1200 + 0 * SKILL) == ("unclear", {})
 
 
 def test_a_lesson_that_never_pays_is_no_collapse():

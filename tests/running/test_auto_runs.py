@@ -55,6 +55,18 @@ def test_its_type_and_steps_are_a_whole_config_and_it_resumes_from_its_own_recor
     assert caplog.text.count("it chose steps_per_update") == 1
 
 
+def test_a_scene_that_always_pays_stops_holding_actions_before_the_first_update(tmp_path):
+    class Repeats(Callback):
+        steps = ()
+
+        def on_batch(self, learner, data):
+            if learner.agent.actor.repeats(data.observations).any():
+                self.steps += (learner.step,)
+
+    api_train(tmp_path, auto(1500, {"buffer_init_steps": 1500}), "mock:3DBall", callbacks=[repeats := Repeats()])
+    assert repeats.steps and max(repeats.steps) < 750
+
+
 def test_with_a_given_ratio_a_seed_fixes_the_result(tmp_path):
     weights, kept = [], Keep()
     for seed in (1, 1, 2):

@@ -19,7 +19,6 @@ from unity_bridge.experience.transitions import Transitions
 from unity_bridge.networks.holding import Holding
 from unity_bridge.networks.settings import NetworkSettings
 
-ENOUGH = 100  # The search fades out over this many finds.
 PENALTY_WORTH = 0.25  # A penalty counts as this much of a find, since avoiding those may be the whole task.
 LAST_PROGRESS = 0.75  # Whatever has been found, the rest of the run is left to the policy that is exported.
 RECENT = 256  # The usual reward is the median of at least this many.
@@ -32,9 +31,10 @@ MOST_NOVEL = 3.0
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """This key turns the search on."""
+    """These keys turn the search on, and say how long it lasts."""
 
     search_for_reward: bool = setting(False, "Hold actions and seek out what is new, until rewards come regularly.")
+    search_finds: int = setting(100, "The search fades out over this many rewards.", at_least=1)
 
 
 class Search(nn.Module):
@@ -47,7 +47,7 @@ class Search(nn.Module):
         super().__init__()
         blueprint, network = agent.blueprint, agent.blueprint.network
         agent.actor.holding = Holding(blueprint.spec.actions).to(agent.device)
-        self._chance = agent.actor.holding.chance
+        self._chance, self._enough = agent.actor.holding.chance, agent.settings.search_finds
         small = NetworkSettings(hidden_units=64, num_layers=1, vis_encode_type=network.vis_encode_type)
         settings = RNDSettings(learning_rate=3e-4, network_settings=small)
         self.novelty = RND(agent, settings) if len(blueprint.signals) == 1 else None
@@ -80,7 +80,7 @@ class Search(nn.Module):
         worth = np.where(is_find, 1, PENALTY_WORTH * (reward < min(usual, 0) - margin))
         self._finds += float(worth.sum())
         self._sizes += float(worth @ np.abs(reward))
-        self._limit(1 - self._finds / ENOUGH)
+        self._limit(1 - self._finds / self._enough)
 
     def follow(self, progress: float) -> None:
         """Fade out over the quarter of the run before `LAST_PROGRESS`, at the latest."""

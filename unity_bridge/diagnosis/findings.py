@@ -125,6 +125,7 @@ class Setup:
     has_memory: bool = False
     has_other_teacher: bool = False  # It also learns from demonstrations or from a learned reward.
     plays_itself: bool = False
+    has_referee: bool = False  # Its games are decided by comparing the sides, and not by ML-Agents' rule.
     is_warm: bool = False  # It began with a trained model.
     # This says in words how the images that it trains on differ from those that its model gets in Unity.
     image_faults: str = ""

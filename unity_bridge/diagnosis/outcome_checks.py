@@ -263,7 +263,7 @@ def check_outcomes(windows: Sequence[Window], setup: Setup, has_levelled_off: bo
         yield sign if has_had_time and not (pay > 0).any() else sign._replace(level="note")
         return
     if setup.plays_itself:
-        if (fault := fault_of_elo(windows)) and not len(series(windows, schema.DIAG_RATING)):
+        if not (setup.has_referee or len(series(windows, schema.DIAG_RATING))) and (fault := fault_of_elo(windows)):
             yield note(
                 "meaningless-elo",
                 f"its Elo {fault}, so it says nothing of skill. ML-Agents takes the sign of an episode's last reward "

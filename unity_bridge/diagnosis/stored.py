@@ -55,7 +55,7 @@ def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | No
     )
     teachers = [settings.get("behavioral_cloning"), own.get("demo_path")]
     teachers += [signal for name, signal in signals.items() if name != "extrinsic"]
-    keys = _tuning_keys(str(settings.get("trainer_type", "ppo")), own)
+    keys = _tuning_keys(trainer := str(settings.get("trainer_type", "ppo")), own)
     return Setup(
         max_steps=int(float(settings.get("max_steps") or 0)),
         normalizes=bool(network.get("normalize")),
@@ -64,6 +64,7 @@ def setup_of(settings: Mapping[str, Any], is_warm: bool, spec: BehaviorSpec | No
         has_memory=network.get("memory") is not None,
         has_other_teacher=any(each is not None for each in teachers),
         plays_itself=settings.get("self_play") is not None,
+        has_referee=trainer.startswith("bridge_"),
         is_warm=is_warm or bool(settings.get("init_path")),
         image_faults=spec.faults_in_words(SILENT) if spec and not spec.corrects_images else "",
         tuning_keys=keys,

@@ -221,7 +221,7 @@ class Learner:
             fresh = data.rows(lag <= self._max_lag)
         if self.is_paused or not (self.learns and fresh.size):
             return data
-        before = self.updates
+        before, searched = self.updates, self._search_strength
         players = self._run.config.options.env_settings.num_envs
         with (
             self._during_update() as players_go_on,
@@ -235,13 +235,18 @@ class Learner:
                     self.summaries.record(numbers_of(update))
                 if self._run.stop.is_set():
                     break
-        if self.updates > before:
+        # A search may end during the warm-up of replay, and the policies that act must hear of that at once.
+        if self.updates > before or self._search_strength != searched:
             self.version += 1
             # Broken weights must never act. One sum per optimiser is cheap enough for every update.
             if not math.isfinite(sum(float(optimizer.flat.sum()) for optimizer in self._optimizers)):
                 self.has_diverged = True
                 raise self._diverged()
         return data
+
+    @property
+    def _search_strength(self) -> float:
+        return self.agent.search.strength if self.agent.search else 0.0
 
     def _diverged(self) -> BridgeError:
         return BridgeError(
