@@ -52,7 +52,8 @@ def measure(name: str, seed: int, results: Path, saved: Path) -> None:
     (best,) = run.glob("*-best.onnx")
     flags = ["--episodes", str(task.episodes), "--seed", "1000", "--base-port", str(next_port())]
     flags += ["--env-args", "--agents", str(min(task.episodes, 48))]
-    reports = evaluate([best, best.with_name(best.name.replace("-best", ""))], task.scene, *flags)
+    # Each model gets a player of its own, because a reset leaves some state behind, such as a ball's spin.
+    reports = [evaluate(each, task.scene, *flags) for each in (best, best.with_name(best.name.replace("-best", "")))]
     named, last = (round(each.get("scene_stats", {}).get("Solved", each["mean_reward"]), 3) for each in reports)
     print(name, seed, named, last, flush=True)
     save(saved, {"run": [name, str(seed)], "seconds": round(seconds), "named": named, "last": last})

@@ -4,8 +4,8 @@
     python benchmarks/opponents.py             # only prints the table
 
 On ConnectFour, a run's best model plays a rule that it has never met, and then itself. On SoccerTwos it plays the first
-model that stock `poca` exports on Unity's config after as many seconds. `games.py` trains that one, and FOLDER is as
-there. Each result is saved with its commit as it ends, and is then skipped unless --again is given.
+model that stock `poca` exports on Unity's config after as many seconds. `games.py` trains that one, on the first seed
+only, and FOLDER is as there. Each result is saved with its commit as it ends, and is then skipped unless --again is given.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from unity_bridge.api.evaluation import playing
 from unity_bridge.mock.scenes.connect_four import COLUMNS, LINES, ROWS
 
 SAVED = Path(__file__).with_suffix(".json")
-STEPS = {"ConnectFour": 1_000_000, "SoccerTwos": 1_500_000}
-AGAINST_THE_RULE, GAMES = 2000, 400
+STEPS = {"ConnectFour": 1_000_000, "SoccerTwos": 2_500_000}
+AGAINST_THE_RULE, GAMES, MATCHES = 2000, 400, 192
 
 
 def different_games(path: Path) -> int:
@@ -45,8 +45,8 @@ def connect_four(model: Path) -> games.Result:
     return {"wins": round(float(wins), 3), "different_games": different_games(model)}
 
 
-def soccer(model: Path, seed: int, seconds: float, arguments: argparse.Namespace) -> games.Result:
-    name = "SoccerTwos"
+def soccer(model: Path, seconds: float, arguments: argparse.Namespace) -> games.Result:
+    name, seed = "SoccerTwos", arguments.first_seed
     stocks = argparse.Namespace(**vars(arguments) | {"saved": arguments.games, "minutes": seconds / 60})
 
     def stocks_result() -> games.Result:
@@ -58,8 +58,9 @@ def soccer(model: Path, seed: int, seconds: float, arguments: argparse.Namespace
         "stock": games.exports(arguments.results / f"{name}-poca-{seed}", name)[step],
         "unity": next(arguments.unity.rglob(f"{name}.onnx")),
     }
+    scene = {"seed": 1000, "env_args": ["--agents", "96"]}
     reports = {
-        key: unity_bridge.evaluate(model, f"mock:{name}", GAMES, opponent=x, seed=1000) for key, x in rivals.items()
+        key: unity_bridge.evaluate(model, f"mock:{name}", MATCHES, opponent=x, **scene) for key, x in rivals.items()
     }
     scores = {key: [each.wins, each.draws, each.losses] for key, each in reports.items()}
     return {"stock_steps": step, "stock_seconds": took, **scores}
@@ -70,7 +71,7 @@ def measure(name: str, seed: int, arguments: argparse.Namespace) -> None:
     run = arguments.results / f"{name}-bridge_auto-{seed}"
     seconds = learn({"behaviors": {name: settings}, "bridge": {"wandb": False}}, name, run, seed)
     model = run / f"{name}-best.onnx"
-    result = connect_four(model) if name == "ConnectFour" else soccer(model, seed, seconds, arguments)
+    result = connect_four(model) if name == "ConnectFour" else soccer(model, seconds, arguments)
     print(name, seed, result, flush=True)
     games.save(arguments.saved, {"run": [name, str(seed)], "seconds": round(seconds), **result})
 

@@ -79,9 +79,10 @@ def values_for(method: str, spec: BehaviorSpec, settings: BehaviorSettings, play
     else:
         own = _on_policy(spec, settings)
         values |= {LAYER_NORM: True, "time_horizon": 128}
-    if method != "dqn":  # Rivals and demonstrations lead to the rewards by themselves.
-        is_led = settings.self_play or settings.demo_paths
-        own["search_for_reward"] = not is_led
+    if method != "dqn":  # Any game of turns soon ends with a reward.
+        own["search_for_reward"] = not settings.demo_paths
+        if settings.self_play:  # Most early goals are a rival's luck or blunder, so it takes many more to learn from.
+            own["search_finds"] = 3000
     batch = max(own["batch_size"], SEQUENCES_PER_BATCH * memory.sequence_length if memory else 0)
     own["batch_size"] = min(batch, int(float(given.get(f"{OWN}.buffer_size", batch))))
     own["buffer_size"] = max(own["buffer_size"], batch, int(float(given.get(f"{OWN}.batch_size", 0))))
@@ -113,7 +114,7 @@ def _turn_based(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any
         "weight_decay": 0.1,
         "input_decay": 0.01,
         "batch_size": 512,
-        "steps_per_update": 16 if settings.max_steps < 100_000 else 32 if settings.max_steps < 400_000 else 64,
+        "steps_per_update": 16 if settings.max_steps < 100_000 else 32 if settings.max_steps < 2_000_000 else 64,
         "n_step": 1,
         "tau": 0.04,
         "temperature": 0.17,
@@ -135,7 +136,7 @@ def _on_policy(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any]
     own = {"learning_rate": 1e-3 if max_steps < 10_000_000 else 5e-4, "num_epoch": 4, "beta": 0.01}
     if not spec.actions.continuous:
         # A policy that settles early on its choices stays stuck in the first way that sometimes pays.
-        own |= {"beta": _rounded(0.03 / branches), "lambd": 0.9}
+        own |= {"beta": _rounded(0.03 / branches), "lambd": 0.95 if settings.self_play else 0.9}
     if settings.network_settings.memory:
         # Until the agent has learned what to remember, its rewards look like luck. Bold updates and a large entropy
         # bonus then drown what little it knows, and it unlearns goals that it had found.
