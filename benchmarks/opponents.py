@@ -5,7 +5,7 @@
 
 On ConnectFour, a run's best model plays a rule that it has never met, and then itself. On SoccerTwos it plays the first
 model that stock `poca` exports on Unity's config after as many seconds. `games.py` trains that one, on the first seed
-only, and FOLDER is as there. Each result is saved with its commit as it ends, and is then skipped unless --again is given.
+only, and FOLDER is as there. Each result is saved with its commit as it ends, and is skipped unless --again is given.
 """
 
 import argparse

@@ -114,7 +114,7 @@ def _turn_based(spec: BehaviorSpec, settings: BehaviorSettings) -> dict[str, Any
         "weight_decay": 0.1,
         "input_decay": 0.01,
         "batch_size": 512,
-        "steps_per_update": 16 if settings.max_steps < 100_000 else 32 if settings.max_steps < 2_000_000 else 64,
+        "steps_per_update": min(max(settings.max_steps // 25_000, 16), 64),
         "n_step": 1,
         "tau": 0.04,
         "temperature": 0.17,
