@@ -204,6 +204,21 @@ def run_4_of(agent):
     return run
 
 
+def searching_run(agent):
+    """PPO has the layers that come with memory, and bridge_auto has layer-normalised critics."""
+    run, searches = run_of("ppo") if agent == "ppo" else run_2_of(agent), {"search_for_reward": True}
+    run["settings"].get("overrides", run["settings"])["hyperparameters"] |= searches | {"search_finds": 10_000}
+    run["settings"].get("overrides", {}).update(network_settings={"hidden_units": 2})
+    return run
+
+
+@pytest.mark.parametrize("agent", ["ppo", "auto"])
+def test_format_4s_unfinished_search_and_normalised_layers_resume_whole(tmp_path, agent):
+    further = assert_resumes_whole(tmp_path, f"format_4/{agent}_searching.checkpoint", searching_run(agent)).agent
+    assert 0 < further.search.strength < 1
+    assert further.actor.network.memory_skip if agent == "ppo" else further.settings.critic_norm == "layer"
+
+
 @pytest.mark.parametrize("version", [3, 4])
 def test_a_stored_best_model_keeps_its_place_until_it_is_beaten(tmp_path, caplog, version):
     put(tmp_path, "format_2/after_best.checkpoint")
