@@ -76,7 +76,7 @@ def values(agent, observations, continuous, discrete):
     observed, critic = agent.actor.observe(observations, CPU), agent.critic
     chosen = one_hot(discrete, agent.blueprint.spec.actions.branches)
     if hasattr(critic, "body"):
-        return critic(critic.body(observed))
+        return critic((critic.body or agent.actor.body)(observed))
     if hasattr(critic, "towers"):
         return critic.logits(critic(critic.features(agent.encoded(observed)), continuous), chosen)
     return critic(critic.features(observed), continuous, chosen)

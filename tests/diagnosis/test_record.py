@@ -11,6 +11,7 @@ from unity_bridge.diagnosis.record import FORMAT, read_record, record_path
 from unity_bridge.metrics.run_metrics import RunMetrics
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+LATER_SETUP = {"image_faults": "", "tuning_keys": [], "scene_changed_at": 0, "weighs_risk": False, "has_referee": False}
 
 
 def stored(number):
@@ -28,9 +29,7 @@ def test_every_format_opens_and_loses_no_value(tmp_path, number):
     values = stored(number)
     assert values["format"] == number
     expected = {"step": None} | values | {"format": FORMAT}
-    expected["setup"] = {"image_faults": "", "tuning_keys": [], "scene_changed_at": 0, "weighs_risk": False} | values[
-        "setup"
-    ]
+    expected["setup"] = LATER_SETUP | values["setup"]
     expected["baseline"] = values["baseline"] and {"rewards": []} | values["baseline"]
     assert json.loads(opened(tmp_path, values).as_json()) == expected
 
@@ -43,7 +42,8 @@ def test_format_2_keeps_the_verdict_on_uncorrected_images(tmp_path):
 
 @pytest.mark.parametrize("name", ["2_self_play", "2_changed"])
 def test_format_2_with_its_optional_fields_opens_whole(tmp_path, name):
-    assert json.loads(opened(tmp_path, stored(name)).as_json()) == stored(name)
+    values = stored(name)
+    assert json.loads(opened(tmp_path, values).as_json()) == values | {"setup": LATER_SETUP | values["setup"]}
 
 
 def test_a_resumed_run_still_knows_where_its_scene_changed(tmp_path):
