@@ -134,6 +134,12 @@ def test_the_printed_ratio_and_the_seed_repeat_a_run(tmp_path):
         ("Breach", {}, {}, "bridge_mappo"),
         ("RockPaperScissors", {"self_play": {}}, {}, "bridge_ppo"),
         ("ConnectFour", {"self_play": {}}, {"image": 1}, "bridge_dqn"),
+        (
+            "ConnectFour",
+            {"self_play": {}, "network_settings": {"memory": {"sequence_length": 2}}},
+            {"image": 1},
+            "bridge_dqn",
+        ),
         ("ConnectFour", {}, {"opponent": 1}, "bridge_auto"),
     ],
 )

@@ -90,11 +90,16 @@ class AgentManager:
         self, policy: Policy, groups: np.ndarray, observations: Observations
     ) -> tuple[Decisions, np.ndarray, np.ndarray]:
         """Return the policy's decisions, with its version and its role for each row."""
+        spare = observations.memory[:, policy.state_size :]  # An earlier policy may have needed more state than this.
+        if spare.size:
+            observations = observations._replace(memory=observations.memory[:, : policy.state_size])
         decisions = (
             act_for_teams(policy, self.spec.name, observations, groups)
             if policy.team_size
             else policy.act(observations)
         )
+        if spare.size:
+            decisions = decisions._replace(memory=np.hstack([decisions.memory, spare]))
         return decisions, np.array([policy.version]).repeat(len(groups)), _ROLES[policy.role].repeat(len(groups))
 
     def answer(self, replies: Mapping[int, dict[str, Actions]]) -> None:

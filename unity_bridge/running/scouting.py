@@ -11,6 +11,7 @@ from unity_bridge.experience.steps import EVALUATION
 from unity_bridge.experience.transitions import Transitions
 from unity_bridge.experience.turns import exchanges_per_choice
 from unity_bridge.learning.run import Run
+from unity_bridge.networks.holding import Holding
 from unity_bridge.running.auto_rules import RandomPlay
 
 EXCHANGES, MOST_BATCHES = 200, 60  # It watches this many exchanges of one player, or fewer if they come rarely.
@@ -21,8 +22,9 @@ class Scout:
 
     def __init__(self, spec: BehaviorSpec, run: Run) -> None:
         self.spec, self._config = spec, run.config
-        memory_size = run.config.settings_for(spec.name).network_settings.memory_size
-        self.policy = RandomPolicy(spec, np.random.default_rng(run.seed % 2**32), EVALUATION, memory_size)
+        # The first policy sets how much state each agent has, so this leaves room for a method that holds actions.
+        state_size = run.config.settings_for(spec.name).network_settings.memory_size + Holding(spec.actions).state_size
+        self.policy = RandomPolicy(spec, np.random.default_rng(run.seed % 2**32), EVALUATION, state_size)
         self._own: list[Transitions] = []
         self._all_sides: list[Transitions] = []
         self._batches, self._has_small_inputs = 0, True
