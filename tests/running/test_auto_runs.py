@@ -162,6 +162,13 @@ def test_it_chooses_by_the_scene_and_a_resume_keeps_that(tmp_path, monkeypatch, 
         torch.testing.assert_close(actor.state_dict(), again.agent.actor.state_dict())
 
 
+@pytest.mark.parametrize(("scene", "takes_turns"), [("ConnectFour", True), ("RockPaperScissors", False)])
+def test_ppo_points_to_it_where_the_sides_take_turns(tmp_path, caplog, scene, takes_turns):
+    settings = {"trainer_type": "bridge_ppo", "max_steps": 600, "self_play": {"yardstick_share": 0}}
+    api_train(tmp_path, {"default_settings": settings}, f"mock:{scene}")
+    assert caplog.text.count("bridge_auto makes a far stronger opponent") == takes_turns
+
+
 def test_a_run_from_before_the_choice_of_methods_keeps_its_method_and_its_keys(tmp_path):
     spec, own = dataclasses.replace(spec_of(), group_size=3), {"steps_per_update": 20, "batch_size": 16}
     given = {"hyperparameters": own, "network_settings": {"hidden_units": 4}}

@@ -16,6 +16,7 @@ REMEMBERED_ENDINGS = 3  # Two agents share a board if they, and no other, ended 
 LOWEST_PRIORITY = 0.03  # This is in the unit of the values, in which a win is between 1 and 2.
 OPENINGS = 16  # A game has a fixed opening if this many in a row began in one position, or in one for each side.
 MOST_AGENTS = 100_000  # Agents that have left the scene are forgotten once there are this many.
+TAKING_TURNS = 1.5  # Sides take turns if `exchanges_per_choice` is above this.
 _LINKS = ("first_reply", "reply_count", "is_mirrored")
 
 

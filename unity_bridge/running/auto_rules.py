@@ -11,6 +11,7 @@ from unity_bridge.config.auto import ENCODER, LAYER_NORM, NORMALIZE, OWN, UNITS,
 from unity_bridge.config.behavior import BehaviorSettings
 from unity_bridge.experience.replay import replay_bytes
 from unity_bridge.experience.specs import BehaviorSpec
+from unity_bridge.experience.turns import TAKING_TURNS
 from unity_bridge.networks.images import SMALLEST_SIDE
 
 WIDTH = 128
@@ -42,7 +43,7 @@ def method_for(spec: BehaviorSpec, settings: BehaviorSettings, play: RandomPlay)
         return named.strip().lower(), "the config asks for it"
     if settings.hyperparameters.demo_path:
         return "sac", "it replays demonstrations"
-    if play.exchanges_per_choice > 1.5:
+    if play.exchanges_per_choice > TAKING_TURNS:
         return "dqn", "the sides take turns, so it can explore widely and learn from both"
     if spec.group_size:
         return "mappo", "its agents are in groups, and share the credit for what those earn"

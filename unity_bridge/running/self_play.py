@@ -8,15 +8,18 @@ from typing import Any
 from unity_bridge.collecting.policies import Policy
 from unity_bridge.collecting.referee import WIN, Game, Referee
 from unity_bridge.collecting.sampler import SampleBatch
+from unity_bridge.experience.turns import TAKING_TURNS, exchanges_per_choice
 from unity_bridge.learning.callback import Callback
 from unity_bridge.learning.learner import Learner
 from unity_bridge.learning.run import Run
 from unity_bridge.metrics import schema
+from unity_bridge.running.auto_rules import may_take_turns
 from unity_bridge.running.opponents import ExportedModels, Opponents
 
 log = logging.getLogger(__name__)
 
 PATIENCE = 5000  # A second team is expected within this many decisions.
+ROWS_FOR_TURNS = 256  # A smaller batch may not show whether the sides take turns.
 LONGEST_GAME = 10_000  # A game that has not ended after this many decisions of an agent is rated as it stands.
 
 
@@ -32,6 +35,7 @@ class SelfPlay(Callback):
         self._models = ExportedModels(run.config, "opponents")
         self._winner_rewards: dict[str, list[float]] = defaultdict(list)  # These are the open summary's, by behaviour.
         self._training, self._has_warned = run.training, False
+        self._looked_at: set[str] = set()  # It is known whether these behaviours take turns.
         self._saved: dict[str, dict[str, Any]] = {}
         # This has each team's behaviours that use self-play.
         self._teams: dict[int | None, set[str]] = defaultdict(set)
@@ -90,12 +94,29 @@ class SelfPlay(Callback):
         """Rate the batch's games, and count it toward the next snapshot, swap and change of teams."""
         for game in batch.games:
             self._rate(game)
+        self._advise_on_turns(batch)
         for name, own in self.opponents.items():
             if name in batch.transitions:
                 data, size = batch.training_rows(name), batch.transitions[name].size
                 learned = 0 if data is None else data.size
                 self._seen, self._learned = self._seen + size, self._learned + learned
                 own.advance(size - learned)
+
+    def _advise_on_turns(self, batch: SampleBatch) -> None:
+        """Say once that another method suits a game whose sides take turns."""
+        rows = {name: data for name, data in batch.transitions.items() if name in self.opponents}
+        for name in [each for each in rows if each not in self._looked_at and rows[each].size >= ROWS_FOR_TURNS]:
+            self._looked_at.add(name)
+            spec, settings = self.opponents[name].learner.spec, self.opponents[name].learner.settings
+            if settings.plays_both_sides or not may_take_turns(spec, settings) or rows[name].agent is None:
+                continue
+            if exchanges_per_choice(rows[name], list(rows.values()), len(spec.actions.branches)) > TAKING_TURNS:
+                log.info(
+                    "%s: its sides take turns. %s then learns only a few lines of play, and loses to simple rules. "
+                    "bridge_auto makes a far stronger opponent.",
+                    name,
+                    settings.trainer_type,
+                )
 
     def _rate(self, game: Game) -> None:
         if (team := self.learning_team) is None or team not in game.results:
