@@ -56,3 +56,21 @@ def test_slow_episodes_get_overtime_and_past_that_all_are_compared_on_the_same_d
     (race := Race(entrants, play, 4, 5000, Budget(100, most), lambda: now[0])).run()
     assert (race.horizon, race.leader.player) == (horizon, winner)
     assert now[0] <= most
+
+
+@pytest.mark.parametrize(("slips_at", "played"), [(None, [60, 10, 10]), (25, [30, 60, 10])])
+def test_among_flawless_players_only_the_leader_plays_on(slips_at, played):
+    def play(place, count, max_length, seconds):
+        first = len(entrants[place].episodes)
+        return [Episode(50 if (place, n) == (0, slips_at) else 100 + n * 1e-9, 1) for n in range(first, first + count)]
+
+    entrants = [Entrant(place, preference=place) for place in range(3)]
+    (race := Race(entrants, play, 10, 100, Budget(1, 1), lambda: 0)).run(top_score=100)
+    assert [len(each.episodes) + len(each.fresh_episodes) for each in entrants] == played
+    assert race.leader.player == played.index(60)
+
+
+def test_players_that_all_fail_alike_are_not_taken_for_flawless():
+    entrants = [Entrant(place) for place in range(2)]
+    Race(entrants, lambda _, count, *__: [Episode(0, 1)] * count, 10, 100, Budget(1, 1), lambda: 0).run(top_score=1)
+    assert min(len(each.episodes) for each in entrants) >= 400

@@ -139,7 +139,10 @@ class Playoff:
         defender = next((each for each in entrants if each.player is holder), None)
         why, winner = f"its episodes take too long for the {budget.most:.0f} s that it has", None
         try:
-            race.run(1.0 if usual is None else 1 - variety.TIME_SHARE)
+            if usual is None:
+                race.run(top_score=math.inf if self._for_games else max(self._candidates.extremes, default=math.inf))
+            else:
+                race.run(1 - variety.TIME_SHARE)
             if usual and (winner := self._winner(race, defender)) and winner is not defender:
                 winner = variety.varied(
                     race, winner, usual, entropy_of, self._for_games, self._candidates.actor.head.has_chance

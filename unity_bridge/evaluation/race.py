@@ -11,6 +11,9 @@ from unity_bridge.evaluation.ranking import is_better, rank_key
 # These are the shares of the budget by which all have played once, and by which the winner is known.
 FIRST_ROUND, SELECTION = 0.4, 0.72
 MOST_EPISODES = 400  # One entrant plays this many in the selection, and the winner as many again for its score.
+FLAWLESS_EPISODES = (
+    60  # So many top scores in a row show, at 95% confidence, that under 5% of episodes fall short.
+)
 CLEAR = 2.0  # An entrant that is behind by this many standard errors drops out.
 
 Player = TypeVar("Player")
@@ -74,9 +77,14 @@ class Race(Generic[Player]):
         """Play `count` episodes outside the race, or else one wave, or none, as the time allows."""
         return self._more(entrant, count, 1.0)
 
-    def run(self, share: float = 1.0) -> None:
-        """Play until the winner has its score, or this share of the time is used up."""
+    def run(self, share: float = 1.0, top_score: float = math.inf) -> None:
+        """Play until the winner has its score, or this share of the time is used up.
+
+        `top_score` is the most that any episode has earned before the race.
+        """
         self._play_first_round()
+        if self._finds_a_flawless_leader(top_score, share * SELECTION):
+            return
         count = self._wave
         while len(self._drop_losers()) > 1 and len(self._field[0].episodes) < MOST_EPISODES:
             if not self._play_round(count, share * SELECTION):
@@ -97,6 +105,17 @@ class Race(Generic[Player]):
             waiting = sum(each.is_essential for each in self.entrants[place:])
             entrant.episodes += self._timed(entrant, self._wave, self._left(self._budget.most) / max(waiting, 1))
             self.horizon = min([self.horizon, *(each.length for each in entrant.episodes if not each.has_ended)])
+
+    def _finds_a_flawless_leader(self, top_score: float, share: float) -> bool:
+        """Nobody can beat a leader that always has the top score. So it plays alone, until it slips or is proven."""
+        top = rank_key([max(top_score, *(x for each in self.entrants for x in self.scores(each.episodes)), -math.inf)])
+        while (leader := self.leader) and all(rank_key([each]) == top for each in self.scores(leader.episodes)):
+            if len(leader.episodes) >= FLAWLESS_EPISODES:
+                return True
+            if not (episodes := self._more(leader, self._wave, share)):
+                break
+            leader.episodes += episodes
+        return False
 
     def _play_round(self, count: int, share: float) -> bool:
         """Return whether all in the field had the time."""
