@@ -26,7 +26,11 @@ def stored_sections(run_folder: Path) -> dict[str, dict[str, Any]]:
 
 def stored_behavior(behavior_folder: Path) -> dict[str, Any]:
     """Return the settings of the behaviour that has this folder, or nothing if its run stored none."""
-    sections = stored_sections(behavior_folder.parent)
+    return behavior_in(stored_sections(behavior_folder.parent), behavior_folder)
+
+
+def behavior_in(sections: dict[str, dict[str, Any]], behavior_folder: Path) -> dict[str, Any]:
+    """Return the same from sections that have been read already."""
     by_folder = {safe_name(name): each for name, each in sections.get("behaviors", {}).items()}
     own = by_folder.get(behavior_folder.name) or sections.get("default_settings")
     return own if isinstance(own, dict) else {}

@@ -18,16 +18,13 @@ MOST_SENSORS_DRAWN, MOST_STATISTICS_DRAWN, MOST_RUNS_DRAWN = 8, 24, 12
 def _section(name: str, reviews: Sequence[Review]) -> dict[str, Any]:
     runs = [each.windows for each in reviews]
     statistics = sorted({x for each in reviews for x in each.statistics if not x.lower().startswith(REWARD_PART)})
-    longest = sorted(reviews, key=lambda each: -each.step)[:MOST_RUNS_DRAWN]
+    drawn = sorted(sorted(range(len(reviews)), key=lambda index: -reviews[index].step)[:MOST_RUNS_DRAWN])
     return {
         "name": name,
         "reviews": reviews,
         "curves": [(chart, image) for chart in CHARTS if (image := charts.curve(chart.tag, runs))],
-        "pay": [
-            (index, each, drawings)
-            for index, each in enumerate(reviews)
-            if any(each is other for other in longest) and (drawings := _what_it_is_paid_for(each))
-        ],
+        "drawn": drawn,  # These are the places of the longest runs, which get charts of their own.
+        "pay": [(i, reviews[i], drawings) for i in drawn if (drawings := _what_it_is_paid_for(reviews[i]))],
         "statistics": [(each, charts.statistic(each, runs)) for each in statistics[:MOST_STATISTICS_DRAWN]],
         "undrawn_statistics": len(statistics[MOST_STATISTICS_DRAWN:]),
         "settings": differing_settings(reviews),

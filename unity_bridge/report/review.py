@@ -10,7 +10,7 @@ import numpy as np
 from unity_bridge.checkpoints.files import BEST, last_model_name
 from unity_bridge.common.errors import BridgeError
 from unity_bridge.common.settings import flattened
-from unity_bridge.config.stored import stored_behavior, stored_sections
+from unity_bridge.config.stored import behavior_in, stored_sections
 from unity_bridge.diagnosis.curve_checks import check_summaries
 from unity_bridge.diagnosis.diagnoser import Findings, with_next_step
 from unity_bridge.diagnosis.findings import Verdict
@@ -125,7 +125,8 @@ def _model(folder: Path, record: Record) -> dict[str, Any] | None:
 
 
 def _review(folder: Path, run: str) -> Review:
-    own, config, windows = stored_behavior(folder), stored_sections(folder.parent), read_windows(folder)
+    config, windows = stored_sections(folder.parent), read_windows(folder)
+    own = behavior_in(config, folder)
     record, name = read_record(folder), behavior_name(folder)
     # ML-Agents may have trained on without this package, or other curves may have replaced the run's.
     is_outdated = record and record.verdict and windows and record.step not in (None, windows[-1].step)

@@ -16,6 +16,7 @@ from unity_bridge.wire.demo_reading import ALIGNED, HEADER_BYTES, MAX_BYTES, TRU
 from unity_bridge.wire.varints import field
 
 MAX_NAME_BYTES = 12  # The header has a fixed size.
+_FLOATS = b"\x0a"  # This is the key of `data` in observation.proto.
 _PROPERTIES = {"entities": [4, 1], "image": [1, 2, 2]}
 
 
@@ -24,8 +25,9 @@ def _observe(observation: Any, sensor: SensorSpec, values: np.ndarray) -> None:
     observation.shape[:] = sensor.shape
     observation.dimension_properties[:] = _PROPERTIES.get(sensor.kind, [1] * len(sensor.shape))
     if values.dtype != np.uint8:
+        # Parsing packed floats is far quicker than handing protobuf a list of numbers.
         observation.float_data.SetInParent()
-        observation.float_data.data[:] = values.ravel().tolist()
+        observation.float_data.MergeFromString(field(_FLOATS, values.astype("<f4").tobytes()))
         return
     spare, files = -len(values) % 3, io.BytesIO()
     for planes in np.pad(values, ((0, spare), (0, 0), (0, 0))).reshape(-1, 3, *sensor.shape[1:]):
