@@ -36,9 +36,17 @@ class Scene(NamedTuple):
     episodes: int
 
 
+# Unity's own settings need a million steps to be sure of a good PushBlock model, and a poor one has little to lose.
+QUICK = {"batch_size": 256, "buffer_size": 2048, "learning_rate": 1e-3, "num_epoch": 4, "beta": 0.03, "lambd": 0.9}
+PUSH_BLOCK = {
+    "trainer_type": "bridge_ppo",
+    "hyperparameters": QUICK,
+    "network_settings": {"normalize": True, "hidden_units": 128},
+    "time_horizon": 128,
+}
 SCENES = {
     "Kart": Scene(sample("kart/ppo")["behaviors"]["Kart"], 150_000, 64),
-    "PushBlock": Scene(sample("pushblock/ppo")["behaviors"]["PushBlock"], 400_000, 128),
+    "PushBlock": Scene(PUSH_BLOCK, 250_000, 128),
 }
 SMALL = {"hidden_units": 64}
 AUTO = {"trainer_type": "bridge_auto", "overrides": {"hyperparameters": {"steps_per_update": 12}}}

@@ -5,9 +5,13 @@ import pytest
 import torch
 
 from tests.changes import cues
-from tests.support.experience import irregular_experience, spec_of
+from tests.support.experience import irregular_experience, random_observations, spec_of
 from tests.support.running import make_run, started
 from unity_bridge.diagnosis.record import read_record
+from unity_bridge.diagnosis.scene_change import SceneComparison
+from unity_bridge.experience.scene_profile import SceneProfile
+from unity_bridge.experience.steps import Actions
+from unity_bridge.experience.transitions import Groups, Transitions
 from unity_bridge.running.scene_watch import SceneWatch
 
 
@@ -33,6 +37,58 @@ def test_a_change_is_reported_and_learned_and_the_old_model_is_kept(tmp_path, le
     assert (folder / "Cues" / "Cues-before-change-1.onnx").read_bytes() == (learned / "Cues-best.onnx").read_bytes()
     assert cues.score(folder / "Cues.onnx", **scene | {"pay": 1}) > 0.8 * cues.score(learned / "Cues.onnx")
     assert "Lower learning_rate" not in caplog.text
+
+
+def episodes(scores, lengths):
+    """Each is paid its score at its end."""
+    number = np.repeat(np.arange(len(scores)), lengths)
+    step = np.arange(len(number)) - np.searchsorted(number, number)
+    is_last = step == np.array(lengths)[number] - 1
+    paid = np.where(is_last, np.array(scores)[number], 0)
+    none, seen = np.zeros(len(number), int), random_observations(spec_of(), 1, np.random.default_rng(0))
+    unused = dict.fromkeys(("obs_index", "next_obs_index", "log_prob", "reward", "policy_version", "role"), none)
+    own = {"episode_id": number, "step": step, "ending": is_last.astype(np.int8), "episode_return": paid}
+    return Transitions(observations=seen, action=Actions(none, none), group=Groups.none(len(number)), **unused, **own)
+
+
+def has_fallen(old, new):
+    stored = SceneProfile(spec_of())
+    stored.add(old)
+    stored.score_range, stored.longest_episode = [min(stored.score_range[0], -1), stored.score_range[1]], 1000
+    return SceneComparison(spec_of(), SceneProfile.from_dict(spec_of(), stored.as_dict()), True).add(new) is not None
+
+
+def test_a_model_that_still_wins_half_its_episodes_but_more_slowly_has_fallen():
+    random = np.random.default_rng(0)
+    new = np.r_[random.normal(4.6, 0.2, 32), [-1] * 32]
+    assert has_fallen(episodes(random.normal(4.9, 0.05, 96), [1] * 96), episodes(new, [1] * 64))
+
+
+def test_half_of_the_first_32_episodes_failing_is_a_fall_where_a_tenth_failed_before():
+    lengths = np.where(np.arange(96) % 10, np.arange(96) % 30 + 10, 1000)
+    old, new = (episodes(np.where(x < 1000, 5 - x / 1000, -1), x) for x in (lengths, np.tile([12, 1000], 16)))
+    assert has_fallen(old, new.rows(new.step < 50))
+
+
+@pytest.mark.parametrize(("pay_per_step", "is_found"), [(-0.001, True), (0.001, False)])
+def test_episodes_need_not_end_to_show_a_fall_unless_long_ones_were_the_better(pay_per_step, is_found):
+    lengths, stuck = np.arange(96) + 10, episodes([-1] * 32, [1000] * 32)
+    assert has_fallen(episodes(5 + pay_per_step * lengths, lengths), stuck.rows(stuck.step < 110)) == is_found
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, count: random.normal(0, 1, count),
+        lambda random, count: random.standard_cauchy(count),
+        lambda random, count: np.where(random.random(count) < 0.05, -1, 5),
+        lambda random, count: np.where(random.random(count) < 0.5, -1, 5),
+    ],
+)
+def test_chance_is_no_fall(draw):
+    random = np.random.default_rng(0)
+    for count in (16, 64) * 150:
+        assert not has_fallen(*(episodes(draw(random, n), random.geometric(0.3, n)) for n in (96, count)))
 
 
 def test_noisy_rewards_are_no_change(tmp_path, caplog):

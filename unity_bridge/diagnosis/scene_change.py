@@ -5,6 +5,7 @@ adapts to it.
 """
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +16,11 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.experience.transitions import Transitions
 
 FEWEST_STORED, FEWEST_ROWS, MOST_ROWS = 2000, 256, 20_000  # These are numbers of decisions.
-FEWEST_EPISODES, MOST_EPISODES = 16, 64  # The scores are compared when these many have ended.
+FEWEST_EPISODES, MOST_EPISODES = 16, 64  # The scores are compared when these many have ended, and half the most.
 MOST_DECISIONS = 500_000  # An episode that a reset has cut off never ends, so the comparison gives up after these.
-ERRORS = 5.0  # A score must fall by this many standard errors.
-LEAST_FALL = 0.1  # Four in five episodes must also fall by this share of the range of all earlier scores.
+CHANCE = 1e-4  # A fall must be this unlikely to be luck. The witness must then show another, on other episodes.
+LEAST_FALL = 0.1  # The mean must also fall by this share of the range of all earlier scores.
+IN_TIME = 0.98  # The deadline is met by this share of the stored episodes that ended before the scene's time limit.
 SHARE_OUTSIDE = 0.25  # This share of a value's rows must lie outside its old range, by more than that range's width.
 SHRUNK = 30.0  # A value whose size has fallen by this factor is in other units, if the score has fallen too.
 
@@ -32,6 +34,34 @@ class SceneChange(NamedTuple):
     pays_little: bool  # Most of the reward is gone, as when a developer has taken a part of it out.
 
 
+def _chance_of_ranks(new: np.ndarray, old: np.ndarray) -> float:
+    """Return how often luck would rank the new scores this far below the old ones (Mann and Whitney's test).
+
+    Ranks are not moved by one huge reward. They also show a model that still wins often, but more slowly.
+    """
+    error = math.sqrt((len(new) + len(old) + 1) / (3 * len(new) * len(old)))
+    return NormalDist(0, error).cdf(np.sign(new[:, None] - old).mean())
+
+
+def _chance_of_failures(new: np.ndarray, old: np.ndarray) -> float:
+    """Return how often luck would put this many of all the failures among the new episodes (Fisher's exact test)."""
+    count, total = int(new.sum()), int(new.sum() + old.sum())
+    ways = sum(math.comb(len(new), n) * math.comb(len(old), total - n) for n in range(count, total + 1))
+    return ways / math.comb(len(new) + len(old), total)
+
+
+def _deadline_of(stored: SceneProfile) -> float:
+    """Return the length past which an episode counts as failed, or infinity if long episodes were no worse.
+
+    An agent that no longer reaches its goal plays until the scene's time limit, and waiting for that would take long.
+    """
+    lengths, scores = np.array(stored.lengths), np.array(stored.scores)
+    if not len(shorter := lengths[lengths < lengths.max(initial=0)]):
+        return math.inf
+    is_late = lengths > (deadline := int(np.quantile(shorter, IN_TIME)))
+    return deadline if scores[is_late].mean() < np.median(scores[~is_late]) else math.inf
+
+
 class SceneComparison:
     """Takes the batches of a resumed run until it has found a change, or `is_over` without one."""
 
@@ -40,6 +70,7 @@ class SceneComparison:
         self._compares_scores = compares_scores and len(stored.scores) >= FEWEST_EPISODES
         # The first episodes to begin are compared. The first to end would be the shortest.
         self._scores: dict[int, float | None] = {}
+        self._deadline, self._late = _deadline_of(stored), set[int]()  # A late episode is scored as it stands.
         self._rows = self._begun = self._larger_rewards = 0
         self._outside = {index: np.zeros(len(each.low), int) for index, each in stored.sensors.items()}
         self._moves = {index: np.zeros(len(each.low), bool) for index, each in stored.sensors.items()}
@@ -50,11 +81,15 @@ class SceneComparison:
         return self._rows < min(self._stored.decisions / 2, MOST_ROWS) and self.now.decisions < MOST_DECISIONS
 
     @property
+    def awaits_scores(self) -> bool:
+        """Whether more episodes could still show a fall in the score."""
+        is_open = self._compares_scores and len(self._first_scores()) < MOST_EPISODES
+        return is_open and self.now.decisions < MOST_DECISIONS
+
+    @property
     def is_over(self) -> bool:
         """Whether more batches could show nothing more."""
-        awaits_scores = self._compares_scores and len(self._first_scores()) < MOST_EPISODES
-        is_looking = self._reads_ranges or (awaits_scores and self.now.decisions < MOST_DECISIONS)
-        return self._stored.decisions < FEWEST_STORED or not is_looking
+        return self._stored.decisions < FEWEST_STORED or not (self._reads_ranges or self.awaits_scores)
 
     def add(self, data: Transitions) -> SceneChange | None:
         """Take in a batch, and return the change if there is now proof of one."""
@@ -78,8 +113,9 @@ class SceneComparison:
     def _note_scores(self, data: Transitions) -> None:
         begun = np.sort(data.episode_id[data.step == 0])
         self._scores |= dict.fromkeys(begun[: max(MOST_EPISODES - len(self._scores), 0)].tolist())
-        ended = data.ending != 0
-        scores = zip(data.episode_id[ended].tolist(), data.total_return[ended].tolist(), strict=True)
+        self._late.update(data.episode_id[data.step == self._deadline].tolist())
+        is_over = np.where(data.step < self._deadline, data.ending != 0, data.step == self._deadline)
+        scores = zip(data.episode_id[is_over].tolist(), data.total_return[is_over].tolist(), strict=True)
         self._scores |= {episode: score for episode, score in scores if episode in self._scores}
 
     def _note_ranges(self, data: Transitions) -> None:
@@ -98,8 +134,8 @@ class SceneComparison:
 
     def _first_scores(self) -> list[float]:
         """Return the scores of the first few or of all the episodes that are compared, once none of them is open."""
-        scores = list(self._scores.values())
-        count = next((n for n in (MOST_EPISODES, FEWEST_EPISODES) if len(scores) >= n and None not in scores[:n]), 0)
+        scores, counts = list(self._scores.values()), (MOST_EPISODES, MOST_EPISODES // 2, FEWEST_EPISODES)
+        count = next((n for n in counts if len(scores) >= n and None not in scores[:n]), 0)
         return [each for each in scores[:count] if each is not None]
 
     def _fall_in_score(self) -> str | None:
@@ -108,11 +144,15 @@ class SceneComparison:
         if not (self._compares_scores and len(new)) or self.now.longest_episode > stored.longest_episode:
             return None
         worst = min(each.mean() for each in np.array_split(old, len(old) // FEWEST_EPISODES))
-        error = max(old.std(), new.std()) * math.sqrt(1 / len(old) + 1 / len(new))
         least_fall = LEAST_FALL * max(np.ptp(stored.score_range), abs(worst))
-        if new.mean() >= worst - ERRORS * error or np.quantile(new, 0.8) >= worst - least_fall:
+        # Late episodes rank last on both sides, so that the deadline favours neither.
+        is_late, last = np.isin(list(self._scores)[: len(new)], list(self._late)), min(*old, *new) - 1
+        was_late = np.array(stored.lengths) > self._deadline
+        by_ranks = _chance_of_ranks(np.where(is_late, last, new), np.where(was_late, last, old))
+        if new.mean() >= worst - least_fall or min(by_ranks, _chance_of_failures(is_late, was_late)) > CHANCE:
             return None
-        return f"the same model scored {old.mean():.4g}, and now scores {new.mean():.4g} over {len(new)} episodes"
+        late = f", {is_late.sum()} of them unfinished after {self._deadline} decisions" if is_late.any() else ""
+        return f"the same model scored {old.mean():.4g}, and now scores {new.mean():.4g} over {len(new)} episodes{late}"
 
     def _other_rewards(self, has_fallen: bool) -> str | None:
         old, new = np.abs(self._stored.reward_range), np.abs(self.now.reward_range)

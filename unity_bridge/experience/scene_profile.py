@@ -35,6 +35,7 @@ class SceneProfile:
         self.reward_range, self.score_range = list[float](), list[float]()  # Each is the lowest and the highest.
         self.reward_size = self.reward_square = 0.0  # These are a decision's mean absolute and mean squared reward.
         self.scores: deque[float] = deque(maxlen=EPISODES)
+        self.lengths: deque[int] = deque(maxlen=EPISODES)  # These belong to the same episodes.
 
     def add(self, data: Transitions) -> None:
         """Take in a batch."""
@@ -56,11 +57,13 @@ class SceneProfile:
         if len(scores := data.total_return[data.ends_in_lesson]):
             self.score_range = _widened(self.score_range, scores)
             self.scores.extend(scores[-EPISODES:].tolist())
+            self.lengths.extend((data.step[data.ends_in_lesson][-EPISODES:] + 1).tolist())
 
     def as_dict(self) -> dict[str, Any]:
         """Return the profile in plain types."""
         sensors = {index: [column.tolist() for column in each] for index, each in self.sensors.items()}
-        return {name: getattr(self, name) for name in _NUMBERS} | {"sensors": sensors, "scores": list(self.scores)}
+        episodes = {"scores": list(self.scores), "lengths": list(self.lengths)}
+        return {name: getattr(self, name) for name in _NUMBERS} | {"sensors": sensors, **episodes}
 
     @classmethod
     def from_dict(cls, spec: BehaviorSpec, values: Mapping[str, Any]) -> "SceneProfile":
@@ -69,6 +72,7 @@ class SceneProfile:
         vars(own).update({name: values[name] for name in _NUMBERS})
         own.sensors = {index: ValueRanges(*map(np.array, each)) for index, each in values["sensors"].items()}
         own.scores.extend(values["scores"])
+        own.lengths.extend(values.get("lengths") or [0] * len(own.scores))
         return own
 
 

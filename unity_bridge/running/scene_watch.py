@@ -37,7 +37,8 @@ class SceneWatch:
         self._witnessed_at = learner.step, learner.updates
         self._comparison = self._new_comparison() if self._stored else None
         self._set_aside: dict[str, Tensor] = {}  # These are the actor's own weights while the witness plays.
-        self._patience = 0  # The witness plays for at most this many more decisions.
+        self._patience = 0  # The witness plays for this many more decisions.
+        self._doubts_score = False  # The witness then also plays until it has a score, however long the episodes are.
         learner.doubts_its_scene = self._comparison is not None
 
     def _conditions_now(self) -> str:
@@ -80,12 +81,13 @@ class SceneWatch:
         learner = self._learner
         if comparison.is_over:
             self._end_comparison()
-        elif comparison.add(data):
+        elif change := comparison.add(data):
             log.info("%s: the scene seems to have changed. An earlier model plays to make sure.", learner.name)
             self._set_aside, learner.is_paused = weights_of(learner.agent.actor), True
             learner.replace_actor(self._stored["witness"])
             self._comparison = self._new_comparison()
             self._patience = PATIENCE * comparison.now.decisions + WITNESS_INTERVAL
+            self._doubts_score = change.worse_score is not None
 
     def _confirm(self, comparison: SceneComparison, data: Transitions) -> SceneChange | None:
         """Return the change if the witness finds it too. Training then goes on from the witness."""
@@ -94,7 +96,7 @@ class SceneWatch:
         if change := comparison.add(data) if data.size else None:
             self._profile, self._set_aside = comparison.now, {}
             self._end_comparison()
-        elif comparison.is_over or self._patience <= 0:
+        elif comparison.is_over or (self._patience <= 0 and not (self._doubts_score and comparison.awaits_scores)):
             log.info("%s: the scene has not changed, and training goes on.", self._learner.name)
             self._end_comparison()
         return change
