@@ -92,7 +92,7 @@ def score(folder, name, **keywords):
 def test_after_a_collapse_the_named_model_is_a_good_one_and_the_run_goes_on_from_the_last(tmp_path, caplog):
     result = collapsing(tmp_path)
     assert result.models["Guess"].name == "Guess-best.onnx"
-    assert re.search(r"Guess-best\.onnx\. It scored 1 \(95% interval 0\.8\d+ to 1\) over 32 episodes", caplog.text)
+    assert re.search(r"Guess-best\.onnx\. It scored 1 \(95% interval 0\.9\d+ to 1\) over 64 episodes", caplog.text)
     assert re.search(r"the last model, .*Guess\.onnx, scored 0 \(", caplog.text)
     assert (score(tmp_path, "Guess-best.onnx"), score(tmp_path, "Guess.onnx")) == (1, pytest.approx(0, abs=0.1))
 

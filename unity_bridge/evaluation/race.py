@@ -11,9 +11,7 @@ from unity_bridge.evaluation.ranking import is_better, rank_key
 # These are the shares of the budget by which all have played once, and by which the winner is known.
 FIRST_ROUND, SELECTION = 0.4, 0.72
 MOST_EPISODES = 400  # One entrant plays this many in the selection, and the winner as many again for its score.
-FLAWLESS_EPISODES = (
-    60  # So many top scores in a row show, at 95% confidence, that under 5% of episodes fall short.
-)
+FLAWLESS_EPISODES = 60  # So many top scores show, at 95% confidence, that under 5% of episodes fall short.
 CLEAR = 2.0  # An entrant that is behind by this many standard errors drops out.
 
 Player = TypeVar("Player")
