@@ -33,11 +33,11 @@ CONFIGS = {
     WALKER: harness.unitys_walker_config,
 }
 OURS_FOR = {stock: ours for ours, stock in games.CONFIG_OF.items()}
-STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, not threaded", "limit"
+STOCK, SB3, OURS, IN_TURNS, LIMIT = "stock", "sb3", "ours", "ours, in turns", "limit"
 
 
 class Case(NamedTuple):
-    contenders: tuple[str, ...] = (STOCK, OURS, LIMIT)
+    contenders: tuple[str, ...] = (STOCK, IN_TURNS, OURS, LIMIT)
     trainer: str = "ppo"
     scene: str = "3DBall"
     cycle: int = 12_000  # This is the number of decisions from one update to the next, or a multiple of it.
@@ -48,13 +48,15 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "ppo": Case((STOCK, SB3, OURS, LIMIT)),
+    "ppo": Case((STOCK, SB3, IN_TURNS, OURS, LIMIT)),
     "ppo-256": Case(env_args=("--agents", "256")),
     "sac": Case((STOCK, OURS), "sac", cycle=1200),
     "sac-threaded": Case((STOCK, OURS), "sac", cycle=1200, threaded=True),
-    "editor": Case((STOCK, IN_TURNS, OURS, LIMIT), env_args=EDITOR, threaded=True),
-    "editor-4": Case(env_args=EDITOR, players=4, threaded=True),
-    "editor-8": Case(env_args=EDITOR, players=8, threaded=True),
+    "editor": Case(env_args=EDITOR),
+    "editor-4": Case(env_args=EDITOR, players=4),
+    "editor-8": Case(env_args=EDITOR, players=8),
+    "editor-Hallway": Case(scene="Hallway", cycle=1024, env_args=EDITOR),
+    "editor-Pyramids": Case(scene="Pyramids", cycle=2048, env_args=EDITOR),
     "camera": Case(scene="GridWorld", cycle=1024),
     "walker": Case(scene=WALKER, cycle=20_480, env_args=("--agents", "10")),
     "walker-sac": Case(trainer="sac", scene=WALKER, cycle=3000, env_args=("--agents", "10")),
@@ -76,13 +78,13 @@ class Measurement(NamedTuple):
 
 def config_for(case: Case, contender: str, unity: Path = games.UNITY) -> dict[str, Any]:
     trainer = OURS_FOR[case.trainer] if contender in (OURS, IN_TURNS) else case.trainer
-    steps = {"max_steps": 10**8, "summary_freq": case.cycle // 2 if case.cycle > 2000 else 2 * case.cycle}
     is_game = case.scene in games.GAMES
-    config = games.config_for(case.scene, trainer, unity) if is_game else CONFIGS[case.scene](trainer, **steps)
+    config = games.config_for(case.scene, trainer, unity) if is_game else CONFIGS[case.scene](trainer, max_steps=0)
     (settings,) = config["behaviors"].values()
-    settings |= steps
+    settings |= {"max_steps": 10**8, "checkpoint_interval": 500_000}
     settings["hyperparameters"]["learning_rate"] = 1e-9
-    settings["threaded"] = case.threaded and contender != IN_TURNS
+    if case.threaded or contender == IN_TURNS:
+        settings["threaded"] = contender != IN_TURNS
     return config
 
 
@@ -126,7 +128,7 @@ def table(results: dict[str, dict[str, list[Measurement]]]) -> str:
 def arithmetic_table(names: list[str], folder: Path, unity: Path) -> str:
     peak = arithmetic.peak_speed()
     lines = [f"| Case | Million operations per step | Steps/s at {peak / 1e9:.0f} GFLOPS |", "|---|---|---|"]
-    for name, case in ((name, CASES[name]) for name in names if not CASES[name].threaded):
+    for name, case in ((name, CASES[name]) for name in names if "editor" not in name and not CASES[name].threaded):
         run = folder / f"{name}-counted"
         each = arithmetic.operations_per_step(config_for(case, OURS, unity), case.scene, case.env_args, run)
         lines.append(f"| {name} | {each / 1e6:.3g} | {peak / each:,.0f} |")

@@ -42,8 +42,9 @@ def assert_only_whole_scripted_episodes(found):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_scripted_metrics_are_exact(tmp_path, count):
-    train(tmp_path, "Scripted", behavior(max_steps=3200, summary_freq=960), numbers=range(count))
+@pytest.mark.parametrize("threaded", [None, False])
+def test_scripted_metrics_are_exact(tmp_path, count, threaded):
+    train(tmp_path, "Scripted", behavior(max_steps=3200, summary_freq=960, threaded=threaded), numbers=range(count))
     found = curves(tmp_path)
     assert found["rollout/total_steps"] == [(960, 960), (1920, 1920), (2880, 2880), (3200, 3200)]
     assert_only_whole_scripted_episodes(found)
@@ -57,7 +58,7 @@ def test_scripted_metrics_are_exact(tmp_path, count):
     assert sum(reading.values(found["diagnostics/env/scripted_sum"])) == pytest.approx(3200, abs=4 * (count - 1))
     shares = [reading.values(found[f"diagnostics/{name}_share"])[1] for name in ("waiting", "acting", "updating")]
     assert min(shares) > 0
-    assert sum(shares) <= 1.05
+    assert sum(shares if threaded is False else shares[:2]) <= 1.05  # By default, updates run beside the other two.
 
 
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(tmp_path):

@@ -1,4 +1,4 @@
-"""`threaded: true`: the players go on during updates."""
+"""`threaded: true`: the players go on for as long as an update lasts."""
 
 import contextlib
 import threading
@@ -36,9 +36,9 @@ def slow_updates(monkeypatch):
             stopped.set()
 
     @contextlib.contextmanager
-    def collect_to_the_end(self, limits):
+    def collect_to_the_end(self, limits, until):
         stopped.clear()
-        with collecting(self, limits) as goes_on:
+        with collecting(self, limits, until) as goes_on:
             yield goes_on
             assert stopped.wait(60)
 
@@ -85,18 +85,18 @@ def test_a_new_behaviour_waits_for_the_loops_own_thread_and_a_reset_drops_the_le
 
     with contextlib.closing(Players(launch_of(tmp_path, "Scripted"))) as players, contextlib.closing(run.metrics):
         collector = Collector(players, policy_for, answers_at_once=True)
-        collector.run_ahead({}, threading.Event())
+        collector.run_ahead({}, lambda: False)
         assert asked == []
         while not collector.collect({}).new_behaviors:
             pass
-        collector.run_ahead({}, threading.Event())
+        collector.run_ahead({}, lambda: False)
         assert asked == []
         collector.collect({})
         assert asked == ["Scripted"]
-        collector.run_ahead({"Scripted": 100}, threading.Event())
+        collector.run_ahead({"Scripted": 100}, lambda: False)
         assert 50 < collector.collect({"Scripted": 1}).transitions["Scripted"].size <= 100 + 4 * AGENTS
 
-        collector.run_ahead({"Scripted": 100}, threading.Event())
+        collector.run_ahead({"Scripted": 100}, lambda: False)
         collector.set_parameters(b"", reset=True)
         while not (after := collector.collect({"Scripted": 20}).transitions):
             pass

@@ -24,7 +24,6 @@ from unity_bridge.networks.body import Observed
 from unity_bridge.networks.critics import ValueCritic
 from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.padding import mean_squared_error, padded_size, row_weights
-from unity_bridge.networks.precision import features_of
 from unity_bridge.networks.team import TeamBody
 
 MEMBERS_PER_PASS = 2048
@@ -166,6 +165,4 @@ class MAPPO(PPO):
     def evaluate(self, batch: TeamRolloutBatch) -> tuple[HybridDistribution, Tensor]:  # type: ignore[override]
         """Return the policy for the batch's decisions, and the critic's loss on its team steps."""
         predicted = self.critic(self.critic.get_submodule("body")(*batch.members, len(batch.team_value)))
-        features = features_of(self.actor.body, batch.observed, self.in_bfloat16)
-        policy = self.actor.head(features, batch.observed.mask)
-        return policy, mean_squared_error(predicted, batch.team_value, batch.team_weight)
+        return self.policy_for(batch.observed), mean_squared_error(predicted, batch.team_value, batch.team_weight)

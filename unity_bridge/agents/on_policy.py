@@ -78,6 +78,7 @@ class OnPolicyAgent(Agent):
         self.episodic = np.array([signal.episodic for signal in blueprint.signals])
         self.optimizer = self.optimizer_for(self.actor, self.critic)
         self.search = Search(self) if getattr(self.settings, "search_for_reward", False) else None
+        self.version = 0  # The Learner sets this. A row with a lower `policy_version` came from older weights.
         # This keeps the critic's memory for episodes that outlast a rollout.
         self._open_episodes: dict[int, Tensor] = {}
         rows = getattr(self.settings, "batch_size", self.settings.buffer_size)
@@ -199,13 +200,16 @@ class OnPolicyAgent(Agent):
         pieces = returns.runs_of(followed, memory.sequence_length) if memory else None
         return Rollout(observations, self.tensor(data.obs_index), critic_memory, targets, pieces, measurements)
 
+    def rows_per_pass(self, observations: Observed) -> int:
+        """Return how many of these observations a network may take at once, outside a gradient step."""
+        return max(_VALUES_PER_PASS // (sum(x[0].numel() for x in observations.sensors) + 8 * self.actor.body.size), 1)
+
     def _values(
         self, data: Transitions, observations: Observed, followed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Tensor]:
         """Return V of each row's observation and of its next one, and the critic's memory before each sequence."""
         body = self.critic.body or self.actor.body
-        per_pass = max(_VALUES_PER_PASS // (sum(x[0].numel() for x in observations.sensors) + 8 * body.size), 1)
-        passes = zip(*(x.split(per_pass) for x in observations.sensors), strict=True)
+        passes = zip(*(x.split(self.rows_per_pass(observations)) for x in observations.sensors), strict=True)
         encoded = torch.cat([body.encode(sensors) for sensors in passes])
         if body.memory is None:
             values = self.critic.values(encoded).cpu().numpy()

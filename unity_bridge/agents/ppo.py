@@ -7,7 +7,7 @@ gradient's norm is clipped; and an update ends early if it has moved the policy 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -28,11 +28,17 @@ from unity_bridge.agents.rollout import Rollout, RolloutBatch
 from unity_bridge.agents.search import SearchSettings
 from unity_bridge.agents.smoothness import SmoothnessSettings, change
 from unity_bridge.common.settings import setting
+from unity_bridge.experience.transitions import Transitions
 from unity_bridge.metrics import schema
+from unity_bridge.networks.body import Observed
 from unity_bridge.networks.capture.steps import captured
+from unity_bridge.networks.distributions import HybridDistribution
 from unity_bridge.networks.padding import mean_of
+from unity_bridge.networks.precision import features_of
 
 FEW_ACTIONS = 4  # `epsilon` and `max_kl` apply unchanged up to this many continuous actions.
+HARMLESS_LAG = 0.1  # Up to this share of a rollout may come from older weights without a correction.
+LARGEST_WEIGHT = 2.0  # The correction is cut off here, so that a few rows cannot outweigh the rest.
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,25 @@ class PPO(OnPolicyAgent):
     def lambd(self) -> float:
         """GAE's lambda, as the config sets it."""
         return self.settings.lambd
+
+    @torch.no_grad()
+    def prepare(self, data: Transitions) -> Rollout:
+        """Build the rollout. If older weights played much of it, measure the ratio from the present policy.
+
+        A ratio from the older policy would have used up its range before the update began. So the range is centred
+        anew, and the advantages are weighted for the difference (decoupled PPO, Hilton et al. 2022).
+        """
+        rollout = super().prepare(data)
+        if (data.policy_version < self.version).mean() <= HARMLESS_LAG:
+            return rollout
+        targets, batches = rollout.targets, rollout.in_order(self.rows_per_pass(rollout.observations))
+        present = torch.cat([self.policy_for(each.observed).log_prob(each.targets.action) for each in batches])
+        advantage = targets.advantage * (present - targets.log_prob).exp().clamp(max=LARGEST_WEIGHT)
+        return replace(rollout, targets=targets._replace(log_prob=present, advantage=advantage))
+
+    def policy_for(self, observed: Observed) -> HybridDistribution:
+        """Return the actor's distribution over actions, in the precision of a gradient step."""
+        return self.actor.head(features_of(self.actor.body, observed, self.in_bfloat16), observed.mask)
 
     def batches(self, rollout: Rollout, random: np.random.Generator) -> Iterator[RolloutBatch]:
         """Yield `num_epoch` passes of minibatches, or fewer if `max_kl` is reached. Then adapt an `adaptive` rate."""

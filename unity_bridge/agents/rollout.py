@@ -58,6 +58,11 @@ class Rollout:
         """Return all rows as one batch."""
         return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
 
+    def in_order(self, size: int) -> Iterator[RolloutBatch]:
+        """Yield all rows in their order, in batches of about `size`."""
+        units = np.arange(len(self.pieces[0] if self.pieces else self.obs_index))
+        return map(self._batch, np.array_split(units, min(len(self.obs_index) // size + 1, len(units))))
+
     def minibatches(self, size: int, random: np.random.Generator, padded: bool = False) -> Iterator[RolloutBatch]:
         """Yield every row once, in shuffled batches of about `size` rows.
 

@@ -1,4 +1,4 @@
-"""`threaded: true`: the players go on while a Learner updates.
+"""The players go on while a Learner updates.
 
 A second thread has the Collector for the length of an update and no longer. So everything else, such as loading new
 weights, lessons, evaluation and self-play, finds it standing still, and needs no lock.
@@ -7,7 +7,7 @@ weights, lessons, evaluation and self-play, finds it standing still, and needs n
 import contextlib
 import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import torch
 
@@ -25,15 +25,19 @@ class BackgroundCollector:
         self._failure: BaseException | None = None
 
     @contextlib.contextmanager
-    def collecting(self, limits: Mapping[str, int]) -> Iterator[bool]:
-        """Collect in the background while the block runs, up to `limits` transitions. Gives whether it does."""
-        if self._failure is not None:
+    def collecting(self, limits: Mapping[str, int], until: threading.Event | None) -> Iterator[bool]:
+        """Collect in the background, as `Sampler.during_update` describes. Gives whether it does."""
+        if self._failure is not None or min(limits.values(), default=0) <= 0:
             yield False
             return
         done = threading.Event()
-        running = self._thread.submit(self._collector.run_ahead, limits, done)
+        stops = [done] if until is None else [done, until]
+        running = self._thread.submit(self._collector.run_ahead, limits, lambda: any(x.is_set() for x in stops))
         try:
             yield True
+            # On Windows, a wait without a time limit would not let Ctrl+C through.
+            while until is not None and not wait([running], timeout=0.1).done:
+                pass
         finally:
             done.set()
             self._failure = running.exception()

@@ -4,10 +4,9 @@ import contextlib
 import dataclasses
 import logging
 import math
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -27,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # A batch comes at least this often, for the progress line, the curriculum and a request to stop.
 MAX_EXCHANGES = 32
+MAX_EXCHANGES_AHEAD = 1024  # This bounds the same pause when a batch is gathered during an update.
 
 
 class Collector:
@@ -54,6 +54,7 @@ class Collector:
         self._unseen: list[Report] = []
         # These count from the last batch on.
         self._exchanges, self._has_lost, self._met = 0, False, list[BehaviorSpec]()
+        self._is_ahead = False
         self._seconds: dict[str, float] = defaultdict(float)
         self._checked: dict[tuple[int, str], BehaviorSpec] = {}  # The key is the player and the name on the wire.
         self._behaviors: dict[str, AgentManager] = {}
@@ -81,7 +82,7 @@ class Collector:
             for player in self._to_reset:
                 self.referee.abandon(player)
         # What was gathered ahead belongs to the old lesson or team, and would be counted for the new one.
-        for behavior in self._behaviors.values() if self._answers_at_once else ():
+        for behavior in self._behaviors.values() if self._answers_at_once or self._is_ahead else ():
             behavior.take()
 
     @property
@@ -138,7 +139,7 @@ class Collector:
                 self._answer()
             taken, games, lost, met = {}, [], self._has_lost, tuple(self._met)
             if self._is_complete(wanted):
-                self._exchanges, self._has_lost, self._met = 0, False, []
+                self._exchanges, self._has_lost, self._met, self._is_ahead = 0, False, [], False
                 taken = {name: data for name, each in self._behaviors.items() if (data := each.take()) is not None}
                 taken = self._lessons.marked(taken, self._behaviors)
                 games = self.referee.take() if self.referee else []
@@ -147,16 +148,19 @@ class Collector:
         stats = self._scene_logger.reduce()
         return SampleBatch(taken, stats, seconds, lost, None, met, self._lessons.parameters, tuple(games))
 
-    def run_ahead(self, limits: Mapping[str, int], done: threading.Event) -> None:
-        """Gather rows for the next batch in another thread, until `done` is set or a behaviour is at its limit.
+    def run_ahead(self, limits: Mapping[str, int], is_done: Callable[[], bool]) -> None:
+        """Gather rows for the next batch in another thread, until `is_done` says so or a behaviour is at its limit.
 
         It also stops for a lost player, after which the run saves, and for a new behaviour or team, because only the
         loop's own thread may call `policy_for`.
         """
+        self._is_ahead = True
         with self._timed():
             while not self._unseen and all(each.has_policies for each in self._behaviors.values()):
-                self._answer()
-                if done.is_set() or self._has_lost or self._has_enough(limits):
+                is_over = self._has_lost or self._exchanges >= MAX_EXCHANGES_AHEAD or self._has_enough(limits)
+                if self._answers_at_once or not is_over:
+                    self._answer()
+                if is_over or is_done():
                     return
                 self._receive()
                 if all(team.spec.name in self._behaviors for report in self._unseen for team in report.teams):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import threading
 from collections.abc import Iterator, Mapping
 
 from unity_bridge.collecting.background import BackgroundCollector
@@ -17,13 +18,12 @@ class LocalSampler(Sampler):
     def __init__(self, pool: EnvPool, policy_for: PolicyFor, lockstep: bool, threaded: bool, parameters: bytes) -> None:
         self.collector = Collector(pool, policy_for, lockstep, answers_at_once=threaded, parameters=parameters)
         self.max_lag = math.inf if threaded else None  # `during_update`'s limits bound it, so nothing need be dropped
-        self._pool, self._background = pool, BackgroundCollector(self.collector) if threaded else None
+        self._pool, self._background = pool, BackgroundCollector(self.collector)
 
     def sample(self, wanted: Mapping[str, int]) -> Iterator[SampleBatch]:
         """Give the Collector's next batch."""
         yield self.collector.collect(wanted)
-        if self._background is not None:
-            self._background.raise_failure()
+        self._background.raise_failure()
 
     def set_parameters(self, parameters: bytes, reset: bool) -> None:
         """Pass new environment parameters on to the players."""
@@ -33,12 +33,13 @@ class LocalSampler(Sampler):
         """Ask again which policy plays each team."""
         self.collector.reassign_policies()
 
-    def during_update(self, limits: Mapping[str, int]) -> contextlib.AbstractContextManager[bool]:
-        """Let the players go on during an update, if the run is threaded."""
-        return self._background.collecting(limits) if self._background else contextlib.nullcontext(False)
+    def during_update(
+        self, limits: Mapping[str, int], until: threading.Event | None = None
+    ) -> contextlib.AbstractContextManager[bool]:
+        """Let the players go on during an update."""
+        return self._background.collecting(limits, until)
 
     def close(self) -> None:
         """End the background thread and the players."""
-        if self._background is not None:
-            self._background.close()
+        self._background.close()
         self._pool.close()

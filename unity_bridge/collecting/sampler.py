@@ -1,6 +1,7 @@
 """Where a Runner's experience comes from."""
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, Protocol
 
@@ -63,6 +64,11 @@ class Sampler(Protocol):
         """Ask again which policy plays each team."""
         return
 
-    def during_update(self, limits: Mapping[str, int]) -> contextlib.AbstractContextManager[bool]:
-        """Return a context for an update. It gives whether players go on meanwhile, up to `limits` transitions."""
+    def during_update(
+        self, limits: Mapping[str, int], until: threading.Event | None = None
+    ) -> contextlib.AbstractContextManager[bool]:
+        """Return a context for an update. It gives whether players go on meanwhile, up to `limits` transitions.
+
+        They stop with the update. If `until` is given, the context instead waits for the limit or for that event.
+        """
         return contextlib.nullcontext(False)

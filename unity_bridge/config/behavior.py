@@ -25,7 +25,7 @@ from unity_bridge.experience.specs import BehaviorSpec
 from unity_bridge.networks.settings import NetworkSettings
 
 OVERRIDES = "overrides"
-_LEFT_OUT_IF_UNSET = ("critic_only", "layer_norm", "memory_skip", "shared_critic", "changes")
+_LEFT_OUT_IF_UNSET = ("critic_only", "layer_norm", "memory_skip", "shared_critic", "changes", "threaded")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class BehaviorSettings:
     even_checkpoints: bool = setting(False, "Spread `keep_checkpoints` evenly over `max_steps`.")
     init_path: str | None = setting(None, "A checkpoint to start from, or its file name under `--initialize-from`.")
     changes: Changes | None = setting(None, "How the scene differs from that of the weights that it starts from.")
-    threaded: bool = setting(False, "Unity goes on during updates. Every behaviour of the run must have it.")
+    threaded: bool | None = setting(
+        None, "Whether [Unity goes on during updates](../guides/speed.md#if-both-take-time). Unset, it does for PPO."
+    )
     overrides: Any = setting(None, "For `bridge_auto`: [settings given on purpose](algorithms.md#overriding-a-choice).")
     # `bridge_auto` does not use these values of the config, which are by dotted key.
     set_aside: Mapping[str, Any] = field(default_factory=dict, compare=False, metadata={"derived": True})

@@ -43,6 +43,8 @@ SCHEDULES_BEGAN = "schedules_began"  # This is a key of a checkpoint's `around`.
 # These parts of an agent depend on the size of its rewards.
 REWARD_UNITS = (ReturnScale, AdvantageScale, ValueScale, ReturnRange, Temperature, AnnealedTemperature)
 
+DuringUpdate = Callable[["Learner", int], contextlib.AbstractContextManager[bool]]  # It takes the number of new rows.
+
 
 class Listener(Protocol):
     """The two hooks of a callback that fall on an exact step, so that the Learner must call them itself."""
@@ -76,7 +78,7 @@ class Learner:
         run: Run,
         listeners: Sequence[Listener] = (),
         max_lag: float | None = None,
-        during_update: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
+        during_update: DuringUpdate = lambda learner, arriving: contextlib.nullcontext(False),
         plan: Plan | None = None,
     ) -> None:
         self.name, self._run = spec.name, run
@@ -188,11 +190,14 @@ class Learner:
 
     def wanted(self) -> int:
         """Return the number of transitions until the next update, summary or checkpoint, or the end."""
-        due = [self.steps_until(self.settings.summary_freq)]
+        return min(self.steps_until_due(), self.updater.wanted()) if self.learns else self.steps_until_due()
+
+    def steps_until_due(self, arriving: int = 0) -> int:
+        """Return the number of steps, after those that are arriving, until a summary, a checkpoint or the end."""
+        settings, step = self.settings, self.step + arriving
+        due = [settings.summary_freq - step % settings.summary_freq]
         if self._run.training:
-            due += [self.steps_until(self.settings.steps_per_checkpoint), self.settings.max_steps - self.step]
-        if self.learns:
-            due.append(self.updater.wanted())
+            due += [settings.steps_per_checkpoint - step % settings.steps_per_checkpoint, settings.max_steps - step]
         return min(due)
 
     def steps_until(self, interval: int) -> int:
@@ -221,10 +226,12 @@ class Learner:
             fresh = data.rows(lag <= self._max_lag)
         if self.is_paused or not (self.learns and fresh.size):
             return data
+        if isinstance(self.agent, OnPolicyAgent):
+            self.agent.version = self.version
         before, searched = self.updates, self._search_strength
         players = self._run.config.options.env_settings.num_envs
         with (
-            self._during_update() as players_go_on,
+            self._during_update(self, fresh.size) as players_go_on,
             self._run.seconds.log_time(pace.UPDATING, reduce="lifetime_sum"),
             devices.update_threads(self._is_heavy, players if players_go_on else 0, mostly_plays_captures(self.agent)),
         ):

@@ -112,7 +112,7 @@ class AutoChoice(Callback):
     def wants_threads(self, learner: Learner) -> bool:
         """Tell whether the players should go on while this behaviour updates, after which a seed fixes nothing."""
         if THREADED not in learner.settings.unset:
-            return learner.settings.threaded
+            return bool(learner.settings.threaded)
         return self._choices[learner.name]["is_slow"] and RATIO_KEY not in given_keys(self._written(learner.name))
 
     def on_start(self, learner: Learner) -> None:

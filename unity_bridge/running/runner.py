@@ -28,6 +28,7 @@ from unity_bridge.running.callbacks.rating import RatingCallback
 from unity_bridge.running.curriculum import Curriculum
 from unity_bridge.running.evaluator import Evaluator
 from unity_bridge.running.late_behaviors import LateBehaviors
+from unity_bridge.running.overlap import Overlap
 from unity_bridge.running.policies import policy_of
 from unity_bridge.running.scouting import Scout
 from unity_bridge.running.self_play import SelfPlay
@@ -65,6 +66,7 @@ class Runner:
         self._late_behaviors, self._diagnosis = LateBehaviors(run), Diagnosis(run)
         self._choice = ModelChoice(run, rating.yardstick)
         self._auto, self._scouts = AutoChoice(run), dict[str, Scout]()
+        self._overlap = Overlap(run, self.learners, self._auto.wants_threads, has_players=env.make_env is None)
         self._callbacks = [
             self._auto,
             curriculum,
@@ -206,10 +208,10 @@ class Runner:
             return self._scouts[spec.name].policy
         return self.self_play.opponent_for(spec.name, team) or self._policies[spec.name]
 
-    def _during_update(self) -> contextlib.AbstractContextManager[bool]:
-        if self._scouts or not any(map(self._auto.wants_threads, self.learners.values())):
+    def _during_update(self, learner: Learner, arriving: int) -> contextlib.AbstractContextManager[bool]:
+        if self._scouts:
             return contextlib.nullcontext(False)
-        return self._sampler.during_update({each.name: each.lead for each in self._unfinished()})
+        return self._overlap.during_update(self._sampler, learner, arriving)
 
     def _unfinished(self) -> list[Learner]:
         return [learner for learner in self.learners.values() if not learner.finished]
