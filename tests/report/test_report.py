@@ -88,6 +88,14 @@ def test_the_page_stands_alone_and_names_stay_text(results, tmp_path, monkeypatc
         assert words in page
 
 
+def test_among_many_runs_only_the_longest_get_charts_of_their_sensors(results, tmp_path, monkeypatch):
+    monkeypatch.setattr("unity_bridge.report.page.MOST_RUNS_DRAWN", 1)
+    main(["report", str(results / "near"), str(results / "far"), "--out", str(tmp_path / "page.html")])
+    _, *parts = (tmp_path / "page.html").read_text("utf-8").split(": observations, actions and time")
+    assert ["The range of each value" in part for part in parts] == [False, True]
+    assert all("RayPerceptionSensor" in part for part in parts)
+
+
 def test_tensorboard_gets_the_layout_the_settings_and_the_findings(results):
     folder = results / "far" / safe_name(NAME)
     shown = reading.others(folder / "canonical")

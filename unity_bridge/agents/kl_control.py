@@ -33,7 +33,7 @@ class KLControl(nn.Module):
         self.divergence, lag, steps = 0.0, None, 0
         for batch in batches:
             yield batch
-            if lag is None:  # The first step measures how old the acting policy was, which matters under `threaded`.
+            if lag is None:  # The first step measures how old the acting policy was, which `prepare` may have left.
                 lag = self._take()
             elif (steps := steps + 1) == STEPS_PER_CHECK:
                 self.divergence, steps = self._take() / steps - lag, 0
