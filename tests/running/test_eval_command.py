@@ -1,11 +1,13 @@
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.export.test_export import opinionated_actor
 from tests.support.experience import spec_of
+from unity_bridge.api.ranking import Entry, rank
 from unity_bridge.cli.main import main
 from unity_bridge.experience.specs import ActionSpec, SensorSpec
 from unity_bridge.export.exporter import export_onnx
@@ -24,6 +26,24 @@ def test_episodes_that_end_first_are_not_over_counted(tmp_path, capsys):
     report = play(tmp_path, capsys, 2, ActionSpec(1, (2,)), *arguments)
     assert (report["episodes"], report["mean_length"], report["mean_reward"]) == (40, 6, 1.5)
     assert 1 < report["interval"][0] < 1.5 < report["interval"][1] < 2
+
+
+class WearsOut(gymnasium.Env):
+    """Each episode pays less than the one before, whatever the agent does."""
+
+    observation_space, action_space, pay = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(2), 0
+
+    def reset(self, *, seed=None, options=None):
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.pay -= 1
+        return np.float32([0]), self.pay, True, False, {}
+
+
+def test_a_models_score_does_not_depend_on_those_that_were_ranked_before_it():
+    keywords = {"env": WearsOut, "episodes": 3, "deterministic": False, "behavior": None, "max_length": 10}
+    assert [each.report.mean_reward for each in rank([Entry("random", None)] * 3, keywords)] == [-2, -2, -2]
 
 
 def test_a_model_that_does_not_fit_is_named_with_both_shapes(tmp_path, capsys):

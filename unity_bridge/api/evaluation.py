@@ -84,7 +84,7 @@ def _run_of(source: _Source) -> StoredRun | None:
 class OpenScene:
     """A scene that is running, with the models that are to play in it."""
 
-    pool: EnvPool
+    open_pool: Callable[[], EnvPool]  # It closes the pool that it opened before.
     models: list[Model | None]
     opponents: list[_Source]  # It has one, or none.
     episodes: int
@@ -95,8 +95,13 @@ class OpenScene:
     run: StoredRun | None  # Its models play the other behaviours beside a model that lies in no run.
 
     def __post_init__(self) -> None:
-        self.matches = Matches(self.pool, self.max_length, self.cuts_off)
         self._companion = functools.cache(self._load_companion)
+        self.start()
+
+    def start(self) -> None:
+        """Start new players, in which nothing is left of earlier episodes."""
+        self.pool = self.open_pool()
+        self.matches = Matches(self.pool, self.max_length, self.cuts_off)
 
     def __call__(self, number: int, behavior: str | None, keep: Callable[[Transitions], None] | None) -> Episodes:
         """Play the model at this place in the list. Without an opponent, `keep` is shown its rows."""
@@ -161,8 +166,14 @@ def playing(
     if run is not None and not callable(env):
         given = dict(player.get("environment_parameters") or {})
         player["environment_parameters"] = run.parameters(lessons, leave_out=given) | given
-    with open_pool(env, behavior=behavior, seed=seed, has_rivals=bool(opponents), **player) as pool:
-        yield OpenScene(pool, loaded, opponents, episodes, deterministic, max_length, cuts_off, seed, run)
+    with contextlib.ExitStack() as players:
+
+        def new_pool() -> EnvPool:
+            players.close()
+            pool = open_pool(env, behavior=behavior, seed=seed, has_rivals=bool(opponents), **player)
+            return players.enter_context(pool)
+
+        yield OpenScene(new_pool, loaded, opponents, episodes, deterministic, max_length, cuts_off, seed, run)
 
 
 def counted(results: Sequence[float]) -> tuple[int, int, int]:

@@ -52,7 +52,7 @@ class Ranked(NamedTuple):
 
 
 def rank(entries: Sequence[Entry], keywords: Mapping[str, Any]) -> list[Ranked]:
-    """Play every model, and return the reports by behaviour, the best first. Play is pressed only once for all.
+    """Play every model, and return the reports by behaviour, the best first.
 
     In a scene with several teams, and with no opponent given, the models play each other.
     """
@@ -63,6 +63,10 @@ def rank(entries: Sequence[Entry], keywords: Mapping[str, Any]) -> list[Ranked]:
         for number, entry in enumerate(entries):
             if len(entries) > 1:
                 log.info("Playing %s (%d of %d).", entry.path, number + 1, len(entries))
+                # A reset may leave something of the last model's play, such as a ball's spin in Unity's 3DBall. The
+                # Editor is shared all the same, so that Play is pressed only once.
+                if keywords.get("env") is not None:
+                    scene.start()
             results.append((entry.path, scene(number, entry.behavior, None)))
     results.sort(key=lambda each: (each[1].spec.name, rank_key(each[1].scores)))
     return [Ranked(path, report_of(played, keywords["deterministic"]), {}) for path, played in results]
