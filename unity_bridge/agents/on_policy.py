@@ -37,7 +37,7 @@ from unity_bridge.networks.normalizer import AdvantageScale
 from unity_bridge.networks.padding import mean_squared_error
 from unity_bridge.networks.precision import Precision, chooses_bfloat16, features_of
 
-_VALUES_PER_PASS = 2**22  # This bounds the memory needed to encode a rollout's images.
+_VALUES_PER_PASS = 2**20  # A pass over this many stays in the CPU's cache, and bounds the memory for images.
 NOVELTY_BONUS, NOVELTY_BATCH = 0.008, 256  # The bonus per decision is about this share of the reward that is sought.
 
 
