@@ -107,12 +107,12 @@ def watching(command: list[str], run: Path, players: int = 1) -> Iterator[Watche
 def whole_cycles(tallies: np.ndarray, cycle: int, seconds: float) -> tuple[float, float] | None:
     """Return steps and messages per second, once enough is known.
 
-    Both ends of the span lie late in a cycle, well clear of updates.
+    Both ends of the span lie late in a cycle, well clear of updates. The first update is part of the start-up.
     """
     if not len(tallies):
         return None
     times, messages, decisions = tallies.T
-    marks = cycle * (np.arange(np.ceil(decisions[0] / cycle - 0.75), decisions[-1] / cycle - 0.75) + 0.75)
+    marks = cycle * (np.arange(max(np.ceil(decisions[0] / cycle - 0.75), 1), decisions[-1] / cycle - 0.75) + 0.75)
     at = np.interp(marks, decisions, times)
     if len(marks) < 2 or (spent := at[-1] - at[0]) < seconds:
         return None

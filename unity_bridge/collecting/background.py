@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import torch
 
 from unity_bridge.collecting.collector import Collector
+from unity_bridge.networks.capture.parallel import lending_a_core
 
 
 class BackgroundCollector:
@@ -34,7 +35,8 @@ class BackgroundCollector:
         stops = [done] if until is None else [done, until]
         running = self._thread.submit(self._collector.run_ahead, limits, lambda: any(x.is_set() for x in stops))
         try:
-            yield True
+            with lending_a_core(lambda: not running.done()):
+                yield True
             # On Windows, a wait without a time limit would not let Ctrl+C through.
             while until is not None and not wait([running], timeout=0.1).done:
                 pass

@@ -26,6 +26,7 @@ TRIAL_SHARE = 0.01  # Trying the slower way may cost this share of the time.
 FEWEST_BETWEEN_TRIALS, MOST_BETWEEN_TRIALS = 20, 100  # These count plays.
 _CORES = os.cpu_count() or 1
 _is_allowed = ContextVar("second_thread", default=True)
+_is_core_lent = ContextVar[Callable[[], bool]]("lent_core", default=lambda: False)
 
 
 @contextlib.contextmanager
@@ -39,6 +40,19 @@ def second_thread(allowed: bool) -> Iterator[None]:
         yield
     finally:
         _is_allowed.reset(before)
+
+
+@contextlib.contextmanager
+def lending_a_core(is_in_use: Callable[[], bool]) -> Iterator[None]:
+    """Leave one core to other work within this block, for as long as `is_in_use` says so.
+
+    Such work may start and stop too often for timings to follow it.
+    """
+    before = _is_core_lent.set(is_in_use)
+    try:
+        yield
+    finally:
+        _is_core_lent.reset(before)
 
 
 @functools.cache
@@ -62,7 +76,7 @@ class ParallelPlayback:
 
     def __call__(self) -> None:
         """Play the capture once, and time it if there is a choice between one thread and two."""
-        if not _is_allowed.get() or 2 * torch.get_num_threads() > _CORES:
+        if not _is_allowed.get() or 2 * torch.get_num_threads() + _is_core_lent.get()() > _CORES:
             return self.play(shares=False)
         shares, start = self._next_way(), time.perf_counter()
         self.play(shares)
