@@ -36,7 +36,7 @@ STOCK_STEPS = {
     "widehumanoid/ppo": 40_000,
     "cartpole/sac": 16_000,
     "pendulum/sac": 16_000,
-    "hopper/sac": 100_000,
+    "hopper/sac": 24_000,
 }
 STOCK_SETTINGS = {
     "ppo": {"batch_size": 256, "buffer_size": 2048, "num_epoch": 5, "learning_rate": 1e-3, "beta": 1e-3},

@@ -101,6 +101,15 @@ def test_the_second_core_is_left_to_players_that_fill_the_machine(monkeypatch, p
     assert shared == [shares, True]
 
 
+def test_a_core_that_is_lent_is_used_again_as_soon_as_it_is_free(monkeypatch):
+    (play, shared), in_use = timed_playback(monkeypatch, lambda shared: 2 - shared[-1]), [True, False, True]
+    monkeypatch.setattr(parallel, "_CORES", 2 * torch.get_num_threads())
+    with parallel.lending_a_core(lambda: in_use[len(shared)]):
+        for _ in in_use:
+            play()
+    assert shared == [False, True, False]
+
+
 def test_an_error_in_the_other_thread_is_raised():
     with pytest.raises(ZeroDivisionError):
         ParallelPlayback([(lambda: None, lambda: 1 / 0)], lambda: None).play(shares=True)
