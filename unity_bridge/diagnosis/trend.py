@@ -172,9 +172,8 @@ class Trend:
             if since < patience and self._gain_of([curve.level(each) for each in before]):
                 return Verdict("too early to tell", f"{flat}, where it has not risen yet. It learned an earlier one.")
         if setup.is_warm:
-            return Verdict(
-                "too early to tell", f"It began with a trained model, and has not beaten it: {last.mean:.4g}."
-            )
+            now = f"Its {curve.name} is {last.mean:.4g}."
+            return Verdict("too early to tell", f"It began with a trained model, and has not beaten it. {now}")
         if setup.has_other_teacher and curve.is_empty:
             return Verdict("unclear", "The scene has given no reward to judge it by. Watch it play.")
         if self._step < max(patience, FEWEST_STEPS):
