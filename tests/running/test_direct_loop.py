@@ -58,7 +58,9 @@ def test_scripted_metrics_are_exact(tmp_path, count, threaded):
     assert sum(reading.values(found["diagnostics/env/scripted_sum"])) == pytest.approx(3200, abs=4 * (count - 1))
     shares = [reading.values(found[f"diagnostics/{name}_share"])[1] for name in ("waiting", "acting", "updating")]
     assert min(shares) > 0
-    assert sum(shares if threaded is False else shares[:2]) <= 1.05  # By default, updates run beside the other two.
+    assert sum(shares[:2]) <= 1.05
+    if threaded is False:  # Otherwise updates run beside waiting and acting.
+        assert sum(shares) <= 1.05
 
 
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(tmp_path):

@@ -54,13 +54,18 @@ class Rollout:
     pieces: tuple[np.ndarray, np.ndarray] | None
     measurements: Measurements
 
+    @property
+    def _units(self) -> int:
+        """The number of rows or, with memory, of sequences."""
+        return len(self.pieces[0] if self.pieces else self.obs_index)
+
     def whole(self) -> RolloutBatch:
         """Return all rows as one batch."""
-        return self._batch(np.arange(len(self.pieces[0] if self.pieces else self.obs_index)))
+        return self._batch(np.arange(self._units))
 
     def in_order(self, size: int) -> Iterator[RolloutBatch]:
         """Yield all rows in their order, in batches of about `size`."""
-        units = np.arange(len(self.pieces[0] if self.pieces else self.obs_index))
+        units = np.arange(self._units)
         return map(self._batch, np.array_split(units, min(len(self.obs_index) // size + 1, len(units))))
 
     def minibatches(self, size: int, random: np.random.Generator, padded: bool = False) -> Iterator[RolloutBatch]:
@@ -69,7 +74,7 @@ class Rollout:
         Batches of sequences differ in shape. If `padded`, they are filled up to one of a few shapes, and a loss must
         then weigh its rows by `targets.weight`.
         """
-        units = len(self.pieces[0] if self.pieces else self.obs_index)
+        units = self._units
         count = min(max(len(self.obs_index) // size, 1), units)
         parts = np.array_split(random.permutation(units), count)
         together = batches_per_gather(size * sum(x[0].numel() for x in self.observations.sensors))

@@ -194,15 +194,15 @@ class Learner:
 
     def steps_until_due(self, arriving: int = 0) -> int:
         """Return the number of steps, after those that are arriving, until a summary, a checkpoint or the end."""
-        settings, step = self.settings, self.step + arriving
-        due = [settings.summary_freq - step % settings.summary_freq]
+        due = [self.steps_until(self.settings.summary_freq, arriving)]
         if self._run.training:
-            due += [settings.steps_per_checkpoint - step % settings.steps_per_checkpoint, settings.max_steps - step]
+            due.append(self.steps_until(self.settings.steps_per_checkpoint, arriving))
+            due.append(self.settings.max_steps - self.step - arriving)
         return min(due)
 
-    def steps_until(self, interval: int) -> int:
-        """Return the number of steps until the next multiple of `interval`."""
-        return interval - self.step % interval
+    def steps_until(self, interval: int, arriving: int = 0) -> int:
+        """Return the number of steps, after those that are arriving, until the next multiple of `interval`."""
+        return interval - (self.step + arriving) % interval
 
     def learn(self, data: Transitions, worker: int | None = None) -> None:
         """Take the gradient steps that are due, and count the rows. A numbered `worker` also gets tags of its own."""
